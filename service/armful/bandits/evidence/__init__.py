@@ -1,0 +1,1 @@
+"""What is known: sums over decisions and rewards."""

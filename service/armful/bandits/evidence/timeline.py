@@ -1,0 +1,94 @@
+"""Sums kept apart by decision time for as long as rewards may still arrive."""
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import Stateful
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+
+TICKS_PER_WINDOW = 1 << 20
+WIDEST_LEVEL = 15
+"""The widest bucket spans 2¹⁵ ticks, a 32nd of the window."""
+
+
+class Timeline(Stateful):
+    """Buckets of decision time that merge in pairs as they age, and close with the window.
+
+    The buckets depend on the present time alone, so the sums do not depend on the order of the
+    events. There are never more than about 70, and expiry costs no write per decision.
+    """
+
+    def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
+        self.tick = problem.window / TICKS_PER_WINDOW
+        self.sums = np.zeros((problem.runs, 1, *shape))  # the closed sums, then each open bucket
+        self.starts = np.zeros(0, np.int64)  # of the open buckets that hold anything, in ticks
+        self.now = np.zeros(1, np.int64)
+
+    @property
+    def closed(self) -> Array:
+        return self.sums[:, 0]
+
+    @property
+    def open(self) -> Array:
+        """(R, buckets, ...), oldest first."""
+        return self.sums[:, 1:]
+
+    @property
+    def open_since(self) -> float:
+        """Every decision made before this time is in the closed sums."""
+        return float(self._edges()[0] * self.tick)
+
+    def ages(self) -> Array:
+        """The age of the middle of each open bucket."""
+        edges = np.append(self._edges(), self.now + 1)
+        ends = edges[np.searchsorted(edges, self.starts, "right")]
+        ages: Array = (self.now + 1 - (self.starts + ends) / 2) * self.tick
+        return ages
+
+    def settled(self, before: Array) -> Array:
+        """The closed sums plus, for each run, the buckets that start before the tick `before`."""
+        included = self.starts < before[:, None]
+        total: Array = self.closed + np.einsum("rb,rb...->r...", included.astype(float), self.open)
+        return total
+
+    def advance(self, now: float) -> None:
+        if self.tick:
+            self.now[0] = now // self.tick
+            self._regroup(self.starts[:0])
+
+    def locate(self, events: Events) -> Array | int:
+        """Each event's index on the second axis of `sums`, which may be replaced to make room."""
+        if not self.tick:
+            return 0
+        edges = self._edges()
+        edge = np.searchsorted(edges, events.time // self.tick, "right")  # 0 if closed
+        if events.settled is not None:
+            edge[events.settled] = 0
+        used = np.bincount(edge.ravel(), minlength=len(edges) + 1)[1:] > 0
+        self._regroup(edges[used])
+        index: Array = np.append(0, np.searchsorted(self.starts, edges) + 1)[edge]
+        return index
+
+    def _edges(self) -> Array:
+        """Where each open bucket starts: two or three of each width, then many of the widest."""
+        now = int(self.now[0])
+        start = ((now - TICKS_PER_WINDOW) >> WIDEST_LEVEL) << WIDEST_LEVEL
+        edges: list[int] = []
+        for level in range(WIDEST_LEVEL, -1, -1):
+            end = ((now >> level) - 1) << level if level else now + 1
+            edges += range(start, end, 1 << level)
+            start = end
+        return np.array(edges)
+
+    def _regroup(self, wanted: Array) -> None:
+        edges = self._edges()
+        edge = np.searchsorted(edges, self.starts, "right") - 1
+        starts = np.union1d(edges[edge[edge >= 0]], wanted)
+        if np.array_equal(starts, self.starts):
+            return
+        targets = np.where(edge < 0, 0, np.searchsorted(starts, edges[edge]) + 1)
+        sums = np.zeros((len(self.sums), len(starts) + 1, *self.sums.shape[2:]))
+        for source, target in enumerate([0, *targets]):
+            sums[:, target] += self.sums[:, source]
+        self.sums, self.starts = sums, starts

@@ -1,0 +1,148 @@
+"""Ridge regression of reward on features, and the predictions that policies make from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.design import Design
+from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.query import Query
+from armful.bandits.types import Array, Rng, divide
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """G fitted models: a reward is `x @ theta`, give or take `‖x @ root‖`."""
+
+    theta: Array
+    """(R, G, p)"""
+    root: Array
+    """(R, G, p, p)"""
+    log_volume: Array
+    """(R, G): log det(V / λ), which measures how much has been learned."""
+
+    @classmethod
+    def fit(cls, gram: Array, target: Array, counts: Counts, ridge: float) -> "Ridge":
+        """Fit moments whose first regressor is the intercept, with one model or one per arm.
+
+        Models shrink towards the pooled mean, and uncertainty is in units of the rewards'
+        spread, so nothing depends on the rewards' unit or origin.
+        """
+        problem, mean = counts.problem, counts.pooled_mean
+        heard, in_flight, total = counts.heard, counts.in_flight, counts.n * counts.mean
+        weight, prior = problem.prior_weights, problem.prior_means
+        if gram.shape[1] != problem.size:
+            heard, in_flight = heard.sum(1, keepdims=True), in_flight.sum(1, keepdims=True)
+            own_mean, weight, prior = mean, np.zeros(1), np.zeros(1)
+        else:
+            own_mean = divide(total, counts.n, otherwise=mean)
+        waiting = divide(in_flight, heard + in_flight)
+        if problem.silence_is_zero:
+            # Decisions in flight are already in the moments, as zeros: fill them in as typical.
+            offset, narrowing = mean - waiting * own_mean, np.ones(1)
+        else:
+            # They are not in the moments, but their outcomes will soon narrow the bounds.
+            offset, narrowing = mean, np.sqrt((heard + 1) / (heard + in_flight + 1))
+        target = target - offset[..., None] * gram[:, :, 0]
+        target[..., 0] += weight * (prior - mean)
+        precision = gram + ridge * np.eye(gram.shape[-1])
+        precision[..., 0, 0] += weight
+
+        root, log_determinant = inverse_root(precision, ridge)
+        theta = (root @ (root.mT @ target[..., None]))[..., 0]
+        theta[..., 0] += mean
+        root *= (counts.pooled_sd * narrowing)[..., None, None]
+        return cls(theta, root, log_determinant - gram.shape[-1] * np.log(ridge))
+
+    def mean(self, x: Array, arms: Array) -> Array:
+        """(R, B, C), from regressors (R, B, p) and a model for each arm."""
+        return x @ self.theta[:, arms].mT
+
+    def width(self, x: Array, arms: Array) -> Array:
+        """(R, B, C)"""
+        # Picking columns copies p² numbers each, which only pays when few are wanted.
+        few = 4 * len(arms) < self.root.shape[1]
+        spread = x[:, None] @ (self.root[:, arms] if few else self.root)  # (R, C or K, B, p)
+        width: Array = np.sqrt(np.einsum("rcbp,rcbp->rbc", spread, spread))
+        return width if few else width[..., arms]
+
+
+def inverse_root(precision: Array, least: float) -> tuple[Array, Array]:
+    """A root with `root @ root.T` the inverse of `precision`, and the log determinant.
+
+    No eigenvalue is truly below `least`, but rounding in collinear sums can put one there.
+    """
+    try:
+        lower = np.linalg.cholesky(precision)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(precision)
+        values = np.maximum(values, least)
+        return vectors / np.sqrt(values)[..., None, :], np.log(values).sum(axis=-1)
+    diagonal = np.diagonal(lower, axis1=-2, axis2=-1)
+    return _invert_lower(lower).mT.copy(), 2 * np.log(diagonal).sum(axis=-1)
+
+
+def _invert_lower(lower: Array) -> Array:
+    """By halves: matrix products over a whole stack beat one LAPACK call for each matrix."""
+    half = lower.shape[-1] // 2
+    if not half:
+        return 1 / lower
+    inverse = np.zeros_like(lower)
+    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
+    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
+    inverse[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
+    return inverse
+
+
+class LinearModel:
+    """A `Ridge` over standardised features that answers queries in raw ones."""
+
+    def __init__(self, design: Design, ridge: Ridge) -> None:
+        self.design, self.standardised = design, ridge
+        scale = design.standardiser()[:, None]
+        theta = (scale @ ridge.theta[..., None])[..., 0]
+        self.raw = Ridge(theta, scale @ ridge.root, ridge.log_volume)
+
+    @classmethod
+    def fit(cls, evidence: LinearMoments, counts: Counts, ridge: float) -> "LinearModel":
+        scale = evidence.design.standardiser()[:, None]
+        gram = scale.mT @ evidence.moments.gram.total() @ scale
+        target = (evidence.moments.target.total()[..., None, :] @ scale)[..., 0, :]
+        return cls(evidence.design, Ridge.fit(gram, target, counts, ridge))
+
+    def predict(self, query: Query) -> tuple[Array, Array]:
+        """The expected reward and its uncertainty, each (R, B, C)."""
+        x = self.design.contexts(query)
+        if not self.design.shared:
+            return self.raw.mean(x, query.arms), self.raw.width(x, query.arms)
+        candidates = self.design.candidates(query)
+        mean = candidates @ self._given(x, self.raw.theta.mT)
+        root = self._given(x, self.raw.root[:, 0])  # (R, B|1, f, p)
+        variance = np.einsum(
+            "rbcf,rbcf->rbc", *np.broadcast_arrays(candidates @ (root @ root.mT), candidates)
+        )
+        mean = np.broadcast_to(mean[..., 0], (*x.shape[:2], len(query.arms)))
+        return mean, np.sqrt(np.maximum(variance, 0))
+
+    def noise(self, rng: Rng, draws: int) -> Array:
+        """Standard normal draws for `sample`: (R, p, M) if shared, else (R, M, K)."""
+        runs, models, width = self.raw.theta.shape
+        return rng.standard_normal(
+            (runs, width, draws) if self.design.shared else (runs, draws, models)
+        )
+
+    def sample(self, query: Query, noise: Array) -> Array:
+        """(R, B, M, C): the expected rewards under posterior draws."""
+        if not self.design.shared:
+            # Separate models are independent, so each one's prediction can be drawn directly.
+            mean, width = self.predict(query)
+            return np.asarray(mean[:, :, None] + width[:, :, None] * noise[:, None, :, query.arms])
+        x = self.design.contexts(query)
+        centre, root = self._given(x, self.raw.theta.mT), self._given(x, self.raw.root[:, 0])
+        return np.asarray((centre + root @ noise[:, None]).mT @ self.design.candidates(query).mT)
+
+    def _given(self, x: Array, columns: Array) -> Array:
+        """(R, B|1, f, m): `columns` (R, f·d, m), with the context filled in."""
+        crossed = columns.reshape(len(columns), self.design.features.width, x.shape[-1], -1)
+        return crossed.swapaxes(1, 2) if x.shape[-1] == 1 else (x[:, None] @ crossed).swapaxes(1, 2)

@@ -1,0 +1,61 @@
+"""What a policy hands over. `Snapshot` turns any of these into a distribution and draws from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from armful.bandits.query import Query
+from armful.bandits.types import Array
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Play the eligible arm with the highest score × value, in a row picked at random."""
+
+    bank: Array
+    """(R, M, K) posterior draws, or (R, 1, K) for an index. +inf means "try this first"."""
+    explore: Array | float = 0.0
+    """(R,): the share of uniform play, on top of the floor."""
+
+
+@dataclass(frozen=True)
+class Contextual:
+    """`Scores` that depend on the request."""
+
+    score: Callable[[Query], Array]
+    """Gives (R, B, M, C)."""
+    explore: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class Chances:
+    """Play eligible arms in proportion to these weights, or evenly if all of theirs are zero."""
+
+    weights: Array
+    """(R, K)"""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Play an arm and a partner in proportion to these weights."""
+
+    weights: Array
+    """(R, K, D)"""
+    duel: bool
+    """Whether partners are the other eligible arms, rather than D entries of the arm's row."""
+
+
+Plan = Scores | Contextual | Chances | Pairs
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where an identification policy stands in each run."""
+
+    finished: Array
+    """(R,): it has its answer, or has spent its budget."""
+    conclusive: Array
+    """(R,): it has its answer."""
+    arm: Array | None = None
+    """(R,): the answer, or else the best guess."""
+    groups: Array | None = None
+    """(R, K): a label that arms of one group share, or −1 while an arm's group is open."""

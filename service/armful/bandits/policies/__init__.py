@@ -1,0 +1,1 @@
+"""How to act on the evidence: one file a policy, listed in `registry`."""

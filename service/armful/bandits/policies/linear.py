@@ -1,0 +1,34 @@
+"""The parameters and evidence of policies that regress reward on features."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.inference.ridge import LinearModel
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.forgetful import Forgetful
+from armful.bandits.problem import Problem
+
+Alpha = Annotated[float, Field(ge=0, le=1e6)]
+Penalty = Annotated[float, Field(ge=1e-6, le=1e9)]
+
+
+class Linear(Forgetful):
+    ridge: Penalty = 1.0
+    """How many observations' worth of doubt that a standardised feature matters."""
+    shared: bool = False
+    """One model that scores arms by their features, in place of a model for each arm."""
+
+    contextual: ClassVar[bool] = True
+
+    @property
+    def scores_features(self) -> bool:
+        return self.shared
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        return [*super().evidence(problem), LinearMoments(problem, self.memory, self.shared)]
+
+    def fit(self, knowledge: Knowledge) -> LinearModel:
+        return LinearModel.fit(knowledge[LinearMoments], self.counts(knowledge), self.ridge)

@@ -1,0 +1,23 @@
+from typing import Literal
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Contextual
+from armful.bandits.policies.linear import Alpha, Linear
+from armful.bandits.types import Rng
+
+
+class LinTs(Linear):
+    """Uses context: Thompson sampling over a linear model of the reward.
+
+    θ is drawn from N(θ̂, α²V⁻¹): Agrawal and Goyal, "Thompson sampling for contextual bandits
+    with linear payoffs" (2013). Their bound needs a far larger α than works well.
+    """
+
+    name: Literal["lints"] = "lints"
+    alpha: Alpha = 0.5
+    """Scales the posterior's spread. 1 is the posterior itself."""
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
+        model = self.fit(knowledge)
+        noise = self.alpha * model.noise(rng, draws)
+        return Contextual(lambda query: model.sample(query, noise))

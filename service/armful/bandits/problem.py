@@ -1,0 +1,83 @@
+"""An experiment as the maths sees it, whether it is live or simulated."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from armful.bandits.types import Array
+
+
+@dataclass(frozen=True)
+class Arm:
+    id: str
+    active: bool = True
+    value: float = 1.0
+    """Multiplies the expected reward when arms are compared."""
+    position: float | None = None
+    """Where the arm lies on a line: its price, or its point in a range."""
+    prior_mean: float = 0.0
+    prior_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    arms: tuple[Arm, ...]
+    """Only ever appended to, so an arm's index, its *slot*, never changes."""
+    runs: int = 1
+    clock: Literal["seconds", "steps"] = "seconds"
+
+    binary: bool = True
+    low: float | None = None
+    high: float | None = None
+    window: float = 0.0
+    """How long a reward may take. With 0, every outcome comes with its decision."""
+    silence_is_zero: bool = True
+    first_is_final: bool = True
+    """Whether a decision is settled by its first reward, before its window closes."""
+
+    priced: bool = False
+    control: int | None = None
+    holdout: float = 0.0
+    pinned: int | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.arms)
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        return {arm.id: slot for slot, arm in enumerate(self.arms)}
+
+    @cached_property
+    def active(self) -> Array:
+        return np.array([arm.active for arm in self.arms], bool)
+
+    @cached_property
+    def values(self) -> Array:
+        return np.array([arm.value for arm in self.arms], float)
+
+    @cached_property
+    def positions(self) -> Array:
+        """(K,), NaN for an arm that has none."""
+        return np.array([arm.position for arm in self.arms], float)
+
+    @cached_property
+    def prior_means(self) -> Array:
+        return np.array([arm.prior_mean for arm in self.arms], float)
+
+    @cached_property
+    def prior_weights(self) -> Array:
+        return np.array([arm.prior_weight for arm in self.arms], float)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The range of an outcome, silence included, if it has one."""
+        if self.binary:
+            return 0.0, 1.0
+        if self.low is None or self.high is None:
+            return None
+        if self.silence_is_zero:
+            return min(self.low, 0.0), max(self.high, 0.0)
+        return self.low, self.high

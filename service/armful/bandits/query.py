@@ -1,0 +1,27 @@
+"""A question put to a policy."""
+
+from dataclasses import dataclass
+
+from armful.bandits.types import Array, FeatureRows
+
+
+@dataclass(frozen=True)
+class Query:
+    """B requests in each run, over C candidates."""
+
+    requests: int
+    arms: Array
+    """(C,): each candidate's slot."""
+    eligible: Array | None = None
+    """(R|1, B|1, C), or None if all are."""
+    values: Array | None = None
+    """(R|1, B|1, C), or None if all are equal and positive."""
+    context: FeatureRows | None = None
+    """B raw rows, or (R, B, d)."""
+    features: FeatureRows | None = None
+    """C raw rows, or (R, B|1, C, f)."""
+
+
+def telling_values(values: Array) -> Array | None:
+    """`values` as a `Query` takes them: None unless they can change a comparison."""
+    return None if values.min() == values.max() > 0 else values.reshape(1, -1, values.shape[-1])

@@ -1,0 +1,61 @@
+"""What can go wrong, in terms that do not depend on HTTP.
+
+ArmfulError
+├── Invalid         the input is wrong, and will be wrong again
+├── TooLarge        the input is past a size limit
+├── NotFound
+├── Conflict        the input clashes with what is stored
+├── Unauthorized    no key, or a wrong one
+├── Forbidden       too weak a key, or a request from another site
+├── TooSlow         the input stopped arriving
+├── Unavailable     worth retrying shortly
+└── CannotStart     the settings or the database rule out serving
+"""
+
+
+class ArmfulError(Exception):
+    """Carries a stable `code` for programs and a `detail` that tells a person what to do."""
+
+    code = "error"
+
+    def __init__(self, detail: str, code: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        if code:
+            self.code = code
+
+
+class Invalid(ArmfulError):
+    code = "invalid"
+
+
+class TooLarge(ArmfulError):
+    code = "too_large"
+
+
+class NotFound(ArmfulError):
+    code = "not_found"
+
+
+class Conflict(ArmfulError):
+    code = "conflict"
+
+
+class Unauthorized(ArmfulError):
+    code = "unauthorized"
+
+
+class Forbidden(ArmfulError):
+    code = "forbidden"
+
+
+class TooSlow(ArmfulError):
+    code = "too_slow"
+
+
+class Unavailable(ArmfulError):
+    code = "unavailable"
+
+
+class CannotStart(ArmfulError):
+    code = "cannot_start"

@@ -1,0 +1,35 @@
+"""Every limit on input, in one place."""
+
+BODY_BYTES = 1 << 20
+SIMULATION_BODY_BYTES = 16 << 20
+IMPORT_BYTES = 1 << 30
+BODY_SECONDS = 10.0
+"""The longest that a request's body may pause."""
+
+BATCH_ITEMS = 1_000
+PAGE_ITEMS = 1_000
+SLATE_POSITIONS = 100
+ARMS = 10_000
+TEXT_CHARACTERS = 256
+DESCRIPTION_CHARACTERS = 4_000
+PAYLOAD_BYTES = 64 << 10
+
+REWARD_MAGNITUDE = 1e12
+CONTEXT_MAGNITUDE = 1e15
+DURATION_SECONDS = 10 * 365 * 86_400
+
+FEATURES = 512
+"""Features in one context, and slots that a model gives to their names and categories."""
+CATEGORY_VALUES = 100
+"""Values of one feature that get a slot of their own."""
+CROSSED_FEATURES = 1_024
+"""Arm features × context features in a shared model."""
+MODEL_CELLS = 4_000_000
+"""Arms × features² in a model."""
+
+COMPARED_ARMS = 32
+"""Up to this many arms, each decision logs its whole distribution, which a verdict needs."""
+
+SIMULATION_POLICIES = 20
+SIMULATION_RUNS = 10_000
+SIMULATION_STEPS = 10_000_000

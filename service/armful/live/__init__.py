@@ -1,0 +1,1 @@
+"""Deciding, recording and learning: joins the maths to storage."""

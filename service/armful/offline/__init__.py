@@ -1,0 +1,1 @@
+"""Policies without traffic: simulated environments and logs of past decisions."""

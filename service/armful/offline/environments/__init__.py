@@ -1,0 +1,1 @@
+"""Worlds for the simulator to play, listed in `registry`."""

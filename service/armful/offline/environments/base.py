@@ -1,0 +1,102 @@
+"""What an environment must say for the simulator to play it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from armful import limits
+from armful.bandits.plans import Answer
+from armful.bandits.policies.base import Feedback, Policy
+from armful.bandits.problem import Arm, Problem
+from armful.bandits.snapshot import Choice
+from armful.bandits.types import Amount, Array, Model, Rng, Share
+
+
+def _rectangular(rows: list[list[float]]) -> list[list[float]]:
+    if len({len(row) for row in rows}) > 1:
+        raise ValueError("every row must have the same length")
+    return rows
+
+
+Numbers = Annotated[list[Amount], Field(min_length=1, max_length=limits.ARMS)]
+Rates = Annotated[list[Share], Field(min_length=1, max_length=limits.ARMS)]
+Table = Annotated[list[Numbers], Field(min_length=1), AfterValidator(_rectangular)]
+Noise = Annotated[float, Field(ge=0, le=limits.REWARD_MAGNITUDE)]
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """B steps of every run."""
+
+    means: Array
+    """(R|1, B|1, K): each arm's expected reward."""
+    eligible: Array | None = None
+    context: Array | None = None
+    features: Array | None = None
+
+    def mean_of(self, arm: Array) -> Array:
+        return np.take_along_axis(self.means, arm[..., None], axis=-1)[..., 0]
+
+
+class Environment(Model, ABC):
+    type: str
+
+    feedback: ClassVar[Feedback] = "reward"
+    contextual: ClassVar[bool] = False
+
+    @abstractmethod
+    def problem(self) -> Problem:
+        """The arms and the kind of reward. The simulator fills in the runs and the delay."""
+
+    @abstractmethod
+    def rounds(self, steps: Array, runs: int, rng: Rng) -> Rounds: ...
+
+    @abstractmethod
+    def pay(self, rounds: Rounds, choice: Choice, rng: Rng) -> Array:
+        """(R, B) rewards, or (R, B, d) under `row` feedback."""
+
+    def suit(self, policy: Policy) -> Self:
+        """This environment as `policy` plays it, or a refusal."""
+        if policy.feedback != self.feedback or policy.points is not None:
+            policy.refuse(f"cannot play a `{self.type}` environment.")
+        return self
+
+    def regret(self, rounds: Rounds, choice: Choice, values: Array, horizon: int) -> Array:
+        """(R, B): what each choice was expected to lose against the best one."""
+        worth = rounds.means * values
+        best = worth if rounds.eligible is None else np.where(rounds.eligible, worth, -np.inf)
+        regret: Array = best.max(axis=-1) - rounds.mean_of(choice.column) * values[choice.column]
+        return regret
+
+    def gaps(self, horizon: int) -> Array | None:
+        """(K,): how far each arm is behind the best at the end, if there is one best arm."""
+        return None
+
+    def is_wrong(self, answer: Answer, horizon: int) -> Array | None:
+        """(R,): whether each run's answer is false."""
+        gaps = self.gaps(horizon)
+        return None if gaps is None or answer.arm is None else gaps[answer.arm] > 0
+
+    def changes(self) -> list[int]:
+        """The steps at which the world changes abruptly."""
+        return []
+
+    @property
+    def natural_horizon(self) -> int:
+        return 10_000
+
+
+def numbered(count: int) -> tuple[Arm, ...]:
+    return tuple(Arm(str(slot)) for slot in range(count))
+
+
+def flip(chance: Array, rng: Rng) -> Array:
+    return (rng.random(chance.shape) < chance).astype(float)
+
+
+def behind_best(worth: Array) -> Array:
+    gaps: Array = worth.max() - worth
+    return gaps

@@ -1,0 +1,34 @@
+"""Every environment that a simulation may name."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from armful.offline.environments.changing import Adversarial, Drifting
+from armful.offline.environments.contextual import Linear, Logistic
+from armful.offline.environments.lines import Curve, Pricing
+from armful.offline.environments.stationary import (
+    Bernoulli,
+    Exponential,
+    Gaussian,
+    Lognormal,
+    Poisson,
+)
+from armful.offline.environments.structured import Clusters, Duels
+
+AnyEnvironment = Annotated[
+    Bernoulli
+    | Gaussian
+    | Lognormal
+    | Poisson
+    | Exponential
+    | Linear
+    | Logistic
+    | Drifting
+    | Adversarial
+    | Pricing
+    | Curve
+    | Duels
+    | Clusters,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,181 @@
+"""Plays one policy against an environment, in many runs at once.
+
+It decides with the server's `Snapshot` and learns with the server's `Knowledge`. Like the server,
+it makes several decisions from one snapshot: see `Policy.staleness`.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import accumulate
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Answer
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query, telling_values
+from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
+from armful.bandits.types import Array, Rng
+from armful.offline.delay import Delay, Post, delayed
+from armful.offline.environments.base import Environment, Rounds
+
+CURVE_POINTS = 100
+BLOCK_CELLS = 2_000_000
+"""Bounds the arrays of one block of steps, and so the memory."""
+FEWEST_DRAWS = 16
+"""A bank of M draws loses 1/M of the overlap between arms on which a verdict rests."""
+CONTEXTUAL_DRAWS = 8
+
+
+@dataclass
+class Runs:
+    """How each run went. Arrays are (R,) unless noted."""
+
+    steps: list[int]
+    regret: Array
+    """(len(steps), R): cumulative, up to each of `steps`."""
+    earned: Array
+    """The mean of reward × value."""
+    pulls: Array
+    """(R, K)"""
+    answer: Answer
+    """For a policy that seeks none, the arm with the best record."""
+    samples: Array | None
+    """How many decisions an identification policy took to finish."""
+    declared: Array | None
+    """The first arm that the report called the winner, or −1."""
+
+
+def posed(environment: Environment, policy: Policy, runs: int, delay: Delay) -> Problem:
+    """The problem that `policy` would face, or a refusal."""
+    problem = replace(environment.suit(policy).problem(), runs=runs, clock="steps")
+    problem = delayed(problem, delay)
+    policy.check(problem)
+    return problem
+
+
+def play(
+    environment: Environment,
+    policy: Policy,
+    *,
+    horizon: int,
+    runs: int,
+    rng: Rng,
+    delay: Delay = 0,
+    confidence: float = 0.95,
+    progress: Callable[[int], None] = lambda step: None,
+) -> Runs:
+    problem = posed(environment, policy, runs, delay)
+    environment = environment.suit(policy)
+    knowledge = Knowledge(problem, policy.evidence(problem))
+    post = Post(problem, delay, rng)
+    pace = _Pace(environment, policy, problem, horizon)
+    arms, values = np.arange(problem.size), telling_values(problem.values)
+    regret, earned, pulls = np.zeros(runs), np.zeros(runs), np.zeros((runs, problem.size))
+    curve: list[Array] = []
+    samples, playing = np.zeros(runs), np.ones(runs, bool)
+
+    step = 0
+    while step < horizon:
+        steps = np.arange(step, pace.block_end(step))
+        draws = CONTEXTUAL_DRAWS if policy.contextual else max(len(steps), FEWEST_DRAWS)
+        snapshot = Snapshot(policy, knowledge, rng, min(draws, BANK_DRAWS))
+        searching = ~snapshot.answer.finished if snapshot.answer else playing
+        if policy.feedback != "reward":  # there is nothing to serve once the answer is in
+            playing = searching
+            if not playing.any():
+                break
+        rounds = environment.rounds(steps, runs, rng)
+        query = Query(len(steps), arms, rounds.eligible, values, rounds.context, rounds.features)
+        choice = snapshot.choose(query, rng)
+        events = _events(steps, rounds, choice, environment.pay(rounds, choice, rng), snapshot)
+
+        step += len(steps)
+        knowledge.learn(post.send(events), step)
+        if arrived := post.collect(step):
+            knowledge.learn(arrived, step)
+        policy.conclude(knowledge)
+
+        samples += searching * len(steps)
+        regret += playing * environment.regret(rounds, choice, problem.values, horizon).sum(axis=1)
+        earned += playing * (events.reward * problem.values[events.arm]).sum(axis=1)
+        accumulate(pulls, (events.arm,), events.issued * playing[:, None])
+        if step == pace.checkpoints[len(curve)]:
+            curve.append(regret.copy())
+            progress(step)
+
+    if delay:  # hear the last outcomes out, as a finished experiment would
+        knowledge.learn(post.collect(np.inf), step + 2 * problem.window)
+        policy.conclude(knowledge)
+    curve += [regret] * (len(pace.checkpoints) - len(curve))
+    answer = policy.answer(knowledge)
+    return Runs(
+        steps=pace.checkpoints,
+        regret=np.array(curve),
+        earned=earned / np.maximum(pulls.sum(axis=1), 1),
+        pulls=pulls,
+        answer=answer or _best_record(policy, knowledge),
+        samples=samples if answer else None,
+        declared=None,
+    )
+
+
+class _Pace:
+    """Cuts the horizon into blocks of steps that share a snapshot."""
+
+    def __init__(
+        self, environment: Environment, policy: Policy, problem: Problem, horizon: int
+    ) -> None:
+        marks = np.linspace(0, horizon, CURVE_POINTS + 1).round().astype(int)
+        self.checkpoints: list[int] = np.unique(marks[marks > 0]).tolist()
+        self._changes = sorted({0, *environment.changes()})
+        self._stops = sorted({*self.checkpoints, *self._changes})
+        self._policy = policy
+        per_arm = 32 if environment.contextual or policy.contextual else 1
+        per_step = problem.runs * (problem.size * per_arm + (policy.row_length or 0) + 8)
+        self._longest = max(BLOCK_CELLS // per_step, 1)
+
+    def block_end(self, step: int) -> int:
+        length: float = self._longest
+        if self._policy.learns:
+            since_change = step - self._changes[bisect_right(self._changes, step) - 1]
+            remembered = min(since_change, self._policy.memory.span)
+            length = min(length, max(self._policy.staleness * remembered, 1))
+        return min(step + int(length), self._stops[bisect_right(self._stops, step)])
+
+
+def _events(
+    steps: Array, rounds: Rounds, choice: Choice, paid: Array, snapshot: Snapshot
+) -> Events:
+    arm = choice.column
+    ones = np.ones(arm.shape)
+    features = None
+    if rounds.features is not None:
+        features = np.take_along_axis(rounds.features, arm[..., None, None], axis=2)[:, :, 0]
+    return Events(
+        arm=arm,
+        time=ones * steps,
+        issued=ones,
+        observed=ones,
+        reward=paid if paid.ndim == 2 else paid.mean(axis=2),
+        probability=choice.probability,
+        baseline=ones * snapshot.baseline,
+        group=choice.group,
+        distribution=choice.distribution if snapshot.problem.size <= limits.COMPARED_ARMS else None,
+        context=rounds.context,
+        features=features,
+        partner=choice.partner,
+        observation=paid if paid.ndim == 3 else None,
+    )
+
+
+def _best_record(policy: Policy, knowledge: Knowledge) -> Answer:
+    counts = policy.counts(knowledge)
+    # Half a standard error off each mean keeps one lucky pull from winning.
+    cautious = counts.mean - 0.5 * counts.pooled_sd / np.sqrt(np.maximum(counts.n, 1e-9))
+    done = np.ones(knowledge.problem.runs, bool)
+    return Answer(done, done, (cautious * knowledge.problem.values).argmax(axis=1))
