@@ -1,0 +1,1 @@
+"""Logs of past decisions, as files and as rows."""
