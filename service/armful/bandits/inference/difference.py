@@ -1,0 +1,67 @@
+"""The difference in reward × value between two sides of a randomised comparison."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armful.bandits.evidence.comparisons import Weighted
+from armful.bandits.inference.sequences import BURN_IN, mixture_radius
+from armful.bandits.types import Array, divide
+
+ROUNDING = 1e-13
+"""A variance below this share of the squared mean may be only the rounding error of the sums."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: Array
+    variance: Array
+    grain: Array
+    information: Array
+    """1 / (1/n + 1/n′). It grows by p p′ / (p + p′) with each outcome of the experiment."""
+    known: Array
+    """Whether there is enough data for an interval."""
+
+    @classmethod
+    def between(
+        cls, first: Weighted, second: Weighted, values: tuple[Array, Array], binary: bool
+    ) -> "Difference":
+        """`first` less `second`, each mean multiplied by its value."""
+        sides, n, means = (first, second), (first.n, second.n), (first.mean, second.mean)
+        leverage = [divide(value**2, count) for value, count in zip(values, n, strict=True)]
+        own = [side.spread_about(mean) for side, mean in zip(sides, means, strict=True)]
+        information = divide(n[0] * n[1], n[0] + n[1])
+        # A side that is rarely played and has had no success looks noiseless. So the variance is
+        # never taken to be less than it would be if the sides were level.
+        if binary:
+            level = _level_rate_variances(n, means, values)
+            squared_range: Array | float = 1.0
+            known = information > 0
+        else:
+            centre = divide(n[0] * means[0] + n[1] * means[1], n[0] + n[1])
+            scatter = n[0] * first.spread_about(centre) + n[1] * second.spread_about(centre)
+            pooled = divide(scatter, n[0] + n[1])
+            level, squared_range = [pooled, pooled], 4 * pooled
+            known = (np.minimum(*n) >= BURN_IN) & (pooled > ROUNDING * centre**2)
+        variance = np.maximum(
+            leverage[0] * own[0] + leverage[1] * own[1],
+            leverage[0] * level[0] + leverage[1] * level[1],
+        )
+        grain = np.sqrt(divide(squared_range * (leverage[0] + leverage[1]), information))
+        value = values[0] * means[0] - values[1] * means[1]
+        return cls(value, variance, grain, information, known)
+
+    def radius(self, alpha: float, growth: Array | float = 1.0) -> Array:
+        """Half the width of the confidence sequence, now or with `growth` times the data."""
+        radius = mixture_radius(self.variance / growth, self.grain / growth, alpha)
+        return np.where(self.known, radius, np.inf)
+
+
+def _level_rate_variances(
+    n: tuple[Array, Array], means: tuple[Array, Array], values: tuple[Array, Array]
+) -> list[Array]:
+    """The variance of each side's outcome, at the likeliest rates that make their worth equal."""
+    sizes = np.abs(values[0]), np.abs(values[1])
+    unit = divide(n[0] * means[0] + n[1] * means[1], n[0] * sizes[1] + n[1] * sizes[0])
+    rates = [np.clip(unit * size, 0, 1) for size in reversed(sizes)]
+    return [rate * (1 - rate) for rate in rates]

@@ -1,0 +1,66 @@
+"""Confidence sequences: intervals that hold at every moment at once, so peeking is free.
+
+See Howard, Ramdas, McAuliffe and Sekhon, "Time-uniform, nonparametric, nonasymptotic confidence
+sequences" (2021).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import betaln, xlog1py, xlogy
+
+from armful.bandits.types import Array, divide
+
+MIXING = 12.5
+"""The normal mixture's ρ, for rewards in [0, 1]. It is tightest where variances add up to 100."""
+BURN_IN = 10
+"""With fewer outcomes than this, the spread of a real reward is anyone's guess."""
+
+
+def mixture_radius(variance: Array, grain: Array, alpha: float) -> Array:
+    """How far an estimate with this `variance` ever strays, but for a chance of `alpha`.
+
+    `grain` is how far one outcome can move the estimate. It keeps the radius wide while a few
+    outcomes could still overturn everything.
+    """
+    prior = MIXING * grain**2
+    radius: Array = np.sqrt(
+        (variance + prior) * (np.log1p(divide(variance, prior)) - 2 * np.log(alpha))
+    )
+    return radius
+
+
+def mean_interval(n: Array, mean: Array, variance: Array, alpha: float) -> tuple[Array, Array]:
+    """For real rewards. It is approximate, and unbounded during the burn-in."""
+    count = np.maximum(n, 1)
+    radius = mixture_radius(variance / count, 2 * np.sqrt(variance) / count, alpha)
+    radius = np.where(n >= BURN_IN, radius, np.inf)
+    return mean - radius, mean + radius
+
+
+def rate_interval(successes: Array, failures: Array, alpha: float) -> tuple[Array, Array]:
+    """For binary rewards: the rates that explain the data at least `alpha` times as well as a
+    uniform mixture of all rates does. It is exact while the rate is constant."""
+    least = betaln(successes + 1, failures + 1) + np.log(alpha)
+    rate = divide(successes, successes + failures, otherwise=0.5)
+
+    def plausible(x: Array) -> Array:
+        return log_likelihood(successes, failures, x) >= least
+
+    low, high = (boundary(plausible, rate, np.full_like(rate, end)) for end in (0, 1))
+    return low, high
+
+
+def log_likelihood(successes: Array, failures: Array, rate: Array) -> Array:
+    return np.asarray(xlogy(successes, rate) + xlog1py(failures, -rate))
+
+
+def boundary(
+    holds: Callable[[Array], Array], inside: Array, outside: Array, halvings: int = 40
+) -> Array:
+    """The point between `inside` and `outside` just past which `holds` stops being true."""
+    for _ in range(halvings):
+        middle = (inside + outside) / 2
+        held = holds(middle)
+        inside, outside = np.where(held, middle, inside), np.where(held, outside, middle)
+    return outside

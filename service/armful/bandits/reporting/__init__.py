@@ -1,0 +1,1 @@
+"""What an experiment has shown, put so that a person can act on it."""

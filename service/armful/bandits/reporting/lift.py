@@ -1,0 +1,59 @@
+"""What was gained: by the policy over the holdout, and by each arm over the control."""
+
+import numpy as np
+
+from armful.bandits.evidence.comparisons import Comparisons, Weighted
+from armful.bandits.evidence.holdout import Holdout
+from armful.bandits.evidence.ledger import Sample
+from armful.bandits.inference.difference import Difference
+from armful.bandits.inference.standing import against_all
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.reporting.models import Estimate, Lift
+from armful.bandits.types import Array
+
+
+def measure_lift(knowledge: Knowledge, confidence: float) -> Lift | None:
+    holdout = knowledge.get(Holdout)
+    if holdout is None:
+        return None
+    problem = knowledge.problem
+    # The holdout's share never changes, so both sides cover the same moments without weights.
+    unit = np.abs(problem.values).max(keepdims=True)
+    scaled = problem.values / (unit[0] or 1)
+    served, held = (_pooled(side, scaled) for side in holdout.settled(knowledge.ledger))
+    binary = problem.binary and bool((scaled == 1).all())
+    lift = Difference.between(served, held, (unit, unit), binary)
+    if not lift.information[0]:
+        return None
+    value, base = float(lift.value[0]), float((held.mean * unit)[0])
+    return Lift(
+        value=value,
+        interval=_around(value, lift.radius(1 - confidence)[0]),
+        policy_mean=base + value,
+        holdout_mean=base,
+        relative=value / base if base > 1e-100 else None,
+    )
+
+
+def versus_control(knowledge: Knowledge, confidence: float) -> dict[int, Estimate]:
+    """By slot. The intervals hold for all the arms at once."""
+    problem, comparisons = knowledge.problem, knowledge.get(Comparisons)
+    if problem.control is None or comparisons is None:
+        return {}
+    sums = comparisons.settled(knowledge.ledger)
+    behind = against_all(sums, np.full(problem.runs, problem.control), problem)
+    radius = behind.radius((1 - confidence) / max(problem.size - 1, 1))[0]
+    return {
+        slot: Estimate(value=gain, interval=_around(gain, radius[slot]))
+        for slot, gain in enumerate((0 - behind.value[0]).tolist())
+        if slot != problem.control and behind.information[0, slot] > 0
+    }
+
+
+def _pooled(sample: Sample, values: Array) -> Weighted:
+    n, total = sample.n.sum(axis=1), sample.total @ values
+    return Weighted(n, total, n, total, sample.squares @ values**2)
+
+
+def _around(value: float, radius: float) -> list[float] | None:
+    return [value - radius, value + radius] if np.isfinite(radius) else None

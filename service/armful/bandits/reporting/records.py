@@ -1,0 +1,85 @@
+"""Each arm's own record: its mean, its interval and its chance of being the best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.ledger import Ledger
+from armful.bandits.inference.best import beta_best, normal_best
+from armful.bandits.inference.sequences import mean_interval, rate_interval
+from armful.bandits.types import Array, divide, positive_part
+
+UNLISTED = ""
+"""The id of the hidden slot that collects a shared model's candidates that are not arms."""
+
+
+@dataclass(frozen=True)
+class Records:
+    """Of the first run. Nothing is forgotten here, whatever the policy forgets."""
+
+    counts: Counts
+    pending: Array
+    """(K,)"""
+
+    @classmethod
+    def of(cls, ledger: Ledger, expired: Array) -> "Records":
+        pending = positive_part(ledger.pending() - expired)
+        in_flight = np.minimum(ledger.in_flight(), pending)
+        return cls(Counts(ledger.problem, ledger.tally(), in_flight), pending[0])
+
+    def traffic(self) -> list[dict[str, float | None]]:
+        """The fields of `Traffic`, for each arm."""
+        tally = self.counts.tally
+        columns = tally.issued[0], tally.observed[0], self.pending, tally.total[0]
+        return [
+            {
+                "decisions": round(issued),
+                "rewarded": round(observed),
+                "pending": round(pending),
+                "reward_sum": total if observed else 0.0,
+                "mean": (total if observed else 0.0) / n if n > 0 else None,
+            }
+            for issued, observed, pending, total, n in np.column_stack(
+                [*columns, self.counts.heard[0]]
+            ).tolist()
+        ]
+
+    def intervals(self, confidence: float) -> list[list[float] | None]:
+        """They hold for all the arms at once."""
+        problem, n, total = self.counts.problem, self.counts.heard[0], self.counts.tally.total[0]
+        alpha = (1 - confidence) / problem.size
+        if problem.binary:
+            successes = np.clip(total, 0, n)
+            low, high = rate_interval(successes, n - successes, alpha)
+        else:
+            low, high = mean_interval(n, divide(total, n), self._variances(), alpha)
+            if problem.bounds and problem.first_is_final:  # a sum of rewards can pass the bounds
+                low, high = np.clip([low, high], *problem.bounds)
+        known = (n > 0) & np.isfinite(low) & np.isfinite(high)
+        ends = np.column_stack([low, high]).tolist()
+        return [pair if shown else None for pair, shown in zip(ends, known, strict=True)]
+
+    def probability_best(self) -> Array:
+        counts, problem = self.counts, self.counts.problem
+        active, chances = problem.active, np.zeros(problem.size)
+        if not active.any():
+            return chances
+        n = (counts.heard[0] + problem.prior_weights)[active]
+        total = (counts.tally.total[0] + problem.prior_weights * problem.prior_means)[active]
+        values = problem.values[active]
+        if problem.binary:
+            successes = np.clip(total, 0, n)
+            chances[active] = beta_best(1 + successes, 1 + n - successes, values)
+        else:
+            mean = divide(total, n, otherwise=counts.pooled_mean[0])
+            sd = np.sqrt(self._variances()[active] / np.maximum(n, 1))
+            chances[active] = normal_best(mean * values, sd * np.abs(values))
+        return np.minimum(chances, 1)
+
+    def _variances(self) -> Array:
+        """An arm that has seen no sale yet looks noiseless, so it is given the others' noise."""
+        counts = self.counts
+        own = (counts.scatter + counts.pooled_sd**2) / (counts.heard + 1)
+        within = divide(counts.scatter.sum(), counts.heard.sum())
+        return np.asarray(np.maximum(own, within)[0])

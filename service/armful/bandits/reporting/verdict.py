@@ -1,0 +1,161 @@
+"""The verdict, and the sentence that explains it."""
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.evidence.comparisons import Comparisons
+from armful.bandits.evidence.maturing import waits
+from armful.bandits.evidence.usage import Usage
+from armful.bandits.inference.standing import Standing
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.reporting.models import Lift, Verdict
+from armful.bandits.reporting.records import Records
+from armful.bandits.reporting.wording import amount, duration, percent, quoted, roughly
+from armful.bandits.types import Array
+
+STARVED = 0.2
+"""A rival with less than this part of an even share is worth a word of advice."""
+
+
+def is_personalised(policy: Policy, knowledge: Knowledge) -> bool:
+    """Whether the best arm may differ from one request to the next."""
+    return policy.contextual and bool(policy.scores_features or knowledge[Usage].with_context[0])
+
+
+def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Verdict:
+    """The verdict of a personalised experiment, where no one arm should win."""
+    problem = knowledge.problem
+    holdout = "an even split" if problem.control is None else quoted(problem, problem.control)
+    if not problem.holdout:
+        finding = "an experiment with a `holdout` would measure what the policy gains"
+    elif lift is None or lift.interval is None:
+        finding = f"too few decisions have settled to compare the policy with {holdout}"
+    elif lift.interval[0] > 0 or lift.interval[1] < 0:
+        direction = "more" if lift.value > 0 else "less"
+        finding = (
+            f"the policy earns {amount(abs(lift.value))} {direction} per decision than {holdout}, "
+            f"a lead that holds at {percent(confidence)} confidence"
+        )
+    else:
+        finding = f"the policy has not yet been shown to earn more than {holdout}"
+    summary = f"The best arm depends on the context, so none is named; {finding}."
+    return Verdict(state="inconclusive", reason="contextual", summary=summary)
+
+
+def judge_arms(
+    knowledge: Knowledge,
+    records: Records,
+    allocation: Array,
+    confidence: float,
+    tolerance: float | None,
+) -> Verdict:
+    problem = knowledge.problem
+    if problem.active.sum() < 2:
+        summary = "There is nothing to compare, because fewer than two arms are active."
+        return Verdict(state="inconclusive", reason="too_few_arms", summary=summary)
+    if knowledge.get(Comparisons) is None:
+        summary = (
+            f"A verdict compares at most {limits.COMPARED_ARMS} arms and this experiment has "
+            f"{problem.size:,}, so go by `probability_best` or use the `top_two` policy."
+        )
+        return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
+
+    standing = Standing.of(knowledge, confidence)
+    margin = standing.default_tolerance(problem) if tolerance is None else np.array([tolerance])
+    if not (standing.rivals & (standing.lead.information > 0)).any():
+        verdict = _without_data(knowledge, allocation)
+    else:
+        verdict = _concluded(standing, knowledge, margin, confidence)
+        verdict = verdict or _collecting(standing, knowledge, records, margin, allocation)
+        verdict.leader = problem.arms[standing.leader[0]].id
+    verdict.confidence, verdict.tolerance = confidence, float(margin[0]) or tolerance
+    return verdict
+
+
+def _concluded(
+    standing: Standing, knowledge: Knowledge, margin: Array, confidence: float
+) -> Verdict | None:
+    problem, leader = knowledge.problem, int(standing.leader[0])
+    name, sure = quoted(problem, leader), f"with {percent(confidence)} confidence"
+    if standing.winner()[0] >= 0:
+        rivals = np.flatnonzero(standing.rivals[0])
+        closest = rivals[standing.lead.value[0, rivals].argmin()]
+        summary = (
+            f"{name} is the best arm, {sure}: it earns about "
+            f"{amount(standing.lead.value[0, closest])} more per decision than "
+            f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
+        )
+        return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
+    level = standing.level(margin)
+    if ((level | standing.beaten()) == standing.rivals).all():
+        tied = np.flatnonzero(level[0])
+        others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
+        summary = (
+            f"{name} and {others} are within {amount(margin[0])} per decision of each other, "
+            f"{sure}, so {name} is as good a choice as any."
+        )
+        return Verdict(state="equivalent", arm=problem.arms[leader].id, summary=summary)
+    return None
+
+
+def _collecting(
+    standing: Standing, knowledge: Knowledge, records: Records, margin: Array, allocation: Array
+) -> Verdict:
+    problem, leader = knowledge.problem, int(standing.leader[0])
+    unproved = f"{quoted(problem, leader)} is ahead but that could be luck"
+    undecided = standing.rivals[0] & ~(standing.beaten() | standing.level(margin))[0]
+    if not standing.lead.value[0, undecided].any():
+        unproved = "No arm is ahead of all the others"
+    undecided[leader] = True
+    scarcest = int(np.where(undecided, allocation, np.inf).argmin())
+    if not allocation[scarcest]:
+        summary = (
+            f"{unproved}, and no verdict can come while {quoted(problem, scarcest)} gets no "
+            f"traffic: {_cure(knowledge)}."
+        )
+        return Verdict(state="collecting", reason="no_overlap", summary=summary)
+
+    outcomes = standing.outcomes_needed(margin, allocation[None])[0]
+    if not np.isfinite(outcomes):
+        summary = f"{unproved}, and it is too early to say how much more traffic a verdict needs."
+        return Verdict(state="collecting", summary=summary)
+    needed = roughly(_decisions_for(outcomes, knowledge, records))
+    outlook = f"a verdict needs roughly {needed:,} more decisions"
+    if not needed:
+        outlook = "the decisions that have yet to settle may be enough for a verdict"
+    elif allocation[scarcest] < STARVED / problem.active.sum():
+        outlook += ", or far fewer with a higher `floor` or the `top_two` policy"
+    return Verdict(state="collecting", summary=f"{unproved}; {outlook}.", decisions_needed=needed)
+
+
+def _decisions_for(outcomes: float, knowledge: Knowledge, records: Records) -> float:
+    """How many decisions to add to those that have yet to settle, to gain `outcomes`."""
+    problem, tally = knowledge.problem, records.counts.tally
+    outcomes -= records.counts.heard.sum() + records.counts.in_flight.sum()
+    outcomes += knowledge.ledger.settled().n.sum()
+    if not problem.silence_is_zero:
+        outcomes *= (tally.issued.sum() - records.pending.sum()) / max(tally.observed.sum(), 1)
+    return max(outcomes, 0)
+
+
+def _without_data(knowledge: Knowledge, allocation: Array) -> Verdict:
+    problem, timeline = knowledge.problem, knowledge[Comparisons].timeline
+    if np.count_nonzero(allocation) < 2:
+        summary = f"Arms cannot be compared while only one gets traffic: {_cure(knowledge)}."
+        return Verdict(state="collecting", reason="no_overlap", summary=summary)
+    ready = timeline.next_closing()
+    unsettled = knowledge.ledger.pending().any() or not problem.first_is_final
+    if waits(problem) and ready is not None and unsettled:
+        summary = (
+            "Decisions count towards a verdict once their reward window has closed, which for "
+            f"the first of them will be within {duration(ready - knowledge.now)}."
+        )
+        return Verdict(state="collecting", reason="window_open", summary=summary, ready_at=ready)
+    summary = "There are no outcomes yet from decisions in which two arms both had a chance."
+    return Verdict(state="collecting", reason="no_data", summary=summary)
+
+
+def _cure(knowledge: Knowledge) -> str:
+    pinned = knowledge.problem.pinned is not None
+    return "clear `pinned_arm`" if pinned else "give the policy a `floor` above 0"

@@ -1,0 +1,52 @@
+"""Signs of the mistakes that callers commonly make."""
+
+from collections.abc import Iterator
+
+from armful.bandits.evidence.periods import Periods
+from armful.bandits.evidence.usage import Usage
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.reporting.models import Caution
+
+SILENT_DECISIONS = 100
+FEWEST_LATE = 5
+LATE_SHARE = 0.1
+FEWEST_SUCCESSES = 10
+
+
+def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
+    problem, usage = knowledge.problem, knowledge[Usage]
+    # Imported rows say nothing of how callers behave, and would hide what does.
+    decisions, rewarded, total = knowledge[Periods].served.sums[0].sum(axis=(0, 2)).tolist()
+    late, with_context = usage.late[0], usage.with_context[0]
+
+    if decisions >= SILENT_DECISIONS and not rewarded and not late:
+        yield Caution(
+            code="no_rewards",
+            detail=f"None of {decisions:,.0f} decisions has had a reward. Check that each outcome "
+            "is sent to `POST /reward` with its `decision_id`.",
+        )
+    if late >= max(FEWEST_LATE, LATE_SHARE * (late + rewarded)):
+        yield Caution(
+            code="late_rewards",
+            detail=f"{late:,.0f} rewards came after the window of {problem.window:,.10g} seconds "
+            f"and were not counted, while {rewarded:,.0f} came in time. Send rewards sooner, or "
+            "start an experiment with a longer `reward.window_seconds`.",
+        )
+    all_successes = problem.binary and decisions > rewarded == total >= FEWEST_SUCCESSES
+    if all_successes and not problem.silence_is_zero:
+        cure = "Send a reward of 0 for each failure too"
+        if policy.feedback == "reward":
+            cure += ', or start an experiment with `reward.missing` set to "zero"'
+        yield Caution(
+            code="only_successes",
+            detail=f"All {rewarded:,.0f} rewards are 1, and decisions without a reward are "
+            f"ignored, so every arm looks perfect. {cure}.",
+        )
+    if with_context > 0 and not policy.contextual:
+        yield Caution(
+            code="context_ignored",
+            detail=f"{with_context:,.0f} decisions came with a `context`, which the policy "
+            f"`{policy.name}` does not use. It is kept in the log, so a contextual policy such "
+            "as `linucb` would start from all of it.",
+        )

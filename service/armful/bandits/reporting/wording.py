@@ -1,0 +1,34 @@
+"""Numbers and names as a sentence shows them."""
+
+from math import ceil
+
+import numpy as np
+
+from armful.bandits.problem import Problem
+
+UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def quoted(problem: Problem, slot: int | np.integer) -> str:
+    return f'"{problem.arms[slot].id}"'
+
+
+def amount(number: float) -> str:
+    """To three significant digits, and never with an exponent."""
+    return np.format_float_positional(number, 3, fractional=False, trim="-")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def roughly(count: float) -> int:
+    """To two significant digits."""
+    return ceil(float(f"{count:.2g}"))
+
+
+def duration(seconds: float) -> str:
+    """Rounded up, in the largest unit of which there are at least two."""
+    unit, length = next((pair for pair in UNITS if seconds >= 2 * pair[1]), ("second", 1))
+    count = max(ceil(seconds / length), 1)
+    return f"{count} {unit}{'s' * (count > 1)}"
