@@ -33,3 +33,17 @@ COMPARED_ARMS = 32
 SIMULATION_POLICIES = 20
 SIMULATION_RUNS = 10_000
 SIMULATION_STEPS = 10_000_000
+SIMULATION_WORK = 5_000_000_000
+"""For all policies together, in units of one decision between two arms by a fixed split."""
+SIMULATION_CELLS = 64_000_000
+"""Numbers that one run of a simulation holds in memory."""
+DATASET_CELLS = 16_000_000
+"""Rows × encoded features in a simulated data set."""
+
+EVALUATION_ROWS = 1_000_000
+EVALUATION_VALUES = 4_000_000
+"""Context values, arm features and candidates in the rows that an evaluation holds."""
+
+LOG_ROW_CHARACTERS = 4 << 20
+LOG_EMPTY_ROWS = 2_000_000
+"""More than a spreadsheet has, and few enough to skip in a moment."""

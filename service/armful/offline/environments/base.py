@@ -88,6 +88,19 @@ class Environment(Model, ABC):
     def natural_horizon(self) -> int:
         return 10_000
 
+    @property
+    def natural_runs(self) -> int:
+        return 100
+
+    @property
+    def width(self) -> int:
+        """How many numbers describe a context, or a candidate."""
+        if not self.contextual:
+            return 0
+        rounds = self.rounds(np.arange(1), 1, np.random.default_rng(0))
+        shown = (rounds.context, rounds.features)
+        return sum(array.shape[-1] for array in shown if array is not None)
+
 
 def numbered(count: int) -> tuple[Arm, ...]:
     return tuple(Arm(str(slot)) for slot in range(count))

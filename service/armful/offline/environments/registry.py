@@ -6,7 +6,9 @@ from pydantic import Field
 
 from armful.offline.environments.changing import Adversarial, Drifting
 from armful.offline.environments.contextual import Linear, Logistic
+from armful.offline.environments.dataset import Dataset
 from armful.offline.environments.lines import Curve, Pricing
+from armful.offline.environments.population import Population
 from armful.offline.environments.stationary import (
     Bernoulli,
     Exponential,
@@ -29,6 +31,8 @@ AnyEnvironment = Annotated[
     | Pricing
     | Curve
     | Duels
-    | Clusters,
+    | Clusters
+    | Dataset
+    | Population,
     Field(discriminator="type"),
 ]

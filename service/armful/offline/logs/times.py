@@ -1,0 +1,111 @@
+"""Dates and times in their many spellings."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cached_property
+from typing import Literal
+
+from dateutil import parser
+
+from armful.offline.logs.source import shown
+
+Order = Literal["dmy", "mdy", "ymd"]
+
+CLOCK_SKEW_SECONDS = 300
+LONGEST = 64
+SPREADSHEET_DAYS = (30_000, 80_000)
+"""A spreadsheet counts days since 1900. These are 1982 and 2119."""
+
+_NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]{1,2})?")
+_COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
+_SHORT = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d),?(.*)")
+_NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[-+]\d)")  # dateutil would reverse its sign
+_NO_DATE = datetime(1, 1, 1)  # noqa: DTZ001
+
+
+class Times:
+    """Reads one file's times. Where one could be either, such as 01/02/2024, the others decide."""
+
+    def __init__(
+        self, order: Order | None, zone: tzinfo, cells: Callable[[], Iterable[str]]
+    ) -> None:
+        self._given, self._zone, self._cells = order, zone, cells
+        self._latest = time.time() + CLOCK_SKEW_SECONDS
+        self._counts_days: bool | None = None
+
+    def read(self, text: str) -> float:
+        """Seconds since 1970."""
+        try:
+            seconds = self._seconds(text)
+        except _Ambiguous:
+            reason = "could have its day or its month first. Set `date_order` to dmy or mdy."
+            raise ValueError(f"{shown(text)} {reason}") from None
+        except (ValueError, ArithmeticError):
+            seconds = -1
+        if seconds < 0:
+            reason = "is not a time since 1970. Write it like 2024-03-31T14:05:00Z."
+            raise ValueError(f"{shown(text)} {reason}")
+        if seconds > self._latest:
+            raise ValueError(f"{shown(text)} is in the future. If it is local, set `timezone`.")
+        return seconds
+
+    def _seconds(self, text: str) -> float:
+        if len(text) > LONGEST:
+            raise ValueError(text)
+        if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
+            return self._counted(float(text.replace(",", ".")))
+        if short := _SHORT.fullmatch(text):
+            text = self._year_first(short)
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            text = _NAMED_OFFSET.sub("", text)
+            moment = parser.parse(text, default=_NO_DATE, tzinfos=self._zone_of)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
+
+    def _counted(self, count: float) -> float:
+        if self._counts_days is None:
+            self._counts_days = SPREADSHEET_DAYS[0] < count < SPREADSHEET_DAYS[1]
+        if self._counts_days:
+            start = datetime(1899, 12, 30, tzinfo=self._zone)
+            return round((start + timedelta(days=count)).timestamp(), 3)
+        for unit in (1e9, 1e6, 1e3):  # nanoseconds, microseconds, milliseconds
+            if count > 1e8 * unit:
+                return count / unit
+        return count
+
+    def _year_first(self, short: re.Match[str]) -> str:
+        first, second, year = int(short[1]), int(short[3]), int(short[4])
+        if self._given == "ymd" and year < 100:
+            year, month, day = first, second, year
+        elif first == second:
+            month = day = first
+        elif order := self._order or ("dmy" if short[2] == "." else None):
+            month, day = (first, second) if order == "mdy" else (second, first)
+        else:
+            raise _Ambiguous
+        century = 0 if year >= 100 else 1900 if year >= 70 else 2000
+        return f"{year + century:04}-{month:02}-{day:02}{short[5]}"
+
+    @cached_property
+    def _order(self) -> Order | None:
+        if self._given in ("dmy", "mdy"):
+            return self._given
+        for cell in self._cells():
+            short = _SHORT.match(cell.strip())
+            if short and (int(short[1]) > 12) != (int(short[3]) > 12):
+                return "dmy" if int(short[1]) > 12 else "mdy"
+        return None
+
+    def _zone_of(self, name: str | None, offset: int | None) -> tzinfo:
+        if offset is not None:
+            return timezone(timedelta(seconds=offset)) if offset else UTC
+        if name:  # abbreviations such as CST and IST each stand for several zones
+            raise ValueError(name)
+        return self._zone
+
+
+class _Ambiguous(Exception):
+    pass

@@ -1,0 +1,132 @@
+"""What a simulation will cost, estimated before it starts.
+
+Work is counted in the units of `limits.SIMULATION_WORK`. The weights below were fitted to
+timings, and are good to a factor of about three.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, log
+
+from armful import limits
+from armful.bandits.policies.base import Policy
+from armful.bandits.snapshot import BANK_DRAWS
+from armful.errors import Invalid
+from armful.offline.delay import Delay
+from armful.offline.environments.base import Environment
+from armful.offline.simulator import BLOCK_CELLS, CURVE_POINTS, posed
+
+GROUP_RUNS = 250
+GROUP_CELLS = 8_000_000
+"""Runs are played in groups no larger than these."""
+OPEN_BUCKETS = 70
+BLOCK_WORK = 4_000
+"""Python's share of planning once, however many runs there are."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One policy in one environment."""
+
+    policy: Policy
+    arms: int
+    regressors: int
+    models: int
+    width: int
+    pairs: int
+    phases: int
+    delay: int
+
+    @classmethod
+    def of(cls, environment: Environment, policy: Policy, delay: Delay) -> "Workload":
+        """Refuses a policy that cannot play `environment`."""
+        arms, width = posed(environment, policy, 1, delay).size, environment.width
+        regressors = 1 + width + 2 * getattr(policy, "components", 0)
+        partners = arms if policy.feedback == "duel" else policy.row_length or 0
+        return cls(
+            policy,
+            arms,
+            regressors=regressors if policy.contextual else 0,
+            models=1 if policy.scores_features else arms,
+            width=width,
+            pairs=arms * partners * (arms if policy.row_length else 1),
+            phases=len({0, *environment.changes()}),
+            delay=delay if isinstance(delay, int) else delay.window,
+        )
+
+    def cells(self, horizon: int) -> int:
+        """How many numbers one run holds at its peak."""
+        buckets = OPEN_BUCKETS if self.delay else 1
+        compared = self.arms if self.arms <= limits.COMPARED_ARMS else 0
+        sums = buckets * (20 * self.arms + 8 * compared**2)
+        bank = 4 * BANK_DRAWS * self.arms
+        models = (6 + self.policy.memory.slices) * self.models * self.regressors**2
+        row = 10 + compared + self.width + (self.policy.row_length or 0)
+        in_flight = 3 * min(self.delay, horizon) * row
+        return sums + bank + models + 6 * self.pairs + in_flight + 32 * self.arms * self.width
+
+    def group(self, horizon: int) -> int:
+        return min(max(GROUP_CELLS // self.cells(horizon), 1), GROUP_RUNS)
+
+    def work(self, horizon: int, runs: int) -> float:
+        group = min(self.group(horizon), runs)
+        blocks = self._blocks(horizon, group)
+        per_step = 1 + self.arms * self.width / 20 + (self.policy.row_length or 0) / 3
+        per_block = 2 * self.arms + self.pairs / 3
+        overhead = float(BLOCK_WORK)
+        if self.policy.contextual:
+            per_step += self.arms * (1 + self.regressors / 20 + self.regressors**2 / 1_000)
+            per_block += self.models * self.regressors**2 * (0.2 + self.regressors / 400)
+            overhead += BLOCK_WORK + 400 * self.models
+        elif self.policy.learns:
+            per_block += self.arms * min(horizon / blocks, BANK_DRAWS)
+        if self.delay:
+            per_step += 3
+            per_block += OPEN_BUCKETS * self.arms + min(self.delay, horizon) / 10
+            overhead += 3 * BLOCK_WORK
+        return runs * (horizon * per_step + blocks * per_block) + (
+            ceil(runs / group) * blocks * overhead
+        )
+
+    def _blocks(self, horizon: int, runs: int) -> float:
+        """How many times the simulator plans."""
+        per_arm = 32 if self.width or self.policy.contextual else 1
+        blocks = CURVE_POINTS + horizon * runs * (self.arms * per_arm + 8) / BLOCK_CELLS
+        if self.policy.learns:
+            share, span = self.policy.staleness, self.policy.memory.span
+            growing = min(horizon / self.phases, span)
+            blocks += self.phases * (1 + log(max(share * growing, 1))) / max(share, 1e-9)
+            blocks += horizon / max(share * span, 1) if span < horizon else 0
+        return min(blocks + self.phases, horizon)
+
+
+def check_size(loads: Sequence[Workload], horizon: int, runs: int) -> None:
+    """Refuse a simulation past the limits, and say what would fit."""
+
+    def held(horizon: int) -> bool:
+        return all(load.cells(horizon) <= limits.SIMULATION_CELLS for load in loads)
+
+    def fits(horizon: int, runs: int) -> bool:
+        work = sum(load.work(horizon, runs) for load in loads)
+        return held(horizon) and work <= limits.SIMULATION_WORK
+
+    if fits(horizon, runs):
+        return
+    cures = []
+    if fewer := _largest(runs, lambda count: fits(horizon, count)):
+        cures.append(f"`runs` {fewer} at this horizon")
+    if shorter := _largest(horizon, lambda steps: fits(steps, runs)):
+        cures.append(f"`horizon` {shorter} at this many runs")
+    if not cures and (shorter := _largest(horizon, lambda steps: fits(steps, 1))):
+        cures.append(f"`runs` 1 with `horizon` {shorter}")
+    lack = "take too long" if held(horizon) else "need too much memory"
+    cure = f"What would fit: {', or '.join(cures)}." if cures else "Use fewer arms or features."
+    raise Invalid(f"{runs:,} runs of {horizon:,} steps would {lack}. {cure}", "too_much_work")
+
+
+def _largest(limit: int, fits: Callable[[int], bool]) -> int:
+    """The largest count up to `limit` that fits, rounded down to two digits, or 0."""
+    count = bisect_left(range(1, limit + 1), True, key=lambda count: not fits(count))
+    unit: int = 10 ** max(len(str(count)) - 2, 0)
+    return count // unit * unit
