@@ -1,0 +1,101 @@
+"""What an evaluation warns of, and in which words."""
+
+import numpy as np
+
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, RawFeatures
+from armful.offline.evaluation.estimators import Weighted
+from armful.offline.logs.history import Gathered, History
+from armful.offline.results import Caveat
+
+FEW_ROWS = 100
+POOR_OVERLAP = 0.05
+"""An effective sample size below this share of the rows."""
+NOTABLE_SHARE = 0.01
+
+
+def obstacle(gathered: Gathered) -> Caveat | None:
+    """Why nothing can be estimated."""
+    history = gathered.history
+    if not len(history):
+        detail = "No decision has a final outcome yet. Import a log, or wait for rewards."
+        return Caveat(code="no_decisions", detail=detail)
+    if gathered.duels or (history.partner >= 0).any() or any(history.observation):
+        detail = "The log holds duels or measurements, which earn nothing. Simulate it instead."
+        return Caveat(code="no_rewards", detail=detail)
+    return None
+
+
+def about_log(problem: Problem, history: History, even: bool) -> list[Caveat]:
+    found, missing = [], int(np.isnan(history.probability).sum())
+    if missing == len(history):
+        replay = (
+            "`replay` assumes that arms were drawn evenly at random, as their counts suggest."
+            if even
+            else "Nor is there `replay`, which needs an even split: the arms' counts rule that out."
+        )
+        detail = f"The log has no probabilities, which `ips`, `snips` and `dr` need. {replay}"
+        found.append(Caveat(code="missing_probabilities", detail=detail))
+    elif missing:
+        detail = (
+            f"{missing:,} of {len(history):,} decisions have no probability. They teach a policy "
+            "that learns, and are left out of the estimates."
+        )
+        found.append(Caveat(code="missing_probabilities", detail=detail))
+    if not problem.bounds and not np.ptp(history.reward):
+        detail = "Every reward is the same and none has limits, so the intervals are a guess."
+        found.append(Caveat(code="constant_reward", detail=detail))
+    return found
+
+
+def about_features(history: History, features: list[RawFeatures] | None) -> list[Caveat]:
+    if features is None:
+        return []
+    logged = zip(history.arm.tolist(), history.features, strict=True)
+    if all(features) and all(features[arm] == own for arm, own in logged):
+        return []
+    detail = (
+        "A log holds the features of the chosen arm alone, and here they vary or are missing. "
+        "Each arm is scored by the first features logged for it."
+    )
+    return [Caveat(code="unknown_features", detail=detail)]
+
+
+def about_overlap(weighted: Weighted, unclipped: Array) -> list[Caveat]:
+    found, size, rows = [], weighted.effective_size, len(unclipped)
+    if not size:
+        detail = "The log never made a choice that this policy would make, so it cannot judge it."
+        return [Caveat(code="no_overlap", detail=detail)]
+    if size < min(FEW_ROWS, rows / 2) or size < POOR_OVERLAP * rows:
+        detail = (
+            f"The log seldom chose as this policy would: its {rows:,} decisions count as "
+            f"{size:,.0f}. A higher `floor` makes a log that can judge more policies."
+        )
+        found.append(Caveat(code="poor_overlap", detail=detail))
+    if clipped := int((unclipped > weighted.weight).sum()):
+        detail = f"{clipped:,} weights were clipped, which biases the estimates."
+        found.append(Caveat(code="clipped", detail=detail))
+    if weighted.uncovered > NOTABLE_SHARE:
+        detail = (
+            f"About {weighted.uncovered:.0%} of this policy's choices have nothing like them in "
+            "the log, or the probabilities are too high. The intervals allow for any outcome there."
+        )
+        found.append(Caveat(code="uncovered_choices", detail=detail))
+    if weighted.weight.mean() > 1 + NOTABLE_SHARE + 4 * weighted.weight.std() / np.sqrt(rows):
+        detail = (
+            f"The weights average {weighted.weight.mean():.3g}, not 1: the probabilities are too "
+            "low, or the log lacks some arms or candidates. Trust `snips` before `ips`."
+        )
+        found.append(Caveat(code="inconsistent_probabilities", detail=detail))
+    return found
+
+
+def about_replay(policy: Policy, steps: int, rows: int) -> list[Caveat]:
+    if steps >= (FEW_ROWS if policy.learns else 1):
+        return []
+    detail = (
+        f"Only {steps:,} of {rows:,} decisions could be replayed, too few to judge by `replay`. "
+        "It works best on the log of an even split."
+    )
+    return [Caveat(code="short_replay", detail=detail)]

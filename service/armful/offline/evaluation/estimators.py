@@ -1,0 +1,102 @@
+"""The estimators, each from importance weights and outcomes.
+
+IPS: Horvitz and Thompson (1952). SNIPS: Swaminathan and Joachims, "The self-normalized estimator
+for counterfactual learning" (2015). Doubly robust: Dudík, Langford and Li, "Doubly robust policy
+evaluation and learning" (2011).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from armful.bandits.types import Array
+from armful.offline.evaluation.intervals import ratio_interval
+from armful.offline.results import Result
+
+SHORTFALL_ERRORS = 3
+"""Weights average 1 where the log covers the policy. This many standard errors less is no luck."""
+
+
+class Estimate(Result):
+    value: float
+    """For each decision."""
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What is known of any outcome before looking at a policy."""
+
+    seen: tuple[float, float]
+    """The worst and the best that are plausible."""
+    possible: tuple[float, float]
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """A log as one policy weighs it. Arrays are (n,)."""
+
+    weight: Array
+    """The policy's chance of the logged arm, over the logged chance."""
+    outcome: Array
+    outcomes: Outcomes
+    unlogged: float = 0.0
+    """The share of the policy's choices that fall on arms with no row."""
+
+    @cached_property
+    def effective_size(self) -> float:
+        """How many rows of the policy's own would say as much."""
+        squares = self.weight @ self.weight
+        return float(self.weight.sum() ** 2 / squares) if squares else 0.0
+
+    @cached_property
+    def uncovered(self) -> float:
+        """The share of the policy's choices about which the log says nothing."""
+        if not self.effective_size:
+            return 1.0
+        stderr = self.weight.std() / np.sqrt(len(self.weight))
+        return float(max(1 - self.weight.mean() - SHORTFALL_ERRORS * stderr, self.unlogged))
+
+    def ips(self) -> Estimate | None:
+        (worst, best), typical = self.outcomes.seen, self._typical_weight
+        least = float(self.weight.min())
+        unseen = min(typical * worst, least * worst), max(typical * best, least * best)
+        return self._mean(self.weight * self.outcome, unseen, (min(worst, 0), max(best, 0)))
+
+    def snips(self) -> Estimate | None:
+        if not self.effective_size:
+            return None
+        (worst, best), typical = self.outcomes.seen, self._typical_weight
+        terms = self.weight * self.outcome
+        unseen = typical * worst, typical * best
+        low, high = ratio_interval(terms, self.weight, unseen, typical, self.outcomes.confidence)
+        low, high = low + self.uncovered * (worst - low), high + self.uncovered * (best - high)
+        return self._estimate(terms.sum() / self.weight.sum(), low, high)
+
+    def doubly_robust(self, expected: Array, predicted: Array) -> Estimate | None:
+        """A model's `expected` outcome of the policy, corrected by its errors on logged arms."""
+        usual, typical = float(expected.mean()), self._typical_weight
+        worst, best = self.outcomes.seen
+        unseen = usual + typical * (worst - usual), usual + typical * (best - usual)
+        terms = expected + self.weight * (self.outcome - predicted)
+        return self._mean(terms, unseen, (worst - best, best - worst))
+
+    @cached_property
+    def _typical_weight(self) -> float:
+        """That of the row on which one more of the policy's rewards would most likely fall."""
+        return float(self.weight @ self.weight / self.weight.sum()) if self.effective_size else 1.0
+
+    def _mean(
+        self, terms: Array, unseen: tuple[float, float], missed: tuple[float, float]
+    ) -> Estimate | None:
+        """`missed` is the range of the estimator's error on a choice that is not covered."""
+        if not self.effective_size:
+            return None
+        ends = ratio_interval(terms, np.ones(len(terms)), unseen, 1.0, self.outcomes.confidence)
+        return self._estimate(terms.mean(), *np.add(ends, self.uncovered * np.array(missed)))
+
+    def _estimate(self, value: float, low: float, high: float) -> Estimate:
+        low, high = np.clip([low, high], *self.outcomes.possible)
+        return Estimate(value=value, interval=(min(low, value), max(high, value)))

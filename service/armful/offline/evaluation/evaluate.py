@@ -1,0 +1,216 @@
+"""Evaluates policies on a log: the request, the answer, and the way between."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.special import chdtrc
+
+from armful import limits
+from armful.bandits.policies.base import Policy
+from armful.bandits.policies.registry import AnyPolicy
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, Model, RawFeatures, Rng
+from armful.offline.evaluation import caveats
+from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
+from armful.offline.evaluation.target import Target
+from armful.offline.logs.history import Gathered, History, gather
+from armful.offline.logs.row import LoggedRow
+from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
+from armful.offline.reward_model import RewardModel, settled
+
+EVEN_SPLIT_LEVEL = 0.001
+"""Arm counts less likely than this were not drawn evenly."""
+
+
+class EvaluationRequest(Model):
+    policies: Annotated[
+        list[AnyPolicy], Field(min_length=1, max_length=limits.SIMULATION_POLICIES)
+    ] = Field(default=["uniform", "thompson"], validate_default=True)
+    clip: Annotated[float, Field(ge=1)] | None = None
+    """The largest weight that a row may have. It trades noise for bias. By default, none."""
+    confidence: Confidence = 0.95
+    seed: Seed = 0
+
+
+class EvaluatedPolicy(Result):
+    """An estimate is null where the log cannot give it, and `warnings` says why.
+
+    For a policy that learns, `ips`, `snips` and `dr` tell what it would have earned at each row
+    had it been taught the log up to that row. `replay` tells what it would have earned from
+    scratch, by its own choices, over `replay_steps` decisions.
+    """
+
+    policy: AnyPolicy
+    ips: Estimate | None = None
+    """Outcomes weighted by the policy's chance over the logged one. Unbiased, and noisy."""
+    snips: Estimate | None = None
+    """The same, divided by the sum of the weights. Steadier."""
+    dr: Estimate | None = None
+    """A linear model's prediction, corrected by its weighted errors. Gains from context."""
+    replay: Estimate | None = None
+    """The mean outcome of the rows that the policy would have chosen itself."""
+    replay_steps: int = 0
+    effective_sample_size: float = 0.0
+    """How many decisions of the policy's own would say as much as this log."""
+    warnings: list[Caveat]
+
+
+class Evaluation(Result):
+    results: list[EvaluatedPolicy]
+    """One for each policy, in order."""
+    decisions: int
+    """How many rows were used."""
+    measure: Literal["reward", "reward_times_value"]
+    """What is estimated, for each decision. The latter if any arm's `value` is not 1."""
+    logged: Estimate | None
+    """What the log's own policy earned."""
+
+
+def check_evaluation(problem: Problem, request: EvaluationRequest) -> None:
+    """Refuse, without reading the log, a policy that does not suit it."""
+    for policy in request.policies:
+        if policy.feedback != "reward":
+            policy.refuse("seeks an answer and earns nothing, so simulate it instead.")
+        if policy.points is not None and not np.array_equal(policy.points, problem.positions):
+            policy.refuse("can only be evaluated on a log of the same range and points.")
+        policy.check(settled(problem))
+
+
+def evaluate(
+    problem: Problem,
+    rows: Iterable[LoggedRow],
+    request: EvaluationRequest,
+    progress: Progress = unwatched,
+) -> Evaluation:
+    check_evaluation(problem, request)
+    problem = settled(problem)
+    gathered = gather(problem, rows, stretch(progress, 0, 0.3))
+    history, logged = gathered.history, None
+    if obstacle := caveats.obstacle(gathered):
+        warnings = [obstacle, *gathered.caveats]
+        results = [EvaluatedPolicy(policy=policy, warnings=warnings) for policy in request.policies]
+    else:
+        log = _Log(problem, gathered, request, stretch(progress, 0.3, 0.1))
+        share = 0.6 / len(request.policies)
+        results = [
+            log.evaluate(policy, stretch(progress, 0.4 + index * share, share))
+            for index, policy in enumerate(request.policies)
+        ]
+        logged = Weighted(np.ones(len(history)), log.outcome, log.outcomes).snips()
+    progress(1.0)
+    return Evaluation(
+        results=results,
+        decisions=len(history),
+        measure="reward" if (problem.values == 1).all() else "reward_times_value",
+        logged=logged,
+    )
+
+
+class _Log:
+    """What every policy's evaluation shares."""
+
+    def __init__(
+        self, problem: Problem, gathered: Gathered, request: EvaluationRequest, progress: Progress
+    ) -> None:
+        history = gathered.history
+        self.problem, self.gathered, self.request = problem, gathered, request
+        self.outcome = history.reward * problem.values[history.arm]
+        self.outcomes = _outcomes(problem, history, request.confidence)
+        self.known = ~np.isnan(history.probability)
+        self.even = not self.known.any() and _looks_even(problem, history)
+        self.model = RewardModel(problem, history, np.random.default_rng(request.seed), progress)
+
+    def evaluate(self, policy: Policy, progress: Progress) -> EvaluatedPolicy:
+        history, known = self.gathered.history, self.known
+        rng = np.random.default_rng([self.request.seed, 1])
+        features = _arm_features(self.problem, history) if policy.scores_features else None
+        warnings = self.gathered.caveats + caveats.about_log(self.problem, history, self.even)
+        warnings += caveats.about_features(history, features)
+        if self.even:
+            chance = np.full(len(history), 1 / self.problem.active.sum())
+            history, known = replace(history, probability=chance), ~known
+        if not known.any():
+            return EvaluatedPolicy(policy=policy, warnings=warnings)
+
+        half = 0.5 if policy.learns else 1.0
+        target = Target(policy, self.problem, features, rng)
+        followed = target.follow(history, self.model, stretch(progress, 0, half))
+        # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
+        weight = (followed.chance / history.probability)[known] * self.gathered.listed_share
+        weighted = Weighted(
+            np.minimum(weight, self.request.clip or np.inf),
+            self.outcome[known],
+            self.outcomes,
+            float(followed.unlogged[known].mean()),
+        )
+        if policy.learns:
+            target = Target(policy, self.problem, features, rng)
+            replayed = self._replay(target, history[known], rng, stretch(progress, half, half))
+        else:
+            replayed = _thinned(weighted.weight, rng)
+        replay = replace(weighted, weight=replayed)
+        steps = int(np.count_nonzero(replayed))
+        result = EvaluatedPolicy(
+            policy=policy,
+            replay=replay.snips(),
+            replay_steps=steps,
+            effective_sample_size=steps,
+            warnings=warnings + caveats.about_replay(policy, steps, len(weight)),
+        )
+        if self.even:
+            return result
+        estimates = {
+            "ips": weighted.ips(),
+            "snips": weighted.snips(),
+            "dr": weighted.doubly_robust(followed.expected[known], followed.predicted[known]),
+            "effective_sample_size": weighted.effective_size,
+            "warnings": caveats.about_overlap(weighted, weight) + result.warnings,
+        }
+        return result.model_copy(update=estimates)
+
+    def _replay(self, target: Target, history: History, rng: Rng, progress: Progress) -> Array:
+        """A weight for each row, 0 unless it was replayed."""
+        # Dropping rows of likely arms leaves a log in which every arm is as likely as the rarest.
+        rarest = max(history.probability.min(), 1 / (self.request.clip or np.inf))
+        kept = np.flatnonzero(rng.random(len(history)) * history.probability < rarest)
+        weight = np.zeros(len(history))
+        weight[kept[target.replay(history[kept], progress)]] = self.gathered.listed_share / rarest
+        return weight
+
+
+def _thinned(weight: Array, rng: Rng) -> Array:
+    """Replay for a policy that does not learn: each row is kept in proportion to its weight."""
+    kept: Array = rng.random(len(weight)) * weight.max() < weight
+    return kept * float(weight.max())
+
+
+def _outcomes(problem: Problem, history: History, confidence: float) -> Outcomes:
+    seen = history.reward.min(), history.reward.max()
+    if problem.binary or seen[0] == seen[1]:
+        reach = abs(seen[0]) or 1.0
+        seen = problem.bounds or (seen[0] - reach, seen[1] + reach)
+    values = problem.values[[arm.id != "" for arm in problem.arms]]
+
+    def worth(ends: tuple[float, float]) -> tuple[float, float]:
+        products = np.outer(ends, values)
+        return float(products.min()), float(products.max())
+
+    possible = worth(problem.bounds) if problem.bounds else (-np.inf, np.inf)
+    return Outcomes(worth(seen), possible, confidence)
+
+
+def _looks_even(problem: Problem, history: History) -> bool:
+    if any(history.candidates) or not problem.active[history.arm].all():
+        return False
+    counts = np.bincount(history.arm, minlength=problem.size)[problem.active]
+    spread = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+    return len(counts) == 1 or bool(chdtrc(len(counts) - 1, spread) > EVEN_SPLIT_LEVEL)
+
+
+def _arm_features(problem: Problem, history: History) -> list[RawFeatures]:
+    """A row has the features of its own arm alone, so each arm is given its first."""
+    first = dict(zip(history.arm[::-1].tolist(), history.features[::-1], strict=True))
+    return [first.get(slot) for slot in range(problem.size)]

@@ -1,0 +1,130 @@
+"""Runs the policy under evaluation over a log, with the code that would serve it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.policies.fixed import Fixed
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query, telling_values
+from armful.bandits.snapshot import BANK_DRAWS, Snapshot
+from armful.bandits.types import Array, RawFeatures, Rng
+from armful.offline.logs.history import History
+from armful.offline.results import Progress
+from armful.offline.reward_model import RewardModel, block_rows
+
+CONTEXTUAL_DRAWS = 16
+STALENESS = 0.02
+FEWEST_PLANS = 500
+"""A policy that forgets must plan again often, however long the log."""
+LEAST_STALENESS = 0.002
+
+
+@dataclass(frozen=True)
+class Followed:
+    """What a policy makes of each row, (n,)."""
+
+    chance: Array
+    """Of the logged arm."""
+    expected: Array
+    """The model's reward × value for the policy's choice."""
+    predicted: Array
+    """The model's reward × value for the logged arm."""
+    unlogged: Array
+    """The chance of an arm that has no row with a probability."""
+
+
+class Target:
+    """A policy that starts knowing nothing."""
+
+    def __init__(
+        self, policy: Policy, problem: Problem, features: list[RawFeatures] | None, rng: Rng
+    ) -> None:
+        self.policy, self.problem, self._features, self._rng = policy, problem, features, rng
+        self._knowledge = Knowledge(problem, policy.evidence(problem))
+        self._draws = CONTEXTUAL_DRAWS if policy.contextual else BANK_DRAWS
+        self._longest = block_rows(problem)
+        if policy.learns:
+            self._longest = max(self._longest // CONTEXTUAL_DRAWS, 1)
+        self._usable = problem.active.copy()
+        if isinstance(policy, Fixed):  # asking what a retired arm earned is fair
+            self._usable[problem.slots[policy.arm]] = True
+
+    def follow(self, history: History, model: RewardModel, progress: Progress) -> Followed:
+        """At each row, the policy has learned from the rows before it, whoever chose them."""
+        count, values = len(history), self.problem.values
+        followed = Followed(*np.zeros((4, count)))
+        unlogged = np.ones(self.problem.size)
+        unlogged[history.arm[~np.isnan(history.probability)]] = 0
+        start = 0
+        while start < count:
+            length = self._longest
+            if self.policy.learns:
+                length = min(length, max(int(min(STALENESS * start, count / FEWEST_PLANS)), 1))
+            rows = slice(start, start + length)
+            part = history[rows]
+            chances, worth = self._chances(part), model.predict(rows) * values
+            logged = np.arange(len(part)), part.arm
+            followed.chance[rows], followed.predicted[rows] = chances[logged], worth[logged]
+            followed.expected[rows] = (chances * worth).sum(axis=1)
+            followed.unlogged[rows] = chances @ unlogged
+            if self.policy.learns:
+                self._learn(part)
+            start += len(part)
+            progress(start / count)
+        return followed
+
+    def replay(self, history: History, progress: Progress) -> Array:
+        """Which rows the policy would have chosen itself, learning from those alone.
+
+        Li, Chu, Langford and Wang, "Unbiased offline evaluation of contextual-bandit-based news
+        article recommendation algorithms" (2011). Every arm must be equally likely in `history`.
+        """
+        matched, coins = np.zeros(len(history), bool), self._rng.random(len(history))
+        start = steps = 0
+        while start < len(history):
+            share = max(self.policy.staleness, LEAST_STALENESS)
+            wanted = max(int(min(share * steps, len(history) / FEWEST_PLANS)), 1)
+            part = history[start : start + min(2 * wanted * self.problem.size, self._longest)]
+            chance = self._chances(part)[np.arange(len(part)), part.arm]
+            hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
+            matched[start + hits] = True
+            self._learn(replace(part[hits], probability=chance[hits]))
+            start += int(hits[-1]) + 1 if len(hits) == wanted else len(part)
+            steps += len(hits)
+            progress(start / len(history))
+        return matched
+
+    def _learn(self, part: History) -> None:
+        self._knowledge.learn(part.events(), self._knowledge.now)
+        self.policy.conclude(self._knowledge)
+
+    def _chances(self, part: History) -> Array:
+        """(rows, K)"""
+        problem = self.problem
+        self._knowledge.learn(None, float(part.time[0]))
+        query = Query(
+            len(part),
+            np.arange(problem.size),
+            self._eligible(part),
+            telling_values(problem.values),
+            part.contexts if self.policy.contextual else None,
+            self._features,
+        )
+        # Candidates make even a plain policy compare its draws afresh for each row.
+        draws = CONTEXTUAL_DRAWS if any(part.candidates) else self._draws
+        snapshot = Snapshot(self.policy, self._knowledge, self._rng, draws)
+        return np.broadcast_to(snapshot.distribution(query)[0], (len(part), problem.size))
+
+    def _eligible(self, part: History) -> Array | None:
+        if not any(part.candidates):
+            return None if self._usable.all() else self._usable[None, None]
+        slots = self.problem.slots
+        offered = np.zeros((len(part), self.problem.size), bool)
+        for row, candidates in zip(offered, part.candidates, strict=True):
+            row[[slots[arm] for arm in candidates or () if arm in slots]] = True
+        offered[~offered.any(axis=1)] = True
+        eligible = offered & self._usable
+        return np.where(eligible.any(axis=1, keepdims=True), eligible, offered)[None]

@@ -1,0 +1,108 @@
+"""Fits an environment to an experiment's log, so that other policies can be tried on it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from armful.bandits.policies.base import Policy
+from armful.bandits.policies.fixed import Fixed
+from armful.bandits.policies.uniform import Uniform
+from armful.bandits.problem import Problem
+from armful.errors import Invalid
+from armful.offline.environments.base import Environment
+from armful.offline.environments.registry import AnyEnvironment
+from armful.offline.fitting import describe
+from armful.offline.logs.history import gather
+from armful.offline.logs.row import LoggedRow
+from armful.offline.results import Caveat, Progress, stretch, unwatched
+from armful.offline.simulation import Simulation, SimulationRequest, SimulationSettings, simulate
+
+FEWEST_OUTCOMES = 20
+"""In all, and for one arm before its mean is worth much."""
+FITTING_SHARE = 0.2
+
+_parse_environment = TypeAdapter[Any](AnyEnvironment).validate_python
+
+
+def fit_environment(problem: Problem, rows: Iterable[LoggedRow]) -> Environment:
+    """The active arms, in their order, or along their line if they have one."""
+    return _fit(_playable(problem), rows, unwatched)[0]
+
+
+def simulate_fitted(
+    problem: Problem,
+    rows: Iterable[LoggedRow],
+    settings: SimulationSettings,
+    progress: Progress = unwatched,
+) -> Simulation:
+    """Policies name arms by the experiment's ids, and the answer shows what was fitted."""
+    playable = _playable(problem)
+    policies = [_renumbered(policy, problem, playable) for policy in settings.policies]
+    environment, warnings = _fit(playable, rows, stretch(progress, 0, FITTING_SHARE))
+    fields = dict(settings) | {"environment": environment, "policies": policies}
+    simulation = simulate(
+        SimulationRequest.model_validate(fields),
+        stretch(progress, FITTING_SHARE, 1 - FITTING_SHARE),
+    )
+    results = [
+        result.model_copy(update={"policy": policy})
+        for result, policy in zip(simulation.results, settings.policies, strict=True)
+    ]
+    found = {"results": results, "environment": environment, "warnings": warnings}
+    return simulation.model_copy(update=found | {"arms": list(playable.slots)})
+
+
+def _playable(problem: Problem) -> Problem:
+    arms = [arm for arm in problem.arms if arm.active]
+    if not arms:
+        raise Invalid("The experiment has no active arm to simulate.", "too_little_data")
+    if not problem.priced and all(arm.position is not None for arm in arms):
+        arms.sort(key=lambda arm: arm.position or 0.0)
+    return replace(problem, arms=tuple(arms), control=None, pinned=None)
+
+
+def _renumbered(policy: Policy, problem: Problem, playable: Problem) -> Policy:
+    """Simulated arms are known by their numbers."""
+    if isinstance(policy, Fixed):
+        policy.check(playable)
+        return policy.model_copy(update={"arm": str(playable.slots[policy.arm])})
+    if isinstance(policy, Uniform) and policy.weights:
+        policy.check(problem)
+        given = policy.weights
+        by_id = dict(zip(problem.slots, given, strict=False)) if isinstance(given, list) else given
+        weights = {str(slot): by_id[arm] for arm, slot in playable.slots.items() if arm in by_id}
+        return policy.model_copy(update={"weights": weights or None})
+    return policy
+
+
+def _fit(
+    problem: Problem, rows: Iterable[LoggedRow], progress: Progress
+) -> tuple[Environment, list[Caveat]]:
+    gathered = gather(problem, rows, stretch(progress, 0, 0.5))
+    history = gathered.history
+    warnings = [caveat for caveat in gathered.caveats if caveat.code != "unlisted_arms"]
+    if len(history) < FEWEST_OUTCOMES:
+        raise Invalid(
+            f"Fitting needs {FEWEST_OUTCOMES} decisions with a final outcome, and there are "
+            f"{len(history)}. {' '.join(caveat.detail for caveat in warnings)} "
+            "Wait, import a log, or simulate an `environment` of your own.".replace("  ", " "),
+            "too_little_data",
+        )
+    description = describe(problem, gathered, stretch(progress, 0.5, 0.5))
+    try:
+        environment: Environment = _parse_environment(description)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise Invalid(f"The log fits no `{description['type']}` environment: {reason}.") from None
+    played = np.append(history.arm, history.partner[(history.partner >= 0) & gathered.duels])
+    scarce = np.bincount(played, minlength=problem.size) < FEWEST_OUTCOMES
+    if scarce.any() and environment.type != "curve":
+        detail = (
+            f"{scarce.sum()} of {problem.size} arms, such as {problem.arms[scarce.argmax()].id!r}, "
+            f"have fewer than {FEWEST_OUTCOMES} outcomes, so their fitted means are guesses."
+        )
+        warnings.append(Caveat(code="few_outcomes", detail=detail))
+    return environment, warnings

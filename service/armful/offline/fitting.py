@@ -1,0 +1,162 @@
+"""Picks the kind of environment that a log came from, and estimates its parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, divide
+from armful.errors import Invalid
+from armful.offline.environments.dataset import encoded
+from armful.offline.logs.history import Gathered, History
+from armful.offline.results import Progress
+from armful.offline.reward_model import RewardModel, block_rows
+
+Description = dict[str, Any]
+"""An environment as a request would give it."""
+
+TABLE_CELLS = 100_000
+"""The answer shows what was fitted, so its tables stay small."""
+MOST_VISITORS = 500
+CONTEXT_ERRORS = 3
+"""Context is kept if it predicts unseen rewards better by this many standard errors."""
+SAME_ROW_ERRORS = 4
+CURVE_BANDWIDTH = 0.03
+"""As a share of the range."""
+
+
+def describe(problem: Problem, gathered: Gathered, progress: Progress) -> Description:
+    history = gathered.history
+    if gathered.duels:
+        return _duels(problem, history[history.partner >= 0])
+    if (history.partner >= 0).any() or any(history.observation):
+        return _clusters(problem, history)
+    if not np.ptp(history.reward):
+        detail = f"All {len(history):,} outcomes so far are {history.reward[0]:g}"
+        raise Invalid(f"{detail}, so there is nothing to fit yet.", "too_little_data")
+    means = _means(problem, history.arm, history.reward)
+    values = None if (problem.values == 1).all() else problem.values.tolist()
+    if not problem.priced and problem.size > 1 and not np.isnan(problem.positions).any():
+        return _curve(problem, history)
+    if any(history.context) and (population := _population(problem, history, progress)):
+        return population | {"values": values}
+    costs = problem.positions - problem.values
+    if problem.priced and problem.binary and np.allclose(costs, costs[0]):
+        ladder = {"prices": problem.positions.tolist(), "conversion": means.tolist()}
+        return {"type": "pricing", "cost": float(costs[0]), **ladder}
+    return _noise(problem, history, means) | {"means": means.tolist(), "values": values}
+
+
+def _means(problem: Problem, arm: Array, reward: Array) -> Array:
+    """With one average outcome added to each arm, so that an unplayed arm is average."""
+    totals = np.bincount(arm, reward, problem.size) + reward.mean()
+    means: Array = totals / (np.bincount(arm, minlength=problem.size) + 1)
+    return means
+
+
+def _noise(problem: Problem, history: History, means: Array) -> Description:
+    if problem.binary:
+        return {"type": "bernoulli"}
+    reward = history.reward
+    errors = reward - means[history.arm]
+    counts = reward.min() >= 0 and not (reward % 1).any()
+    if counts and 0.7 < errors.var() / reward.mean() < 1.5:
+        return {"type": "poisson"}
+    if reward.min() > 0:
+        logs = np.log(reward) - _means(problem, history.arm, np.log(reward))[history.arm]
+        # The likelier model has the smaller spread, once both are on the rewards' scale.
+        if logs.std() * np.exp(np.log(reward).mean() + 0.02) < errors.std():
+            return {"type": "lognormal", "sigma": float(logs.std())}
+    return {"type": "gaussian", "sigma": float(errors.std())}
+
+
+def _curve(problem: Problem, history: History) -> Description:
+    x = problem.positions
+    counts = np.bincount(history.arm, minlength=problem.size)
+    totals = np.bincount(history.arm, history.reward, problem.size)
+    y = np.empty(problem.size)
+    for index, point in enumerate(x):
+        near = np.exp(-0.5 * ((x - point) / (CURVE_BANDWIDTH * np.ptp(x) or 1)) ** 2)
+        y[index] = (near @ totals + history.reward.mean()) / (near @ counts + 1)
+    sigma = float((history.reward - y[history.arm]).std())
+    return {"type": "curve", "x": x.tolist(), "y": y.tolist(), "sigma": sigma}
+
+
+def _population(problem: Problem, history: History, progress: Progress) -> Description | None:
+    rng = np.random.default_rng(0)
+    model = RewardModel(problem, history, rng, progress)
+    length, predictions = block_rows(problem), []
+    for start in range(0, len(history), length):
+        means = model.predict(slice(start, start + length))
+        predictions.append(means[np.arange(len(means)), history.arm[start : start + length]])
+        progress(1.0)
+    errors = history.reward - np.concatenate(predictions)
+    plain = history.reward - _means(problem, history.arm, history.reward)[history.arm]
+    gain = plain**2 - errors**2
+    if gain.mean() <= CONTEXT_ERRORS * gain.std() / np.sqrt(len(gain)):
+        return None
+    rows = rng.permutation(len(history))[:MOST_VISITORS]
+    contexts = encoded(history.context[rows].tolist())
+    if not contexts.size:
+        return None
+    count = max(TABLE_CELLS // (problem.size + contexts.shape[1]), 1)
+    return {
+        "type": "population",
+        "contexts": contexts[:count].tolist(),
+        "means": model.predict(rows[:count]).tolist(),
+        "sigma": None if problem.binary else float(errors.std()),
+    }
+
+
+def _duels(problem: Problem, history: History) -> Description:
+    _check_table(problem.size, problem.size)
+    wins = np.ones((problem.size, problem.size))  # one win each, so that unmet arms are even
+    np.add.at(wins, (history.arm, history.partner), history.reward.clip(0, 1))
+    np.add.at(wins, (history.partner, history.arm), 1 - history.reward.clip(0, 1))
+    return {"type": "duels", "preferences": (wins / (wins + wins.T)).tolist()}
+
+
+def _clusters(problem: Problem, history: History) -> Description:
+    whole = [(arm, row) for arm, row in zip(history.arm, history.observation, strict=True) if row]
+    single = history[history.partner >= 0]
+    width = max(max((len(row) for _, row in whole), default=0), single.partner.max(initial=-1) + 1)
+    _check_table(problem.size, width)
+    sums = np.zeros((3, problem.size, width))  # of each cell's outcomes to the powers 0, 1 and 2
+    for power, cells in enumerate(sums):
+        np.add.at(cells, (single.arm, single.partner), single.reward**power)
+        for arm, row in whole:
+            cells[arm, : len(row)] += np.array(row, float) ** power
+    counts, totals, squares = sums
+    repeats = np.maximum(counts - 1, 0).sum()
+    if not repeats or not counts.any(axis=1).all():
+        detail = "Fitting needs every arm to have been measured, and some entry twice."
+        raise Invalid(detail, "too_little_data")
+    sigma = np.sqrt(max((squares - divide(totals**2, counts)).sum() / repeats, 0))
+    labels = _groups(counts, totals, sigma)
+    members = labels[:, None] == np.unique(labels)
+    column_means = divide(totals.sum(axis=0), counts.sum(axis=0))
+    centres = divide(members.T @ totals, members.T @ counts, otherwise=column_means)
+    return {"type": "clusters", "matrix": (members @ centres).tolist(), "sigma": float(sigma)}
+
+
+def _groups(counts: Array, totals: Array, sigma: float) -> Array:
+    """Each row joins the nearest of the better measured rows that noise could pass it off as."""
+    means, labels = divide(totals, counts), np.full(len(counts), -1)
+    leaders: list[int] = []
+    for row in np.argsort(-counts.sum(axis=1), kind="stable"):
+        weight = divide(counts[leaders] * counts[row], counts[leaders] + counts[row])
+        distance = (weight * (means[leaders] - means[row]) ** 2).sum(axis=1)
+        # For equal rows that is σ² times a χ², with a degree of freedom for each shared entry.
+        shared = (weight > 0).sum(axis=1)
+        excess = distance - sigma**2 * (shared + SAME_ROW_ERRORS * (np.sqrt(2 * shared) + 2))
+        if leaders and excess.min() <= 0:
+            labels[row] = leaders[excess.argmin()]
+        else:
+            labels[row] = row
+            leaders.append(row)
+    return labels
+
+
+def _check_table(rows: int, columns: int) -> None:
+    if rows * columns > TABLE_CELLS:
+        raise Invalid(f"A table of {rows:,} by {columns:,} is too large to fit.", "too_much_work")

@@ -1,0 +1,183 @@
+"""The settled part of a log, held in memory as arrays."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
+from typing import Self
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.events import Events
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, RawFeatures
+from armful.offline.logs.row import LoggedRow
+from armful.offline.results import Caveat, Progress
+
+ROWS_BETWEEN_REPORTS = 2_000
+
+
+@dataclass(frozen=True)
+class History:
+    """Arrays are (n,), in time order. Those of objects hold None where a row had nothing."""
+
+    arm: Array
+    reward: Array
+    probability: Array
+    """NaN where it was not logged."""
+    time: Array
+    context: Array
+    features: Array
+    candidates: Array
+    partner: Array
+    """The opponent's slot, or the entry measured, or −1."""
+    observation: Array
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return replace(self, **{f.name: getattr(self, f.name)[rows] for f in fields(self)})
+
+    @property
+    def contexts(self) -> list[RawFeatures] | None:
+        return _listed(self.context)
+
+    def events(self) -> Events:
+        """Each row as a decision whose outcome came with it."""
+        ones = np.ones((1, len(self)))
+        return Events(
+            arm=self.arm[None],
+            time=self.time[None],
+            issued=ones,
+            observed=ones,
+            reward=self.reward[None],
+            probability=self.probability[None],
+            baseline=0 * ones,
+            group=np.zeros(ones.shape, np.int8),
+            context=self.contexts,
+            features=_listed(self.features),
+        )
+
+
+@dataclass(frozen=True)
+class Gathered:
+    history: History
+    caveats: list[Caveat]
+    listed_share: float
+    """The share of the settled rows whose arm is one of the problem's."""
+    duels: bool
+
+
+def gather(problem: Problem, rows: Iterable[LoggedRow], progress: Progress) -> Gathered:
+    """The latest rows with a final outcome, as many as the limits allow."""
+    kept: deque[LoggedRow] = deque()
+    counts: Counter[str] = Counter()
+    slots, held = problem.slots, 0
+    for index, row in enumerate(rows):
+        if not index % ROWS_BETWEEN_REPORTS:
+            progress(index / (index + limits.EVALUATION_ROWS / 4))  # the length is not known
+        if row.void or (row.reward is None and not _has_outcome(row, problem)):
+            continue
+        if row.arm not in slots:
+            counts["unlisted"] += not row.pending
+            continue
+        counts["listed"] += not row.pending
+        kept.append(row)
+        held += _values(row)
+        while len(kept) > limits.EVALUATION_ROWS or held > limits.EVALUATION_VALUES:
+            held -= _values(kept.popleft())
+            counts["dropped"] += 1
+
+    ordered = list(kept)
+    if all(row.time is not None for row in ordered):
+        ordered.sort(key=attrgetter("time"))
+    progress(1.0)
+    history = _history(problem, ordered)
+    pending = np.array([row.pending for row in ordered], bool)
+    early = _early(history, pending) & problem.silence_is_zero
+    counts.update(pending=int(pending.sum()), early=int(early.sum()))
+    counts["ranked"] = sum((row.position or 1) > 1 for row in ordered)
+    return Gathered(
+        history[~(pending | early)],
+        _caveats(counts),
+        listed_share=1 - counts["unlisted"] / max(counts["unlisted"] + counts["listed"], 1),
+        duels=any(row.opponent is not None for row in ordered),
+    )
+
+
+def _has_outcome(row: LoggedRow, problem: Problem) -> bool:
+    return problem.silence_is_zero or row.pending or row.observation is not None
+
+
+def _values(row: LoggedRow) -> int:
+    named = len(row.context or ()) + len(row.features or ())
+    return named + len(row.candidates or ()) + len(row.observation or ())
+
+
+def _history(problem: Problem, rows: list[LoggedRow]) -> History:
+    def objects(name: str) -> Array:
+        return np.fromiter(map(attrgetter(name), rows), object, len(rows))
+
+    slots = problem.slots
+    partners = (
+        slots.get(row.opponent, -1) if row.opponent else -1 if row.feature is None else row.feature
+        for row in rows
+    )
+    return History(
+        arm=np.array([slots[row.arm] for row in rows], int),
+        reward=np.nan_to_num(objects("reward").astype(float)),
+        probability=objects("probability").astype(float),
+        time=np.maximum.accumulate(np.nan_to_num(objects("time").astype(float))),
+        context=objects("context"),
+        features=objects("features"),
+        candidates=objects("candidates"),
+        partner=np.fromiter(partners, int, len(rows)),
+        observation=objects("observation"),
+    )
+
+
+def _early(history: History, pending: Array) -> Array:
+    """The rewarded rows among pending ones, if the caller reports no zeros.
+
+    A click settles its row at once and silence only when the window closes. Keeping those
+    clicks without the silences beside them would put the click rate near 1.
+    """
+    early = np.zeros(len(history), bool)
+    if pending.any():
+        first, last = np.flatnonzero(pending)[[0, -1]]
+        zero = (history.reward == 0) & ~pending
+        if not zero[first:last].any():
+            early[first : last if zero[last:].any() else None] = True
+    return early & ~pending
+
+
+def _caveats(counts: Counter[str]) -> list[Caveat]:
+    early = f", and so are {counts['early']:,} of the same age that were rewarded early"
+    details = {
+        ("pending", "pending_decisions"): (
+            "{:,} decisions whose reward may still come are left out"
+            f"{early if counts['early'] else ''}. They count once their window has closed."
+        ),
+        ("unlisted", "unlisted_arms"): (
+            "{:,} decisions for candidates that are not among the arms are left out."
+        ),
+        ("dropped", "log_truncated"): (
+            "The log is too long to hold in memory, so its oldest {:,} decisions are left out."
+        ),
+        ("ranked", "slates"): (
+            "{:,} decisions were below the top of a ranking. Each counts as a single choice, "
+            "shown in that position."
+        ),
+    }
+    return [
+        Caveat(code=code, detail=detail.format(counts[name]))
+        for (name, code), detail in details.items()
+        if counts[name]
+    ]
+
+
+def _listed(column: Array) -> list[RawFeatures] | None:
+    rows: list[RawFeatures] = column.tolist()
+    return rows if any(rows) else None

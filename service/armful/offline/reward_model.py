@@ -1,0 +1,65 @@
+"""Predicts each arm's reward from a row's context, without having seen that row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.fading import Memory
+from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.inference.ridge import LinearModel
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query
+from armful.bandits.types import Array, Rng
+from armful.offline.logs.history import History
+from armful.offline.results import Progress, stretch
+
+BLOCK_ROWS = 5_000
+BLOCK_CELLS = 1_000_000
+RIDGE_PER_FEATURE = 3.0
+"""Heavier than a policy's: noise in these predictions is multiplied by the weights."""
+
+
+class RewardModel:
+    """Two ridge regressions, each fitted to a random half of the log to predict the other."""
+
+    def __init__(self, problem: Problem, history: History, rng: Rng, progress: Progress) -> None:
+        self._history, self._arms = history, np.arange(problem.size)
+        self._half = rng.integers(2, size=len(history))
+        self._range = history.reward.min(), history.reward.max()
+        self._models = [
+            _fit(problem, history[self._half != half], stretch(progress, half / 2, 1 / 2))
+            for half in range(2)
+        ]
+
+    def predict(self, rows: slice | Array) -> Array:
+        """(rows, K)"""
+        part, halves = self._history[rows], self._half[rows]
+        means = np.empty((len(part), len(self._arms)))
+        for half, model in enumerate(self._models):
+            own = part[halves == half]
+            x = model.design.contexts(Query(len(own), self._arms, context=own.contexts))
+            means[halves == half] = model.raw.mean(x, self._arms)[0]
+        return np.asarray(means.clip(*self._range))
+
+
+def settled(problem: Problem) -> Problem:
+    """`problem` as a finished log shows it: every outcome is in, and nothing is overridden."""
+    return replace(problem, runs=1, window=0.0, pinned=None, holdout=0.0)
+
+
+def block_rows(problem: Problem) -> int:
+    return min(max(BLOCK_CELLS // problem.size, 1), BLOCK_ROWS)
+
+
+def _fit(problem: Problem, history: History, progress: Progress) -> LinearModel:
+    arms = tuple(replace(arm, prior_weight=0.0) for arm in problem.arms)
+    problem = replace(settled(problem), arms=arms)
+    moments = LinearMoments(problem, Memory(), shared=False)
+    knowledge = Knowledge(problem, [moments])
+    for start in range(0, len(history), BLOCK_ROWS):
+        knowledge.learn(history[start : start + BLOCK_ROWS].events(), 0.0)
+        progress(start / len(history))
+    ridge = RIDGE_PER_FEATURE * moments.design.width
+    return LinearModel.fit(moments, Counts.of(knowledge.ledger), ridge)
