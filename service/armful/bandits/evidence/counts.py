@@ -69,6 +69,13 @@ class Counts:
         return n
 
     @cached_property
+    def committed(self) -> Array:
+        """`n`, or more once outcomes in flight are counted. A bound that did not narrow with
+        them would give one arm everything until they came."""
+        committed: Array = np.maximum(self.n, self.heard + self.in_flight)
+        return committed
+
+    @cached_property
     def total(self) -> Array:
         """The sum of rewards that goes with `n`."""
         prior = self.problem.prior_weights * self.problem.prior_means

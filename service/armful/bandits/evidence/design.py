@@ -20,12 +20,12 @@ class Design(Stateful):
     Shapes: G models, f arm features (1 unless shared), d context features, and p = f·d.
     """
 
-    def __init__(self, problem: Problem, shared: bool, copies: int = 1) -> None:
-        """`copies` is how many (G, p, p) arrays the owner keeps, which limits p."""
+    def __init__(self, problem: Problem, shared: bool, copies: int = 1, reserved: int = 0) -> None:
+        """The owner keeps `copies` arrays of (G, p + reserved, p + reserved), which limits p."""
         self.shared, self.runs = shared, problem.runs
         self.models = 1 if shared else problem.size
         most = limits.CROSSED_FEATURES if shared else limits.FEATURES + 1
-        self.capacity = min(most, isqrt(limits.MODEL_CELLS // (self.models * copies)))
+        self.capacity = min(most, isqrt(limits.MODEL_CELLS // (self.models * copies)) - reserved)
         self.context = Encoder(problem.runs)
         self.features = Encoder(problem.runs)
 
@@ -46,7 +46,9 @@ class Design(Stateful):
         room = self.capacity // self.features.width
         x, grown = self._learn(self.context, events.context, events, room)
         sides.append(np.arange(before[1]) if grown is None else grown)
-        regressors = (a[..., None] * x[..., None, :]).reshape(*x.shape[:2], -1)
+        regressors = (
+            (a[..., None] * x[..., None, :]).reshape(*x.shape[:2], -1) if self.shared else x
+        )
         if before == (self.features.width, self.context.width):
             return regressors, None
         arm, context = np.meshgrid(*sides, indexing="ij")
@@ -58,10 +60,17 @@ class Design(Stateful):
 
     def standardiser(self) -> Array:
         """(R, p, p): `regressors @ this` is what the ridge penalty applies to."""
+        if not self.shared:
+            return self.context.standardiser()
         matrix = np.einsum(
             "rab,rxy->raxby", self.features.standardiser(), self.context.standardiser()
         )
         return np.asarray(matrix.reshape(self.runs, self.width, self.width))
+
+    def labels(self) -> list[str]:
+        """What each regressor holds, for people. The intercept's is empty."""
+        arm, context = (["", *side.labels()[1:]] for side in (self.features, self.context))
+        return [" × ".join(filter(None, (a, x))) for a in arm for x in context]
 
     def contexts(self, query: Query) -> Array:
         """(R, B, d)"""

@@ -41,6 +41,11 @@ class Encoder(Stateful):
     def width(self) -> int:
         return len(self.slots)
 
+    @property
+    def rows(self) -> Array:
+        """(R,): how many have been observed."""
+        return self.sums[0, :, 0]
+
     def dump(self, prefix: str = "") -> dict[str, Array]:
         keys = np.frombuffer(orjson.dumps(list(self.slots)), np.uint8)
         return super().dump(prefix) | {f"{prefix}keys": keys}
@@ -100,16 +105,21 @@ class Encoder(Stateful):
         for sums, column in zip(self.sums, (x, x * x, fractional), strict=True):
             sums += (weight[:, None].astype(float) @ column)[:, 0]
 
-    def standardiser(self) -> Array:
-        """(R, width, width): `x @ this` has centred columns of unit spread, and the intercept.
+    def scales(self) -> tuple[Array, Array, Array]:
+        """Each column's mean, the gain that standardises it, and its variance then: (R, width).
 
-        A column that has never varied becomes zero.
+        A column that has never varied gets a gain of zero.
         """
-        mean, square, fractional = divide(self.sums, self.sums[0, :, :1])
+        mean, square, fractional = divide(self.sums, self.rows[:, None])
         variance = square - mean**2
-        indicator = (fractional == 0) & np.isin(self.shifts, (0, 1))
+        indicator = (fractional == 0) & ((self.shifts == 0) | (self.shifts == 1))
         sd = np.where(indicator, INDICATOR_SD, np.sqrt(np.abs(variance)))
         gain = divide(np.ones(1), sd * (variance > 1e-12 * square))
+        return mean, gain, variance * gain**2
+
+    def standardiser(self) -> Array:
+        """(R, width, width): `x @ this` has centred columns of unit spread, and the intercept."""
+        mean, gain, _ = self.scales()
         matrix: Array = gain[:, None] * np.eye(self.width)
         matrix[:, 0] = -mean * gain
         matrix[:, 0, 0] = 1
@@ -155,7 +165,7 @@ class _Growth:
         self.slots, self.capacity = encoder.slots, capacity
         self.sources = list(range(encoder.width))
         self.shifts: dict[int, Array | float] = {}
-        self.first_row = encoder.width == 1 and not encoder.sums[0, 0, 0]
+        self.first_row = encoder.width == 1 and not encoder.rows[0]
         self.categories = Counter(name for kind, name, _ in self.slots if kind == "category")
         self.numbers = {_whole(name) for kind, name, _ in self.slots if kind == "number"}
         self.always_present = self.numbers - {n for kind, n, _ in self.slots if kind == "present"}

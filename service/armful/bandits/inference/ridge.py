@@ -1,6 +1,7 @@
 """Ridge regression of reward on features, and the predictions that policies make from it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,34 @@ from armful.bandits.evidence.design import Design
 from armful.bandits.evidence.moments import LinearMoments
 from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
+
+
+class Allowances(NamedTuple):
+    """What each model's moments leave out. Every field broadcasts to (R, G)."""
+
+    filled: Array
+    """Where silence means zero, decisions in flight are in the moments as zeros. Adding this to
+    every reward fills them in as typical."""
+    narrowing: Array
+    """Otherwise they are not in the moments, but will soon narrow the bounds by this factor."""
+    prior_weight: Array
+    prior_mean: Array
+
+    @classmethod
+    def of(cls, counts: Counts, gram: Array) -> "Allowances":
+        problem, heard, in_flight, mean = (
+            counts.problem,
+            counts.heard,
+            counts.in_flight,
+            counts.mean,
+        )
+        prior = problem.prior_weights, problem.prior_means
+        if gram.shape[1] != problem.size:  # one model for all arms
+            heard, in_flight = heard.sum(1, keepdims=True), in_flight.sum(1, keepdims=True)
+            mean, prior = counts.pooled_mean, (np.zeros(1), np.zeros(1))
+        if problem.silence_is_zero:
+            return cls(divide(in_flight, heard + in_flight) * mean, np.ones(1), *prior)
+        return cls(np.zeros(1), np.sqrt((heard + 1) / (heard + in_flight + 1)), *prior)
 
 
 @dataclass(frozen=True)
@@ -29,31 +58,21 @@ class Ridge:
         Models shrink towards the pooled mean, and uncertainty is in units of the rewards'
         spread, so nothing depends on the rewards' unit or origin.
         """
-        problem, mean = counts.problem, counts.pooled_mean
-        heard, in_flight, total = counts.heard, counts.in_flight, counts.n * counts.mean
-        weight, prior = problem.prior_weights, problem.prior_means
-        if gram.shape[1] != problem.size:
-            heard, in_flight = heard.sum(1, keepdims=True), in_flight.sum(1, keepdims=True)
-            own_mean, weight, prior = mean, np.zeros(1), np.zeros(1)
-        else:
-            own_mean = divide(total, counts.n, otherwise=mean)
-        waiting = divide(in_flight, heard + in_flight)
-        if problem.silence_is_zero:
-            # Decisions in flight are already in the moments, as zeros: fill them in as typical.
-            offset, narrowing = mean - waiting * own_mean, np.ones(1)
-        else:
-            # They are not in the moments, but their outcomes will soon narrow the bounds.
-            offset, narrowing = mean, np.sqrt((heard + 1) / (heard + in_flight + 1))
-        target = target - offset[..., None] * gram[:, :, 0]
+        mean, (filled, narrowing, weight, prior) = counts.pooled_mean, Allowances.of(counts, gram)
+        target = target + (filled - mean)[..., None] * gram[:, :, 0]
         target[..., 0] += weight * (prior - mean)
         precision = gram + ridge * np.eye(gram.shape[-1])
         precision[..., 0, 0] += weight
 
         root, log_determinant = inverse_root(precision, ridge)
-        theta = (root @ (root.mT @ target[..., None]))[..., 0]
+        theta = np.matvec(root, np.vecmat(target, root))
         theta[..., 0] += mean
         root *= (counts.pooled_sd * narrowing)[..., None, None]
         return cls(theta, root, log_determinant - gram.shape[-1] * np.log(ridge))
+
+    def scaled(self, factor: Array) -> "Ridge":
+        """With each model's uncertainty multiplied by `factor` (R, G)."""
+        return Ridge(self.theta, self.root * factor[..., None, None], self.log_volume)
 
     def mean(self, x: Array, arms: Array) -> Array:
         """(R, B, C), from regressors (R, B, p) and a model for each arm."""
@@ -106,10 +125,15 @@ class LinearModel:
 
     @classmethod
     def fit(cls, evidence: LinearMoments, counts: Counts, ridge: float) -> "LinearModel":
-        scale = evidence.design.standardiser()[:, None]
-        gram = scale.mT @ evidence.moments.gram.total() @ scale
-        target = (evidence.moments.target.total()[..., None, :] @ scale)[..., 0, :]
-        return cls(evidence.design, Ridge.fit(gram, target, counts, ridge))
+        return cls(evidence.design, Ridge.fit(*evidence.standardised(), counts, ridge))
+
+    def mean(self, query: Query) -> Array:
+        """(R, B, C): the expected reward."""
+        x = self.design.contexts(query)
+        if not self.design.shared:
+            return self.raw.mean(x, query.arms)
+        mean = self.design.candidates(query) @ self._given(x, self.raw.theta.mT)
+        return np.broadcast_to(mean[..., 0], (*x.shape[:2], len(query.arms)))
 
     def predict(self, query: Query) -> tuple[Array, Array]:
         """The expected reward and its uncertainty, each (R, B, C)."""
@@ -133,7 +157,14 @@ class LinearModel:
         )
 
     def sample(self, query: Query, noise: Array) -> Array:
-        """(R, B, M, C): the expected rewards under posterior draws."""
+        """(R, B, M, C): the expected rewards under posterior draws.
+
+        Separate models also take whole draws of their coefficients, as (R, K, p, M) `noise`.
+        """
+        if noise.ndim == 4:
+            x, arms = self.design.contexts(query), query.arms
+            deviations = (x[:, None] @ self.raw.root @ noise)[:, arms]  # (R, C, B, M)
+            return np.asarray(self.raw.mean(x, arms)[:, :, None] + np.moveaxis(deviations, 1, 3))
         if not self.design.shared:
             # Separate models are independent, so each one's prediction can be drawn directly.
             mean, width = self.predict(query)

@@ -83,5 +83,12 @@ class Policy(Model, ABC):
         """The lowest reward that the policy's model can explain."""
         return None
 
+    def require_range(self, problem: Problem, alternative: str) -> None:
+        if problem.bounds is None or problem.bounds[0] >= problem.bounds[1]:
+            self.refuse(
+                "needs rewards in a known range: make them binary, or set `reward.min` below "
+                f"`reward.max`. {alternative}"
+            )
+
     def refuse(self, reason: str) -> NoReturn:
         raise Invalid(f"The policy `{self.name}` {reason}", "unsuitable_policy")

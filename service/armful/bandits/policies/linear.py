@@ -1,11 +1,12 @@
 """The parameters and evidence of policies that regress reward on features."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.inference.effects import feature_effects
 from armful.bandits.inference.ridge import LinearModel
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.forgetful import Forgetful
@@ -22,13 +23,17 @@ class Linear(Forgetful):
     """One model that scores arms by their features, in place of a model for each arm."""
 
     contextual: ClassVar[bool] = True
+    moments: ClassVar[type[LinearMoments]] = LinearMoments
 
     @property
     def scores_features(self) -> bool:
         return self.shared
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        return [*super().evidence(problem), LinearMoments(problem, self.memory, self.shared)]
+        return [*super().evidence(problem), self.moments(problem, self.memory, self.shared)]
+
+    def findings(self, knowledge: Knowledge) -> dict[str, Any]:
+        return {"features": feature_effects(knowledge[self.moments], self.counts(knowledge))}
 
     def fit(self, knowledge: Knowledge) -> LinearModel:
-        return LinearModel.fit(knowledge[LinearMoments], self.counts(knowledge), self.ridge)
+        return LinearModel.fit(knowledge[self.moments], self.counts(knowledge), self.ridge)

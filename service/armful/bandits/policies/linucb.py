@@ -1,28 +1,43 @@
 from typing import Literal
 
+import numpy as np
+
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.linear import Alpha, Linear
+from armful.bandits.policies.optimistic import Risk
 from armful.bandits.query import Query
-from armful.bandits.types import Array, Rng
+from armful.bandits.types import Array, Rng, positive_part
 
 
 class LinUcb(Linear):
     """Uses context: plays the arm whose predicted reward could plausibly be the highest.
 
     The index is xᵀθ + α √(xᵀV⁻¹x): Li, Chu, Langford and Schapire, "A contextual-bandit approach
-    to personalized news article recommendation" (2010).
+    to personalized news article recommendation" (2010). The radius of the confidence ellipsoid is
+    α = √(2 log(1/δ) + log det(V/λ)) + √λ ‖θ‖: Abbasi-Yadkori, Pál and Szepesvári, "Improved
+    algorithms for linear stochastic bandits" (2011). The rewards' spread stands for both the
+    noise and ‖θ‖.
     """
 
     name: Literal["linucb"] = "linucb"
-    alpha: Alpha = 1.0
-    """How much to explore, in standard errors of the prediction."""
+    alpha: Alpha | Literal["theory"] = 1.0
+    """How much to explore, in standard errors of the prediction. `theory` is the radius of the
+    confidence ellipsoid, which explores far more."""
+    delta: Risk = 0.05
+    """How often the ellipsoid of `theory` may miss."""
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
         model = self.fit(knowledge)
+        volume = positive_part(model.raw.log_volume)[:, None]  # (R, 1, G)
+        radius = np.sqrt(volume - 2 * np.log(self.delta)) + np.sqrt(self.ridge)
 
         def score(query: Query) -> Array:
             mean, width = model.predict(query)  # (R, B, C)
-            return (mean + self.alpha * width)[:, :, None]
+            if self.alpha == "theory":
+                width *= radius if self.shared else radius[..., query.arms]
+            else:
+                width *= self.alpha
+            return (mean + width)[:, :, None]
 
         return Contextual(score)

@@ -6,10 +6,21 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from armful.bandits.policies import identification
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.continuous import Continuous
+from armful.bandits.policies.epsilon_decreasing import EpsilonDecreasing
+from armful.bandits.policies.epsilon_greedy import EpsilonGreedy
+from armful.bandits.policies.etc import ExploreThenCommit
+from armful.bandits.policies.exp3 import Exp3
 from armful.bandits.policies.fixed import Fixed
+from armful.bandits.policies.kernel_ucb import KernelUcb
+from armful.bandits.policies.kl_ucb import KlUcb
+from armful.bandits.policies.lin_greedy import LinGreedy
 from armful.bandits.policies.lints import LinTs
 from armful.bandits.policies.linucb import LinUcb
+from armful.bandits.policies.logistic_ts import LogisticTs
+from armful.bandits.policies.pricing import Pricing
 from armful.bandits.policies.thompson import Thompson
+from armful.bandits.policies.tsallis_inf import TsallisInf
 from armful.bandits.policies.ucb import Ucb
 from armful.bandits.policies.uniform import Uniform
 
@@ -18,8 +29,19 @@ _CLASSES: tuple[type[Policy], ...] = (
     Uniform,
     Fixed,
     Ucb,
+    KlUcb,
+    ExploreThenCommit,
+    EpsilonGreedy,
+    EpsilonDecreasing,
     LinUcb,
     LinTs,
+    LinGreedy,
+    LogisticTs,
+    KernelUcb,
+    Pricing,
+    Continuous,
+    Exp3,
+    TsallisInf,
     *identification.POLICIES,
 )
 

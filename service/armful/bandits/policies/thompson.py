@@ -1,49 +1,68 @@
 from typing import Literal
 
-import numpy as np
-
-from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.logarithms import Logarithms
+from armful.bandits.inference.conjugate import Posterior
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores
 from armful.bandits.policies.forgetful import Forgetful
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array, Rng, divide
+from armful.bandits.types import Amount, Model, Positive, Rng
+
+
+class SharedPrior(Model):
+    """As if every arm had already had `weight` outcomes that averaged `mean`."""
+
+    mean: Amount
+    weight: Positive
 
 
 class Thompson(Forgetful):
     """Plays each arm as often as it is likely to be the best. The default.
 
-    Thompson, "On the likelihood that one unknown probability exceeds another" (1933).
+    Thompson, "On the likelihood that one unknown probability exceeds another" (1933). For the
+    Jeffreys priors, Korda, Kaufmann and Munos, "Thompson sampling for 1-dimensional exponential
+    family bandits" (2013).
     """
 
     name: Literal["thompson"] = "thompson"
-    model: Literal["beta", "gaussian"] | None = None
+    model: Literal["beta", "gaussian", "lognormal", "poisson", "exponential"] | None = None
     """How rewards are distributed. By default `beta` if they are binary, else `gaussian`."""
+    prior: Literal["jeffreys"] | SharedPrior | None = None
+    """What to believe of every arm at first. By default, next to nothing."""
+
+    @property
+    def lowest_reward(self) -> float | None:
+        return 0.0 if self.model in ("lognormal", "poisson", "exponential") else None
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
         if self.model == "beta" and not problem.binary:
-            self.refuse("needs binary rewards for the `beta` model.")
+            self.refuse("needs binary rewards for the `beta` model. Use `gaussian`.")
+        if self.model in ("lognormal", "exponential") and problem.binary:
+            self.refuse(f'needs a `reward.type` of "real" for the `{self.model}` model.')
+        if self.lowest_reward is not None and (problem.low or 0) < 0:
+            self.refuse(f"cannot explain rewards below 0 with the `{self.model}` model.")
+        if isinstance(self.prior, SharedPrior):
+            if problem.binary and not 0 < self.prior.mean < 1:
+                self.refuse("needs a `prior.mean` above 0 and below 1 for binary rewards.")
+            if self.lowest_reward is not None and self.prior.mean <= 0:
+                self.refuse(f"needs a `prior.mean` above 0 for the `{self.model}` model.")
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        logarithms = [Logarithms(problem, self.memory)] if self.model == "lognormal" else []
+        return [*super().evidence(problem), *logarithms]
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
-        model = self.model or ("beta" if knowledge.problem.binary else "gaussian")
-        sample = _beta if model == "beta" else _gaussian
-        return Scores(sample(self.counts(knowledge), rng, draws))
-
-
-def _beta(counts: Counts, rng: Rng, draws: int) -> Array:
-    successes = np.maximum(counts.total, 0)[:, None]
-    failures = np.maximum(counts.n - counts.total, 0)[:, None]
-    return rng.beta(1 + successes, 1 + failures, (len(successes), draws, counts.problem.size))
-
-
-def _gaussian(counts: Counts, rng: Rng, draws: int) -> Array:
-    # The prior is one outcome at the pooled mean, so nothing depends on the reward's unit.
-    n = counts.n + 1
-    mean = (counts.total + counts.pooled_mean) / n
-    own = (counts.scatter + 3 * counts.pooled_sd**2) / (counts.heard + 3)
-    # An arm that has seen no sale yet looks noiseless, so it is given the others' noise.
-    within = divide(counts.scatter.sum(1, keepdims=True), counts.heard.sum(1, keepdims=True))
-    sd = np.sqrt(np.maximum(own, within) / n)
-    noise = rng.standard_normal((len(n), draws, counts.problem.size))
-    return np.asarray(mean[:, None] + sd[:, None] * noise)
+        prior = self.prior
+        stated = (prior.mean, prior.weight) if isinstance(prior, SharedPrior) else None
+        posterior = Posterior(self.counts(knowledge), rng, draws, prior == "jeffreys", stated)
+        samplers = {
+            "beta": posterior.beta,
+            "gaussian": posterior.gaussian,
+            "lognormal": lambda: posterior.lognormal(knowledge[Logarithms].sample()),
+            "poisson": posterior.poisson,
+            "exponential": posterior.exponential,
+        }
+        usual = "beta" if knowledge.problem.binary else "gaussian"
+        return Scores(samplers[self.model or usual]())

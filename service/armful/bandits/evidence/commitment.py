@@ -1,0 +1,19 @@
+"""What explore-then-commit has decided, and never takes back."""
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.problem import Problem
+
+
+class Commitment(Evidence):
+    key = "commitment"
+
+    def __init__(self, problem: Problem) -> None:
+        self.judged = np.zeros((problem.runs, problem.size), bool)  # its trials are over
+        self.means = np.zeros((problem.runs, problem.size))  # as they stood at that moment
+        self.made = np.zeros(problem.runs, bool)  # every active arm has been judged, once
+
+    def update(self, events: Events) -> None:
+        """Only the policy's `conclude` writes here."""

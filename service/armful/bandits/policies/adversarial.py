@@ -1,0 +1,30 @@
+"""The evidence of policies that assume nothing about how rewards come about."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.leads import Leads
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+
+
+class Adversarial(Policy):
+    staleness: ClassVar[float] = 0.005
+
+    def check(self, problem: Problem) -> None:
+        self.require_range(problem, "Or use `thompson`.")
+        if problem.values.min() <= 0 or np.ptp(problem.values):
+            self.refuse("cannot weigh arms by `value` or `price`: put the amount in the reward.")
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        return [Leads(problem)]
+
+    def standing(self, knowledge: Knowledge) -> tuple[Array, Array]:
+        """How much more each arm has lost than the leader (R, K), and the round t (R, 1)."""
+        leads, counts = knowledge[Leads].total(), self.counts(knowledge)
+        t = (counts.heard + counts.in_flight).sum(axis=1, keepdims=True) + 1
+        return leads.max(axis=1, keepdims=True) - leads, t

@@ -1,0 +1,25 @@
+from typing import Literal
+
+import numpy as np
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Chances
+from armful.bandits.policies.adversarial import Adversarial
+from armful.bandits.types import Rng
+
+
+class Exp3(Adversarial):
+    """Keeps up with the best single arm even if the rewards are chosen to mislead it.
+
+    Chances are in proportion to exp(−η loss), with η = √(log K / (Kt)), for an expected regret of
+    at most 2 √(TK log K): Bubeck and Cesa-Bianchi, "Regret analysis of stochastic and
+    nonstochastic multi-armed bandit problems" (2012), chapter 3.
+    """
+
+    name: Literal["exp3"] = "exp3"
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
+        behind, t = self.standing(knowledge)
+        arms = max(knowledge.problem.active.sum(), 2)
+        rate = np.sqrt(np.log(arms) / (arms * t))
+        return Chances(np.exp(-np.minimum(rate * behind, 600)))

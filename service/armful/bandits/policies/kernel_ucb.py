@@ -1,0 +1,66 @@
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.kernel import KernelMoments, most_components
+from armful.bandits.inference.effects import feature_effects
+from armful.bandits.inference.ridge import Ridge
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Contextual
+from armful.bandits.policies.forgetful import Forgetful
+from armful.bandits.policies.linear import Alpha, Penalty
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query
+from armful.bandits.types import Array, Rng
+
+FEWEST_COMPONENTS = 16
+USUAL_COMPONENTS = 128
+
+
+class KernelUcb(Forgetful):
+    """Uses context whose effects bend or interact: similar contexts are taken to earn alike.
+
+    `linucb` on the context and on random waves of it, which approximates Valko, Korda, Munos,
+    Flaounas and Cristianini, "Finite-time analysis of kernelised contextual bandits" (2013), at a
+    cost that does not grow with the traffic. Their bound needs the exact kernel and a larger α.
+    """
+
+    name: Literal["kernel_ucb"] = "kernel_ucb"
+    alpha: Alpha = 1.0
+    """How much to explore, in standard errors of the prediction."""
+    components: Annotated[int, Field(ge=2, le=1_000)] | None = None
+    """How many waves. More follow finer detail, and cost time and space by their square. By
+    default 128, or fewer if there are many arms."""
+    ridge: Penalty = 0.3
+    """How many observations' worth of doubt that the context matters."""
+
+    contextual: ClassVar[bool] = True
+    staleness: ClassVar[float] = 0.05
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        most = most_components(problem, self.memory)
+        if most < (self.components or FEWEST_COMPONENTS):
+            self.refuse(
+                f"has room for only {most} `components` with {problem.size} arms. "
+                "Ask for fewer, or use `linucb`."
+            )
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        components = self.components or min(USUAL_COMPONENTS, most_components(problem, self.memory))
+        return [*super().evidence(problem), KernelMoments(problem, self.memory, components)]
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
+        kernel = knowledge[KernelMoments]
+        model = Ridge.fit(*kernel.whole(), self.counts(knowledge), self.ridge)
+        regressors = kernel.regressors()
+
+        def score(query: Query) -> Array:
+            x = regressors(query)  # (R, B, p)
+            return (model.mean(x, query.arms) + self.alpha * model.width(x, query.arms))[:, :, None]
+
+        return Contextual(score)
+
+    def findings(self, knowledge: Knowledge) -> dict[str, Any]:
+        return {"features": feature_effects(knowledge[KernelMoments], self.counts(knowledge))}

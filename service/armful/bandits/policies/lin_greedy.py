@@ -1,0 +1,21 @@
+from typing import Literal
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Contextual
+from armful.bandits.policies.linear import Linear
+from armful.bandits.types import Rng, Share
+
+
+class LinGreedy(Linear):
+    """Uses context: plays the best predicted arm, and a random one a fixed share of the time.
+
+    The baseline for `linucb` and `lints`. Its regret grows in proportion to the traffic.
+    """
+
+    name: Literal["lin_greedy"] = "lin_greedy"
+    epsilon: Share = 0.05
+    """The share of decisions made at random."""
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
+        model = self.fit(knowledge)
+        return Contextual(lambda query: model.mean(query)[:, :, None], explore=self.epsilon)

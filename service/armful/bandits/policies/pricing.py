@@ -1,0 +1,64 @@
+from typing import Any, Literal
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Scores
+from armful.bandits.policies.forgetful import Forgetful
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, Rng, positive_part
+
+REPORT_DRAWS = 1_000
+
+
+class Pricing(Forgetful):
+    """Finds the price that earns the most margin, knowing that higher prices sell no better.
+
+    Thompson sampling in which each draw of the conversion rates is bent into the nearest falling
+    curve, so that every offer also tells about other prices. That is a heuristic rather than an
+    exact posterior, and it assumes no shape of demand beyond the fall.
+    """
+
+    name: Literal["pricing"] = "pricing"
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        if not problem.priced or np.isnan(problem.positions).any():
+            self.refuse("needs a `price` on every arm.")
+        if not problem.binary:
+            self.refuse("needs binary rewards: report 1 for a sale, and it works out the margin.")
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
+        counts, runs = self.counts(knowledge), knowledge.problem.runs
+        prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
+        sales, offers = np.zeros((2, runs, 1, len(prices)))
+        np.add.at(sales, (..., rung), positive_part(counts.total)[:, None])
+        np.add.at(offers, (..., rung), counts.n[:, None])
+        rates = rng.beta(1 + sales, 1 + positive_part(offers - sales), (runs, draws, len(prices)))
+        return Scores(_falling(rates, offers + 2)[..., rung])
+
+    def findings(self, knowledge: Knowledge) -> dict[str, Any]:
+        # A fixed seed, so that the same evidence gives the same report.
+        bank = self.plan(knowledge, np.random.default_rng(0), REPORT_DRAWS).bank[0]
+        low, middle, high = np.quantile(bank, [0.025, 0.5, 0.975], axis=0).tolist()
+        demand = [
+            {
+                "arm": arm.id,
+                "price": arm.position,
+                "conversion": middle[slot],
+                "interval": [low[slot], high[slot]],
+                "profit": middle[slot] * arm.value,
+            }
+            for slot, arm in enumerate(knowledge.problem.arms)
+        ]
+        return {"demand": [demand[slot] for slot in np.argsort(knowledge.problem.positions)]}
+
+
+def _falling(rates: Array, weights: Array) -> Array:
+    """The nearest rates, in weighted squares, that never rise along the last axis."""
+    # Each row is set below the one before, so that one pass over all of them keeps them apart.
+    drop = 2.0 * np.arange(rates.size // rates.shape[-1]).reshape(*rates.shape[:-1], 1)
+    weights = np.broadcast_to(weights, rates.shape).flatten()
+    fitted = isotonic_regression((rates - drop).ravel(), weights=weights, increasing=False).x
+    return np.asarray(np.clip(fitted.reshape(rates.shape) + drop, 0, 1))

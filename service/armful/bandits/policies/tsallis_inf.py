@@ -1,0 +1,31 @@
+from typing import Literal
+
+import numpy as np
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Chances
+from armful.bandits.policies.adversarial import Adversarial
+from armful.bandits.types import Rng
+
+NEWTON_STEPS = 8
+
+
+class TsallisInf(Adversarial):
+    """As safe as `exp3` against misleading rewards, and loses far less on ordinary ones.
+
+    Chances are 4 / (η (loss − x))², with η = 2/√t and x such that they sum to 1: Zimmert and
+    Seldin, "Tsallis-INF: an optimal algorithm for stochastic and adversarial bandits" (2021).
+    """
+
+    name: Literal["tsallis_inf"] = "tsallis_inf"
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
+        behind, t = self.standing(knowledge)
+        gaps = behind / np.sqrt(t)  # (R, K); the chances are 1 / (gap + shift)²
+        shift = np.ones_like(t)
+        for _ in range(NEWTON_STEPS):
+            # Newton on 1/√Σp, which is nearly straight in the shift however many arms there are.
+            roots = 1 / (gaps + shift)
+            total = (roots**2).sum(axis=1, keepdims=True)
+            shift += total * (np.sqrt(total) - 1) / (roots**3).sum(axis=1, keepdims=True)
+        return Chances((gaps + shift) ** -2)
