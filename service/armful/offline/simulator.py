@@ -16,12 +16,14 @@ from armful.bandits.evidence.base import accumulate
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Answer
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.identification.base import Identification
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
 from armful.offline.delay import Delay, Post, delayed
 from armful.offline.environments.base import Environment, Rounds
+from armful.offline.peeking import Peeker
 
 CURVE_POINTS = 100
 BLOCK_CELLS = 2_000_000
@@ -47,7 +49,7 @@ class Runs:
     samples: Array | None
     """How many decisions an identification policy took to finish."""
     declared: Array | None
-    """The first arm that the report called the winner, or −1."""
+    """The first arm that the report called the winner, or −1. None where it gives no verdict."""
 
 
 def posed(environment: Environment, policy: Policy, runs: int, delay: Delay) -> Problem:
@@ -71,7 +73,8 @@ def play(
 ) -> Runs:
     problem = posed(environment, policy, runs, delay)
     environment = environment.suit(policy)
-    knowledge = Knowledge(problem, policy.evidence(problem))
+    peeker = Peeker(environment, policy, problem, confidence)
+    knowledge = Knowledge(problem, [*policy.evidence(problem), *peeker.evidence])
     post = Post(problem, delay, rng)
     pace = _Pace(environment, policy, problem, horizon)
     arms, values = np.arange(problem.size), telling_values(problem.values)
@@ -99,6 +102,7 @@ def play(
         if arrived := post.collect(step):
             knowledge.learn(arrived, step)
         policy.conclude(knowledge)
+        peeker.peek(knowledge, step)
 
         samples += searching * len(steps)
         regret += playing * environment.regret(rounds, choice, problem.values, horizon).sum(axis=1)
@@ -111,6 +115,7 @@ def play(
     if delay:  # hear the last outcomes out, as a finished experiment would
         knowledge.learn(post.collect(np.inf), step + 2 * problem.window)
         policy.conclude(knowledge)
+    peeker.peek(knowledge, np.inf)
     curve += [regret] * (len(pace.checkpoints) - len(curve))
     answer = policy.answer(knowledge)
     return Runs(
@@ -120,7 +125,7 @@ def play(
         pulls=pulls,
         answer=answer or _best_record(policy, knowledge),
         samples=samples if answer else None,
-        declared=None,
+        declared=peeker.declared,
     )
 
 
@@ -133,7 +138,8 @@ class _Pace:
         marks = np.linspace(0, horizon, CURVE_POINTS + 1).round().astype(int)
         self.checkpoints: list[int] = np.unique(marks[marks > 0]).tolist()
         self._changes = sorted({0, *environment.changes()})
-        self._stops = sorted({*self.checkpoints, *self._changes})
+        budget = [policy.budget] if isinstance(policy, Identification) else []
+        self._stops = sorted({*self.checkpoints, *self._changes, *budget})
         self._policy = policy
         per_arm = 32 if environment.contextual or policy.contextual else 1
         per_step = problem.runs * (problem.size * per_arm + (policy.row_length or 0) + 8)

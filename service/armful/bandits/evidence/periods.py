@@ -8,8 +8,8 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
 DAY = 86_400
-WIDTHS = (1, 2, 10, 30, 60, 120, 600, 1_800, 3_600, 7_200, 21_600, 43_200)
-WIDTHS += tuple(DAY << doublings for doublings in range(24))
+WIDTHS = [1, 2, 10, 30, 60, 120, 600, 1_800, 3_600, 7_200, 21_600, 43_200]
+WIDTHS += [DAY << doublings for doublings in range(24)]
 """In seconds. Each divides the next, so periods merge without being split."""
 MOST_PERIODS = 100
 FEWEST_PERIODS = 10

@@ -45,7 +45,7 @@ def rate_interval(successes: Array, failures: Array, alpha: float) -> tuple[Arra
     rate = divide(successes, successes + failures, otherwise=0.5)
 
     def plausible(x: Array) -> Array:
-        return log_likelihood(successes, failures, x) >= least
+        return np.asarray(log_likelihood(successes, failures, x) >= least)
 
     low, high = (boundary(plausible, rate, np.full_like(rate, end)) for end in (0, 1))
     return low, high

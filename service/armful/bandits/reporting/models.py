@@ -77,6 +77,7 @@ class Verdict(Output):
             "too_many_arms",
             "contextual",
             "budget_spent",
+            "contradiction",
         ]
         | None
     ) = None
@@ -116,7 +117,9 @@ class Identified(Output):
 class Caution(Output):
     """A sign that the experiment is not being used as intended."""
 
-    code: Literal["no_rewards", "late_rewards", "only_successes", "context_ignored"]
+    code: Literal[
+        "no_rewards", "late_rewards", "only_successes", "context_ignored", "sigma_too_low"
+    ]
     """Stable, for programs."""
     detail: str
     """What was seen, and what to do about it."""

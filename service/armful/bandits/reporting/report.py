@@ -5,7 +5,9 @@ import numpy as np
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.identification.base import Identification
 from armful.bandits.query import Query, telling_values
+from armful.bandits.reporting.answers import identified, judge_search, reconcile
 from armful.bandits.reporting.history import recent_traffic
 from armful.bandits.reporting.lift import measure_lift, versus_control
 from armful.bandits.reporting.models import Report
@@ -35,12 +37,16 @@ def build_report(
     records = Records.of(knowledge.ledger, expired)
     allocation = _allocation(policy, knowledge, rng)
     lift = measure_lift(knowledge, confidence)
-    if is_personalised(policy, knowledge):
+    rewarding = policy.feedback == "reward"
+    if isinstance(policy, Identification) and not rewarding:
+        verdict = judge_search(policy, knowledge)
+    elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
         verdict = judge_arms(knowledge, records, allocation, confidence, tolerance)
+        if isinstance(policy, Identification):
+            verdict = reconcile(verdict, policy, knowledge)
 
-    rewarding = policy.feedback == "reward"
     traffic, intervals = records.traffic(), records.intervals(confidence)
     best = records.probability_best().tolist() if rewarding else [None] * problem.size
     gains = versus_control(knowledge, confidence) if rewarding else {}
@@ -64,7 +70,7 @@ def build_report(
         unlisted=traffic[problem.slots[UNLISTED]] if UNLISTED in problem.slots else None,
         verdict=verdict,
         lift=lift,
-        answer=None,
+        answer=identified(policy, knowledge),
         warnings=list(find_warnings(policy, knowledge)),
         **policy.findings(knowledge),
     )

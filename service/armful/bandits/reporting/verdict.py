@@ -57,7 +57,7 @@ def judge_arms(
     if knowledge.get(Comparisons) is None:
         summary = (
             f"A verdict compares at most {limits.COMPARED_ARMS} arms and this experiment has "
-            f"{problem.size:,}, so go by `probability_best` or use the `top_two` policy."
+            f"{problem.size:,}, so go by `probability_best` or let `top_two` find the best."
         )
         return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
 
@@ -66,8 +66,8 @@ def judge_arms(
     if not (standing.rivals & (standing.lead.information > 0)).any():
         verdict = _without_data(knowledge, allocation)
     else:
-        verdict = _concluded(standing, knowledge, margin, confidence)
-        verdict = verdict or _collecting(standing, knowledge, records, margin, allocation)
+        concluded = _concluded(standing, knowledge, margin, confidence)
+        verdict = concluded or _collecting(standing, knowledge, records, margin, allocation)
         verdict.leader = problem.arms[standing.leader[0]].id
     verdict.confidence, verdict.tolerance = confidence, float(margin[0]) or tolerance
     return verdict

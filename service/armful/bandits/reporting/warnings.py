@@ -6,7 +6,9 @@ from armful.bandits.evidence.periods import Periods
 from armful.bandits.evidence.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.identification.clustering import Clustering
 from armful.bandits.reporting.models import Caution
+from armful.bandits.reporting.wording import amount
 
 SILENT_DECISIONS = 100
 FEWEST_LATE = 5
@@ -49,4 +51,10 @@ def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             detail=f"{with_context:,.0f} decisions came with a `context`, which the policy "
             f"`{policy.name}` does not use. It is kept in the log, so a contextual policy such "
             "as `linucb` would start from all of it.",
+        )
+    if isinstance(policy, Clustering) and (noise := policy.excess_noise(knowledge)):
+        yield Caution(
+            code="sigma_too_low",
+            detail=f"Repeated measurements vary by about {amount(noise)}, which is more than "
+            "`sigma`, so the groups may be wrong. Raise `sigma`, or leave it out.",
         )

@@ -1,0 +1,39 @@
+"""The conclusions of a search. Unlike sums, they depend on the order in which outcomes came."""
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.problem import Problem
+
+
+class Search(Evidence):
+    """Written by `Policy.conclude`, never by events."""
+
+    key = "search"
+
+    def __init__(self, problem: Problem, groups: int = 0) -> None:
+        runs, size = problem.runs, problem.size
+        self.finished = np.zeros(runs, bool)
+        self.conclusive = np.zeros(runs, bool)
+        self.contenders = np.zeros(size, bool)  # the active arms, when last looked at
+
+        self.best = np.zeros(runs, np.int64)  # the answer, or the best guess so far
+        self.eliminated = np.zeros((runs, size), bool)
+        self.cuts = np.zeros(runs, np.int64)
+
+        self.labels = np.zeros((runs, size), np.int64)  # from 1, or 0 while the group is open
+        self.found = np.zeros(runs, np.int64)  # how many groups have a representative
+        self.representatives = np.zeros((runs, groups), np.int64)
+        self.differs = np.zeros((runs, size, groups), bool)  # proved, from each representative
+
+    def update(self, events: Events) -> None:
+        pass
+
+    def follow(self, problem: Problem) -> None:
+        """Forget the steps so far if an arm has been retired, since they may rest on it. They are
+        taken again from the sums, among the arms that remain. An answer stands."""
+        if (self.contenders & ~problem.active).any():
+            for steps in (self.eliminated, self.cuts, self.labels, self.found, self.differs):
+                steps[~self.finished] = 0
+        self.contenders = problem.active.copy()

@@ -1,0 +1,69 @@
+"""What the policies that search for an answer share: a budget, and an end."""
+
+from abc import abstractmethod
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.ledger import Tally
+from armful.bandits.evidence.search import Search
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Answer
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+
+Budget = Annotated[int, Field(ge=1, le=10**12)]
+Risk = Annotated[float, Field(ge=1e-12, lt=1)]
+
+
+class Identification(Policy):
+    budget: Budget
+    """The search ends once this many decisions have settled."""
+
+    @abstractmethod
+    def advance(self, knowledge: Knowledge, search: Search) -> None:
+        """Take the steps that the evidence now allows, in the runs that have not finished."""
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        return [Search(problem)]
+
+    def conclude(self, knowledge: Knowledge) -> None:
+        search = knowledge[Search]
+        if search.finished.all():
+            return
+        search.follow(knowledge.problem)
+        # The last arm left active has won nothing, and others may yet be added or come back.
+        if knowledge.problem.active.sum() > 1:
+            self.advance(knowledge, search)
+        search.finished |= search.conclusive | (self.spent(knowledge) >= self.budget)
+
+    def answer(self, knowledge: Knowledge) -> Answer:
+        search = knowledge[Search]
+        return Answer(search.finished.copy(), search.conclusive.copy(), search.best.copy())
+
+    def spent(self, knowledge: Knowledge) -> Array:
+        """(R,): decisions whose outcome has settled, or can no longer come."""
+        problem, ledger = knowledge.problem, knowledge.ledger
+        if problem.first_is_final and not problem.silence_is_zero:
+            decisions = ledger.tally().issued - ledger.pending()
+        else:
+            decisions = Tally.of(ledger.timeline.settled(ledger.settled_before())).issued
+        return np.asarray(decisions.sum(axis=1))
+
+    def check_measured(self, problem: Problem) -> None:
+        """For policies whose decisions ask for a measurement, rather than serve a user."""
+        if problem.silence_is_zero:
+            self.refuse('learns nothing from silence: set `reward.missing` to "ignore".')
+        if not problem.first_is_final:
+            self.refuse('acts on each result as it comes: set `reward.aggregate` to "first".')
+        if problem.holdout or problem.pinned is not None:
+            self.refuse("serves no users, so it takes no `holdout` and no `pinned_arm`.")
+
+
+def survivors(problem: Problem, search: Search) -> Array:
+    """(R, K): the active arms that have not been eliminated, or all of them if none is left."""
+    left = problem.active & ~search.eliminated
+    return np.where(left.any(axis=1, keepdims=True), left, problem.active)

@@ -1,0 +1,89 @@
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.duels import Wins
+from armful.bandits.evidence.search import Search
+from armful.bandits.inference.stopping import DUEL_PRIOR, loses_to_some
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Pairs
+from armful.bandits.policies.base import Feedback
+from armful.bandits.policies.identification.base import Budget, Identification, Risk, survivors
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, Rng
+
+MOST_ARMS = 200
+BANK_CELLS = 100_000
+
+
+class Condorcet(Identification):
+    """Finds the arm that beats every other in duels, by ruling out each arm that loses to one.
+
+    Our own design. Each survivor meets the opponent most likely to beat it, which may be an arm
+    that is already out. Only ruling out the true winner is an error, so δ is not split.
+    """
+
+    name: Literal["condorcet"] = "condorcet"
+    delta: Risk = 0.05
+    """The greatest chance of a wrong answer, given that one arm does beat all the others."""
+    budget: Budget = 100_000
+    """The search ends as inconclusive once this many duels have settled."""
+
+    feedback: ClassVar[Feedback] = "duel"
+
+    def check(self, problem: Problem) -> None:
+        self.check_measured(problem)
+        if not problem.binary:
+            self.refuse('needs to hear who won: set `reward.type` to "binary".')
+        if not 2 <= problem.size <= MOST_ARMS:
+            self.refuse(f"takes from 2 to {MOST_ARMS} arms.")
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        return [Search(problem), Wins(problem)]
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Pairs:
+        problem, wins = knowledge.problem, knowledge[Wins].wins
+        run, arm = np.nonzero(survivors(problem, knowledge[Search]))
+        shape = (min(max(BANK_CELLS // wins.size, 2), draws), len(arm), problem.size)
+        chance = rng.beta(wins[run, arm] + DUEL_PRIOR, wins[run, :, arm] + DUEL_PRIOR, shape)
+        toughest = np.where(_opponents(problem)[arm], chance, np.inf).argmin(axis=2)
+        weights = np.zeros(wins.shape)
+        np.add.at(weights, (run, arm, toughest), 1)
+        # A judge may favour whichever comes first, so each pair is shown both ways round.
+        weights = weights + weights.mT
+        unheard = ~wins.any(axis=(1, 2), keepdims=True)
+        return Pairs(np.where(unheard, 1.0, weights), duel=True)
+
+    def advance(self, knowledge: Knowledge, search: Search) -> None:
+        problem, searching = knowledge.problem, ~search.finished
+        doubt = loses_to_some(knowledge[Wins].wins, _opponents(problem))  # (R, K)
+        search.eliminated |= searching[:, None] & problem.active & (doubt >= -np.log(self.delta))
+        left = (problem.active & ~search.eliminated).sum(axis=1)
+        doubt = np.where(survivors(problem, search), doubt, np.inf)
+        search.best = np.where(searching, doubt.argmin(axis=1), search.best)
+        # Where arms beat each other in a circle, one is still the last to fall. So a last
+        # survivor whose own record is in doubt plays on, until it is cleared or falls too.
+        search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0)
+        search.finished |= left == 0
+
+    def spent(self, knowledge: Knowledge) -> Array:
+        return np.asarray(super().spent(knowledge) - knowledge[Wins].skipped)
+
+    def findings(self, knowledge: Knowledge) -> dict[str, Any]:
+        ids, wins = list(knowledge.problem.slots), knowledge[Wins].wins[0]
+        counts = (wins + wins.T).round().astype(int)
+        rates = (wins / np.maximum(counts, 1)).astype(object)
+        rates[counts == 0] = None
+        table = {
+            "arms": ids,
+            "win_rates": rates.tolist(),
+            "counts": counts.tolist(),
+            "eliminated": [ids[slot] for slot in np.flatnonzero(knowledge[Search].eliminated[0])],
+        }
+        return {"duels": table}
+
+
+def _opponents(problem: Problem) -> Array:
+    """(K, K)"""
+    return np.asarray(problem.active & ~np.eye(problem.size, dtype=bool))

@@ -1,0 +1,39 @@
+"""Reads the report's verdict all through a simulation, as an impatient user would."""
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.comparisons import Comparisons, Weighted
+from armful.bandits.evidence.maturing import MOST_BUCKETS, waits
+from armful.bandits.inference.standing import Standing
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+from armful.offline.environments.base import Environment
+
+GROWTH = 0.01
+"""There is a peek after each block of steps, unless the log has grown by less than this."""
+MOST_CELLS = 25_000_000
+"""Bounds the memory of the comparisons of all the runs."""
+
+
+class Peeker:
+    def __init__(
+        self, environment: Environment, policy: Policy, problem: Problem, confidence: float
+    ) -> None:
+        self._confidence, self._next = confidence, 0.0
+        buckets = MOST_BUCKETS if waits(problem) else 1
+        cells = problem.runs * buckets * len(Weighted._fields) * problem.size**2
+        comparable = policy.feedback == "reward" and not environment.contextual
+        comparable &= problem.size <= limits.COMPARED_ARMS and cells <= MOST_CELLS
+        self.evidence: list[Evidence] = [Comparisons(problem)] if comparable else []
+        self.declared: Array | None = np.full(problem.runs, -1) if comparable else None
+
+    def peek(self, knowledge: Knowledge, step: float) -> None:
+        if self.declared is None or step < self._next or self.declared.min() >= 0:
+            return
+        self._next = step * (1 + GROWTH)
+        winner = Standing.of(knowledge, self._confidence).winner()
+        self.declared = np.where(self.declared < 0, winner, self.declared)
