@@ -28,15 +28,15 @@ def shown(value: object) -> str:
 class Lines:
     """One pass over a text file that may be gzipped."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, longest_row: int = limits.LOG_ROW_CHARACTERS) -> None:
+        self.path, self._longest = path, longest_row
         self.number = 0
         self.row_length = 0
         """Characters since the reader last set this to 0. A quoted cell may span lines."""
         self._empty_rows = 0
 
     def __iter__(self) -> Iterator[str]:
-        total, longest = 0, limits.LOG_ROW_CHARACTERS
+        total, longest = 0, self._longest
         try:
             with self.path.open("rb") as file, _as_text(file) as text:
                 for line in iter(partial(text.readline, longest + 1), ""):
@@ -70,7 +70,7 @@ class Lines:
         if total > limits.IMPORT_BYTES:
             return TooLarge(f"The file unpacks to over {limits.IMPORT_BYTES:,} bytes. Split it.")
         return TooLarge(
-            f"Line {self.number}: the row is longer than {limits.LOG_ROW_CHARACTERS:,} "
+            f"Line {self.number}: the row is longer than {self._longest:,} "
             "characters. Is a line break or a closing quote missing?"
         )
 

@@ -1,0 +1,128 @@
+"""Options that several commands share, and how their text becomes a request."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from armful.errors import Invalid
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+READING = "Reading the file"
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+]
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--policy",
+        "-p",
+        metavar="POLICY",
+        help="A name, a name with parameters (etc:m=200,floor=0), or JSON. May be repeated.",
+    ),
+]
+Seed = Annotated[int | None, typer.Option(help="The same seed gives the same answer. Default 0.")]
+DateOrderOption = Annotated[
+    DateOrder | None,
+    typer.Option(help="How to read 01/02/2024, if no date settles it.", rich_help_panel=READING),
+]
+DecimalOption = Annotated[
+    DecimalMark | None,
+    typer.Option(help="How to read 1,234, if no number settles it.", rich_help_panel=READING),
+]
+TimezoneOption = Annotated[
+    str | None,
+    typer.Option(help="That of times with no offset. Default UTC.", rich_help_panel=READING),
+]
+IgnoreOption = Annotated[
+    str | None,
+    typer.Option(help="Columns to leave out, separated by commas.", rich_help_panel=READING),
+]
+
+_NEXT_PARAMETER = re.compile(r",\s*(?=\w+=)")
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """Those that were set, so that the others keep the request's defaults."""
+    return {
+        name: value.value if isinstance(value, StrEnum) else value
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def policies_from(texts: list[str] | None) -> list[Any] | None:
+    return [policy for text in texts for policy in _policies(text.strip())] if texts else None
+
+
+def parse_json(text: str | bytes, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{source} is not valid JSON: {error}.") from None
+
+
+def check_readable(path: Path) -> None:
+    """Files are read more than once, which rules out pipes."""
+    with explained():
+        if not path.is_file():
+            problem = "is not a regular file" if path.exists() else "does not exist"
+            raise Invalid(f"{path} {problem}.")
+        path.open("rb").close()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns a refused request, or a file that cannot be used, into one plain line."""
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise Invalid(f"`{place}`: {first['msg'].removeprefix('Value error, ')}.") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Invalid(f"Cannot use {error.filename or 'the file'}: {error.strerror}.") from None
+
+
+def _policies(text: str) -> list[Any]:
+    if text.startswith("{"):
+        return [parse_json(text, "--policy")]
+    name, _, parameters = text.partition(":")
+    if not parameters:
+        return [each.strip() for each in name.split(",")]
+    policy = {"name": name}
+    for parameter in _NEXT_PARAMETER.split(parameters):
+        key, equals, value = parameter.partition("=")
+        if not equals:
+            raise Invalid(f"Write the parameters of {text!r} as NAME=VALUE, like etc:m=200.")
+        policy[key.strip()] = value if key.strip() == "arm" else _value(value)
+    return [policy]
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

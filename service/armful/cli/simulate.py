@@ -1,0 +1,168 @@
+"""`armful simulate`"""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from armful import limits
+from armful.cli import advice, options
+from armful.cli.options import check_readable, explained, given, parse_json, policies_from
+from armful.cli.output import (
+    ABSENT,
+    number,
+    percent,
+    policy_name,
+    progress_bar,
+    say,
+    show_json,
+    show_table,
+)
+from armful.cli.plots import check_plot, plot_simulation
+from armful.errors import Invalid, TooLarge
+
+if TYPE_CHECKING:
+    from armful.offline.simulation import Average, Simulation
+
+DATASET_POLICIES = ["linucb", "lints", "thompson"]
+COLUMNS = (
+    "Policy",
+    "Regret",
+    "Mean reward",
+    "Wrong pick",
+    "Names a winner",
+    "Decisions to finish",
+    "Finished",
+)
+
+
+def simulate(
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="JSON: a body for POST /simulate, or only its environment."),
+    ] = None,
+    means: Annotated[
+        str | None, typer.Option(help="Each arm's click rate, such as 0.05,0.06.")
+    ] = None,
+    sigma: Annotated[
+        float | None, typer.Option(help="Make --means those of amounts with this much noise.")
+    ] = None,
+    dataset: Annotated[
+        Path | None, typer.Option(help="A CSV file of labelled rows, to play as a bandit.")
+    ] = None,
+    label: Annotated[str, typer.Option(help="The data set's column of right answers.")] = "label",
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Mix the data set's rows.")] = False,
+    policy: options.Policies = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Your traffic: decisions in a run. Default 10,000.")
+    ] = None,
+    runs: Annotated[int | None, typer.Option(help="Runs to average. Default 100.")] = None,
+    delay: Annotated[int | None, typer.Option(help="Steps until an outcome is known.")] = None,
+    seed: options.Seed = None,
+    as_json: options.AsJson = False,
+    plot: options.Plot = None,
+    decimal: options.DecimalOption = None,
+    ignore: options.IgnoreOption = None,
+) -> None:
+    """Compare policies on a model or a data set, with no server.
+
+    `--means 0.05,0.06` alone compares a bandit with an A/B test.
+    """
+    from armful.offline import simulation
+
+    check_plot(plot)
+    if sum(source is not None for source in (file, means, dataset)) != 1:
+        raise Invalid("Give one of --means, --dataset or a JSON file. Try --means 0.05,0.06.")
+    if sigma is not None and means is None:
+        raise Invalid("--sigma goes with --means.")
+    with explained():
+        if file:
+            body = _read_request(file)
+        elif dataset:
+            rows = _read_dataset(dataset, label, given(decimal=decimal, ignore=ignore))
+            world = {"type": "dataset", "rows": rows, "label": label, "shuffle": shuffle}
+            body = {"environment": world, "policies": DATASET_POLICIES}
+        else:
+            rates = _parse_means(means or "", clicks=sigma is None)
+            kind = "bernoulli" if sigma is None else "gaussian"
+            body = {"environment": given(type=kind, means=rates, sigma=sigma)}
+        body |= given(
+            policies=policies_from(policy), horizon=horizon, runs=runs, delay=delay, seed=seed
+        )
+        request = simulation.SimulationRequest.model_validate(body)
+        if advising := means is not None and not policy:
+            size = advice.trial_size(rates, sigma)
+            steps = horizon or request.environment.natural_horizon
+            body["policies"] = advice.contenders(size, len(rates), steps)
+            request = simulation.SimulationRequest.model_validate(body)
+
+    with progress_bar("Simulating") as progress:
+        answer = simulation.simulate(request, progress)
+    if as_json:
+        show_json(answer.model_dump(mode="json"))
+    else:
+        _show(answer, advice.ROLES if advising else {})
+        if advising:
+            say(" ".join(advice.advise(answer, size, "clicks" if sigma is None else "units")))
+    if plot:
+        plot_simulation(answer, plot)
+
+
+def _parse_means(text: str, clicks: bool) -> list[float]:
+    try:
+        parts = [part.strip() for part in text.split(",")]
+        means = [float(part[:-1]) / 100 if part.endswith("%") else float(part) for part in parts]
+    except ValueError:
+        raise Invalid("--means takes numbers separated by commas, such as 0.05,0.06.") from None
+    if clicks and not all(0 <= mean <= 1 for mean in means):
+        raise Invalid("Click rates are from 0 to 1, such as 0.05 or 5%. For amounts, add --sigma.")
+    return means
+
+
+def _read_request(path: Path) -> dict[str, Any]:
+    from armful.offline.logs.source import Lines
+
+    check_readable(path)
+    body = parse_json("".join(Lines(path, longest_row=limits.SIMULATION_BODY_BYTES)), str(path))
+    if not isinstance(body, dict):
+        raise Invalid(f"{path} must hold a JSON object.")
+    return {"environment": body} if "type" in body else body
+
+
+def _read_dataset(path: Path, label: str, reading: dict[str, Any]) -> list[Any]:
+    from armful.offline.logs.reading import ReadOptions, read_labelled
+
+    check_readable(path)
+    rows = read_labelled(path, label, ReadOptions(**reading))
+    first = list(islice(rows, 1))
+    most = limits.EVALUATION_VALUES // max(len(first[0]), 4) if first else 0
+    kept = first + list(islice(rows, most))
+    if len(kept) > most:
+        raise TooLarge(f"A data set with this many columns may have {most:,} rows. Use a sample.")
+    return kept
+
+
+def _show(answer: "Simulation", roles: dict[str, str]) -> None:
+    say(f"Runs: {answer.runs:,}. Decisions in each: {answer.horizon:,}.", "bold")
+    rows = (
+        (
+            policy_name(result.policy) + (f" ({roles[result.policy.name]})" if roles else ""),
+            _average(result.regret),
+            f"{result.mean_reward:.4g}",
+            percent(result.error_rate),
+            percent(result.verdict_rate),
+            _average(result.samples),
+            percent(result.finished_rate),
+        )
+        for result in answer.results
+    )
+    show_table(COLUMNS, rows)
+    say("Regret is the reward lost against always choosing best, ± its standard error.", "dim")
+
+
+def _average(average: "Average | None") -> str:
+    if average is None:
+        return ABSENT
+    stderr = round(average.stderr, 12)
+    return f"{number(average.mean)} ± {number(float(f'{stderr:.2g}'))}"
