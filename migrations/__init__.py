@@ -1,1 +1,0 @@
-"""Alembic migrations. They run at start-up."""

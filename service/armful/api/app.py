@@ -1,0 +1,80 @@
+"""Puts the HTTP application together."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from armful.api import problems
+from armful.api.access import Guard
+from armful.api.gate import PUBLIC_PATHS, Gate
+from armful.api.routes import (
+    experiments,
+    files,
+    ofrep,
+    operations,
+    pages,
+    results,
+    studies,
+    traffic,
+)
+from armful.errors import ArmfulError
+from armful.live.clock import Clock, system_clock
+from armful.live.service import running
+from armful.settings import Settings
+from armful.storage.database import Database
+
+DESCRIPTION = """Create an experiment, ask it to choose, and report the reward.
+It learns which arm pays, and tells you when it is sure."""
+KEY_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer"},
+    "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+}
+
+
+def create_app(settings: Settings, database: Database, clock: Clock = system_clock) -> ASGIApp:
+    """The application closes `database` when it stops."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        with closing(database):
+            async with running(database, settings.retention_days, clock) as service:
+                gc.freeze()  # what start-up made never needs scanning again
+                yield {"service": service}
+
+    api = Api(lifespan=lifespan)
+    return Gate(api, Guard(settings), [*traffic.router.routes, *ofrep.router.routes])
+
+
+class Api(FastAPI):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            title="armful",
+            version=version("armful"),
+            description=DESCRIPTION,
+            docs_url=None,  # FastAPI's own pages load their scripts from other hosts
+            redoc_url=None,
+            redirect_slashes=False,
+            separate_input_output_schemas=False,
+            **options,
+        )
+        for module in (experiments, traffic, results, studies, files, ofrep, operations, pages):
+            self.include_router(module.router)
+        for kind in (ArmfulError, RequestValidationError, HTTPException, Exception):
+            self.add_exception_handler(kind, problems.handle)
+
+    def openapi(self) -> dict[str, Any]:
+        """Adds what the gate does, which FastAPI cannot see."""
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        document["components"]["securitySchemes"] = KEY_SCHEMES
+        document["security"] = [{name: []} for name in KEY_SCHEMES]
+        for path in PUBLIC_PATHS & document["paths"].keys():
+            document["paths"][path]["get"]["security"] = []
+        return document

@@ -1,0 +1,72 @@
+"""Reads a request's body, within the limits of size and time, and validates it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+from starlette.types import Receive
+
+from armful import limits
+from armful.errors import Invalid, TooLarge, TooSlow
+from armful.validation import describe
+
+M = TypeVar("M", bound=BaseModel)
+
+
+async def chunks(
+    receive: Receive, headers: Mapping[bytes, bytes], limit: int
+) -> AsyncIterator[bytes]:
+    _check_size(int(headers.get(b"content-length", 0)), limit)
+    size, more = 0, True
+    while more:
+        chunk, more = await _next_chunk(receive)
+        size += len(chunk)
+        _check_size(size, limit)
+        yield chunk
+
+
+async def whole(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> bytes:
+    _check_size(int(headers.get(b"content-length", 0)), limit)
+    first, more = await _next_chunk(receive)
+    _check_size(len(first), limit)
+    if not more:
+        return first
+    body = bytearray(first)
+    while more:
+        chunk, more = await _next_chunk(receive)
+        body += chunk
+        _check_size(len(body), limit)
+    return bytes(body)
+
+
+def parse(model: type[M], body: bytes) -> M:
+    """Whatever the `Content-Type`, so that plain `curl -d` works. No body means `{}`."""
+    body = body.strip() or b"{}"
+    try:
+        return model.model_validate_json(body)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)
+    if found[0]["type"] == "json_invalid":
+        cause = found[0]["ctx"]["error"]
+        if "surrogate" in cause or "hex escape" in cause:
+            cause += ", which may be half of a surrogate pair"
+        raise Invalid(f"The body is not valid JSON: {cause}. Check its quoting.", "malformed_json")
+    raise Invalid(describe(found, from_json(body)))
+
+
+async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            message = await receive()
+    except TimeoutError:
+        raise TooSlow(f"The body paused for {limits.BODY_SECONDS:g} s. Send it again.") from None
+    if message["type"] == "http.disconnect":
+        raise TooSlow("The caller left before the body was complete.")
+    return message.get("body", b""), message.get("more_body", False)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"The body is over the limit of {limit >> 20:,} MiB. Send less at a time.")

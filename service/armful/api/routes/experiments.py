@@ -1,0 +1,83 @@
+"""Experiments, their arms, and the policies on offer."""
+
+from asyncio import to_thread
+from inspect import getdoc
+
+from fastapi import Response
+
+from armful.api import schemas
+from armful.api.problems import declared
+from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, reply
+from armful.bandits.policies.registry import POLICIES
+from armful.live.definition import ArmPatch, Definition, ExperimentPatch, NewArm
+from armful.live.reading import number_in, page
+
+router = make_router("Experiments")
+
+
+@router.post(
+    "/experiments",
+    status_code=201,
+    response_model=schemas.Experiment,
+    responses={200: {"model": schemas.Experiment, "description": "It exists"}} | declared(409),
+)
+async def create_experiment(call: Call, body: Definition) -> Response:
+    """Repeating the same request is harmless, so a backend may do it at every start."""
+    experiment, is_new = await to_thread(call.service.editor.create, body)
+    location = {"Location": f"/experiments/{experiment.id}"}
+    return reply(experiment.view(), 201 if is_new else 200, location)
+
+
+@router.get("/experiments", response_model=schemas.Page[schemas.Experiment])
+async def list_experiments(call: Call, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """Oldest first."""
+    return reply(await to_thread(call.service.reader.experiments, cursor, limit))
+
+
+@router.get("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))
+async def get_experiment(id: ExperimentId, call: Call) -> Response:
+    return reply((await to_thread(call.service.reader.experiment, id)).view())
+
+
+@router.patch("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))
+async def update_experiment(id: ExperimentId, call: Call, body: ExperimentPatch) -> Response:
+    """The old policy serves until a new one has learned from the log, and this call returns."""
+    return reply((await to_thread(call.service.editor.patch, id, body)).view())
+
+
+@router.delete("/experiments/{id}", status_code=204, responses=declared(404))
+async def delete_experiment(id: ExperimentId, call: Call) -> None:
+    """Its decisions go too."""
+    await to_thread(call.service.editor.delete, id)
+
+
+@router.post(
+    "/experiments/{id}/arms",
+    status_code=201,
+    response_model=schemas.Experiment,
+    responses=declared(404, 409),
+)
+async def add_arm(id: ExperimentId, call: Call, body: NewArm) -> Response:
+    return reply((await to_thread(call.service.editor.add_arm, id, body.root)).view(), 201)
+
+
+@router.patch(
+    "/experiments/{id}/arms/{arm:path}", response_model=schemas.Experiment, responses=declared(404)
+)
+async def update_arm(id: ExperimentId, arm: str, call: Call, body: ArmPatch) -> Response:
+    """Retire or bring back an arm, or change its payload, value or cost."""
+    return reply((await to_thread(call.service.editor.patch_arm, id, arm, body)).view())
+
+
+@router.get("/policies", response_model=schemas.Page[schemas.PolicyInfo])
+async def list_policies(limit: Limit = 100, cursor: Cursor = None) -> Response:
+    start = number_in(cursor)
+    items = [
+        {
+            "name": name,
+            "summary": (getdoc(policy) or "").partition("\n")[0],
+            "parameters": policy.model_json_schema(),
+        }
+        for name, policy in list(POLICIES.items())[start : start + limit]
+    ]
+    return reply(page(items, str(start + limit) if start + limit < len(POLICIES) else None))

@@ -1,0 +1,82 @@
+"""OpenFeature's remote evaluation protocol, for server-side providers. A flag is an experiment."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from armful import limits
+from armful.api.problems import OFREP_FLAGS
+from armful.api.routing import Call, make_router, reply
+from armful.api.schemas import Answer
+from armful.errors import Invalid
+from armful.live.requests import ChooseRequest
+from armful.validation import describe
+
+router = make_router("OpenFeature")
+
+
+class FlagRequest(BaseModel, use_attribute_docstrings=True):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"context": {"targetingKey": "user-7", "country": "FR"}}]}
+    )
+
+    context: dict[str, Any] = Field(default_factory=dict)
+    """`targetingKey` is the subject. Other numbers, strings and booleans are the context."""
+
+
+class Flag(Answer):
+    key: str
+    value: Any
+    """The arm's payload. Without one its point or, failing that, its id."""
+    reason: Literal["SPLIT"]
+    variant: str
+    """The arm's id."""
+    metadata: dict[str, str | float]
+    """Holds `decision_id`, for the reward."""
+
+
+class FlagFailure(Answer):
+    key: str
+    errorCode: str
+    errorDetails: str
+
+
+NO_CONTEXT = FlagRequest()
+
+
+@router.post(
+    OFREP_FLAGS + "{key}",
+    response_model=Flag,
+    responses={400: {"model": FlagFailure}, 404: {"model": FlagFailure}},
+)
+async def evaluate_flag(
+    key: Annotated[str, Path(examples=["banner"])], call: Call, body: FlagRequest = NO_CONTEXT
+) -> Response:
+    """Choose, in OpenFeature's terms."""
+    [decision] = await call.service.traffic.choose(key, [_as_choose(body.context)])
+    value = decision["payload"]
+    return reply(
+        {
+            "key": key,
+            "value": decision.get("point", decision["arm"]) if value is None else value,
+            "reason": "SPLIT",
+            "variant": decision["arm"],
+            "metadata": {name: item for name, item in decision.items() if name != "payload"},
+        }
+    )
+
+
+def _as_choose(attributes: dict[str, Any]) -> ChooseRequest:
+    # One OpenFeature context serves all of an application's flags, so what a model cannot use
+    # is left out or cut short rather than refused.
+    context = {
+        name: value[: limits.TEXT_CHARACTERS] if isinstance(value, str) else value
+        for name, value in attributes.items()
+        if name != "targetingKey" and not isinstance(value, dict | list)
+    }
+    document = {"subject": attributes.get("targetingKey") or None, "context": context or None}
+    try:
+        return ChooseRequest.model_validate(document)
+    except ValidationError as error:
+        raise Invalid(describe(error.errors(), document)) from None

@@ -1,0 +1,35 @@
+"""Health and metrics."""
+
+from asyncio import to_thread
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from armful.api import schemas
+from armful.api.problems import declared
+from armful.api.routing import Call, reply
+
+router = APIRouter(tags=["Operations"], generate_unique_id_function=lambda route: route.name)
+
+
+@router.get("/healthz", response_model=schemas.Health, responses=declared(403))
+async def health() -> Response:
+    """The process is up. Needs no key."""
+    return reply({"status": "ok"})
+
+
+@router.get("/readyz", response_model=schemas.Health, responses=declared(403, 503))
+async def readiness(call: Call) -> Response:
+    """The server can decide and store. Needs no key."""
+    await call.service.check_ready()
+    return reply({"status": "ok"})
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}} | declared(401, 403),
+)
+async def metrics(call: Call) -> Response:
+    """For Prometheus, summed over all workers."""
+    return Response(await to_thread(call.service.metrics.render), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,110 @@
+"""Deciding and rewarding: what the client key opens."""
+
+from typing import Any, TypeVar
+
+from fastapi import Response
+
+from armful import limits
+from armful.api import schemas
+from armful.api.problems import declared
+from armful.api.routing import Call, ExperimentId, Incoming, header, make_router, reply
+from armful.errors import ArmfulError, Invalid
+from armful.live.requests import (
+    ChooseBatch,
+    ChooseRequest,
+    RankRequest,
+    Repeatable,
+    RewardBatch,
+    RewardRequest,
+)
+
+R = TypeVar("R", bound=Repeatable)
+
+router = make_router("Deciding and rewarding")
+ERRORS = declared(404, 409)
+KEY_HEADER = header("Idempotency-Key", "In place of `idempotency_key`.")
+NO_FIELDS = ChooseRequest()
+
+
+@router.post(
+    "/experiments/{id}/choose",
+    response_model=schemas.Decision,
+    responses=ERRORS,
+    openapi_extra=KEY_HEADER,
+)
+async def choose(id: ExperimentId, call: Call, body: ChooseRequest = NO_FIELDS) -> Response:
+    """Pick an arm. The decision is stored before it is returned."""
+    [decision] = await call.service.traffic.choose(id, [_keyed(body, call)])
+    return reply(decision)
+
+
+@router.post(
+    "/reward", response_model=schemas.RewardResult, responses=ERRORS, openapi_extra=KEY_HEADER
+)
+async def reward(call: Call, body: RewardRequest) -> Response:
+    """Report how a decision turned out. Where silence means zero, report only successes."""
+    [outcome] = await call.service.traffic.reward([_keyed(body, call)])
+    if isinstance(outcome, ArmfulError):
+        raise outcome
+    return reply(outcome)
+
+
+@router.post("/experiments/{id}/choose/batch", response_model=schemas.Decisions, responses=ERRORS)
+async def choose_batch(id: ExperimentId, call: Call, body: ChooseBatch) -> Response:
+    """Many decisions, in order, all or nothing."""
+    _refuse_key_header(call)
+    return reply({"decisions": await call.service.traffic.choose(id, body.requests)})
+
+
+@router.post(
+    "/experiments/{id}/rank",
+    response_model=schemas.Decisions,
+    responses=ERRORS,
+    openapi_extra=KEY_HEADER,
+)
+async def rank(id: ExperimentId, call: Call, body: RankRequest) -> Response:
+    """Fill `k` positions with distinct arms. Each is a decision with a reward of its own."""
+    [slate] = await call.service.traffic.choose(id, [_keyed(body, call)])
+    return reply(slate)
+
+
+@router.post("/reward/batch", response_model=schemas.RewardResults)
+async def reward_batch(call: Call, body: RewardBatch) -> Response:
+    """Many rewards, in order. A bad one does not stop the others."""
+    _refuse_key_header(call)
+    items = body.items()
+    outcomes = await call.service.traffic.reward(items)
+    results = [
+        _failure(item, outcome) if isinstance(outcome, ArmfulError) else outcome
+        for item, outcome in zip(items, outcomes, strict=True)
+    ]
+    return reply({"results": results})
+
+
+def _failure(item: RewardRequest | Invalid, error: ArmfulError) -> dict[str, Any]:
+    decision_id = item.decision_id if isinstance(item, RewardRequest) else None
+    return {
+        "decision_id": decision_id,
+        "status": "error",
+        "code": error.code,
+        "detail": error.detail,
+    }
+
+
+def _keyed(body: R, call: Incoming) -> R:
+    """`body`, with the key from the header if there is one."""
+    raw = call.headers.get(b"idempotency-key")
+    if not raw:
+        return body
+    key = raw.decode(errors="backslashreplace")
+    if len(key) > limits.TEXT_CHARACTERS:
+        raise Invalid(f"`Idempotency-Key` may have at most {limits.TEXT_CHARACTERS} characters.")
+    if body.idempotency_key not in (None, key):
+        raise Invalid("`Idempotency-Key` and `idempotency_key` differ. Send one of them.")
+    return body.model_copy(update={"idempotency_key": key})
+
+
+def _refuse_key_header(call: Incoming) -> None:
+    # Ignoring it would let the caller believe that a retry is safe.
+    if b"idempotency-key" in call.headers:
+        raise Invalid("A batch takes no `Idempotency-Key`. Give each item an `idempotency_key`.")

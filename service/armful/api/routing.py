@@ -1,0 +1,104 @@
+"""How a route gets its arguments and gives its answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import orjson
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import Receive
+
+from armful import limits
+from armful.api import bodies, problems
+from armful.errors import TooSlow
+from armful.live.service import Service
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Incoming:
+    """What a route may need besides its path, query and body."""
+
+    service: Service
+    headers: Mapping[bytes, bytes]
+    receive: Receive
+
+    async def unless_abandoned(self, work: Awaitable[T]) -> T:
+        """Cancels `work` if the caller hangs up. The body must have been read."""
+        task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(self.receive())
+        try:
+            await asyncio.wait([task, hang_up], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise TooSlow("The caller left before the answer was ready.")
+            return task.result()
+        finally:
+            task.cancel()
+            hang_up.cancel()
+
+
+async def _incoming(request: Request) -> Incoming:
+    return Incoming(request.state.service, dict(request.scope["headers"]), request.receive)
+
+
+Call = Annotated[Incoming, Depends(_incoming)]
+ExperimentId = Annotated[str, Path(examples=["banner"])]
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
+Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+
+
+class Route(APIRoute):
+    """If the endpoint takes a `body`, pydantic reads it straight from the bytes.
+
+    Such an endpoint takes nothing else but its path's parameters and a `call`. FastAPI still
+    writes its OpenAPI entry from the signature.
+    """
+
+    body_limit = limits.BODY_BYTES
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        self.body_model = get_type_hints(self.endpoint).get("body")
+        if self.body_model is None:
+            return super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await self.respond(await _incoming(request), request.path_params)
+
+        return handle
+
+    async def respond(self, call: Incoming, path_parameters: Mapping[str, Any]) -> Response:
+        assert self.body_model is not None
+        body = bodies.parse(
+            self.body_model, await bodies.whole(call.receive, call.headers, self.body_limit)
+        )
+        response: Response = await self.endpoint(**path_parameters, body=body, call=call)
+        return response
+
+
+class RoomyRoute(Route):
+    body_limit = limits.SIMULATION_BODY_BYTES
+
+
+def make_router(tag: str, route_class: type[Route] = Route) -> APIRouter:
+    return APIRouter(
+        tags=[tag],
+        route_class=route_class,
+        responses=problems.declared(401, 403, 413, 422, 503),
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+
+def header(name: str, description: str) -> dict[str, Any]:
+    """The OpenAPI entry of a header that a route reads from its `call`."""
+    schema = {"type": "string"}
+    return {
+        "parameters": [{"name": name, "in": "header", "description": description, "schema": schema}]
+    }
+
+
+def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """`content` as JSON. A string is taken to be JSON already."""
+    body = content if isinstance(content, str) else orjson.dumps(content)
+    return Response(body, status, headers, "application/json")

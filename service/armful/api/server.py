@@ -1,0 +1,106 @@
+"""Runs the application under uvicorn, in one process or several."""
+
+import asyncio
+import gc
+import os
+import sys
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from armful import limits
+from armful.api import logs
+from armful.api.app import create_app
+from armful.live.clock import Clock, system_clock
+from armful.live.metrics import SHARED_DIRECTORY
+from armful.settings import Settings
+from armful.storage.opening import open_for_serving
+
+DRAIN_SECONDS = 8
+"""Within the ten that container runtimes allow before they kill."""
+KEEP_ALIVE_SECONDS = 75
+"""Longer than the usual load balancer's, so that it never sends on a closing connection."""
+HEAD_BYTES = 64 << 10
+
+
+def serve(settings: Settings, clock: Clock = system_clock) -> None:
+    """Blocks until the server is told to stop. Raises `CannotStart`."""
+    run = partial(
+        uvicorn.run,
+        host=settings.host,
+        port=settings.port,
+        http=Protocol,
+        ws="none",
+        lifespan="on",
+        log_config=logs.configuration(settings.log_level),
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    if settings.workers == 1:
+        run(_start(settings, clock))
+        return
+    open_for_serving(settings.database_url).close()  # fail here, once, rather than in each worker
+    with TemporaryDirectory(prefix="armful-metrics-") as folder:
+        os.environ[SHARED_DIRECTORY] = folder
+        os.environ["ARMFUL_ADMIN_KEY"] = settings.admin_key.get_secret_value()
+        os.environ["ARMFUL_CLIENT_KEY"] = settings.client_key.get_secret_value()
+        for name, value in settings.model_dump(exclude={"admin_key", "client_key"}).items():
+            os.environ[f"ARMFUL_{name.upper()}"] = "" if value is None else str(value)
+        run(
+            f"{__name__}:start_worker",
+            factory=True,
+            workers=settings.workers,
+            timeout_worker_healthcheck=30,
+        )
+
+
+def start_worker() -> ASGIApp:
+    return _start(Settings(), system_clock)
+
+
+def _start(settings: Settings, clock: Clock) -> ASGIApp:
+    threadpool_limits(1)  # the matrices are small, and spinning BLAS threads starve requests
+    gc.set_threshold(20_000, 20, 100)
+    # The writer needs the interpreter for a moment after each query, and must not queue for it.
+    sys.setswitchinterval(0.0005)
+    return create_app(settings, open_for_serving(settings.database_url), clock)
+
+
+class Protocol(HttpToolsProtocol):
+    """Hangs up on a request whose head is endless or never ends, which uvicorn would wait for."""
+
+    _patience: asyncio.TimerHandle | None = None
+    _head_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._patience = self.loop.call_later(KEEP_ALIVE_SECONDS, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is not None and self.cycle.scope is self.scope:  # the head is complete
+            if self._patience:
+                self._stop_waiting()
+            return
+        if not self._head_bytes:
+            self._stop_waiting()
+            self._patience = self.loop.call_later(limits.BODY_SECONDS, self.transport.close)
+        self._head_bytes += len(data)
+        if self._head_bytes > HEAD_BYTES:
+            self.transport.close()
+
+    def _stop_waiting(self) -> None:
+        if self._patience:
+            self._patience.cancel()
+        self._patience, self._head_bytes = None, 0

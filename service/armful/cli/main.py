@@ -1,0 +1,25 @@
+"""The `armful` command. Each subcommand imports what it needs when it runs, so help is quick."""
+
+import sys
+
+import typer
+
+from armful.cli import backup, serve
+from armful.errors import ArmfulError
+
+app = typer.Typer(
+    help="A self-hosted decision service: multi-armed bandits over HTTP.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print keys and users' data
+)
+app.command()(serve.serve)
+app.command()(backup.backup)
+
+
+def main() -> None:
+    try:
+        app(prog_name="armful")
+    except ArmfulError as error:
+        typer.echo(f"armful: {error.detail}", err=True)
+        sys.exit(1)

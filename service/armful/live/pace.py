@@ -1,0 +1,34 @@
+"""Keeps long work in the server's own process out of the way of live traffic."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from armful.errors import Unavailable
+
+REST_PER_WORK = 3
+LONGEST_REST_SECONDS = 0.25
+
+
+class Pace:
+    def __init__(self, is_busy: Callable[[], bool]) -> None:
+        self._is_busy = is_busy
+        self._stopping = threading.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def check(self, share: float = 0.0) -> None:
+        """Raises once the server is stopping. It can serve as a `Progress`."""
+        if self._stopping.is_set():
+            raise Unavailable("The server is shutting down. Retry shortly.", "shutting_down")
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Wraps one small step, and rests after it if requests are being served."""
+        self.check()
+        started = time.monotonic()
+        yield
+        rest = (time.monotonic() - started) * REST_PER_WORK if self._is_busy() else 0.0005
+        self._stopping.wait(min(rest, LONGEST_REST_SECONDS))

@@ -1,0 +1,30 @@
+"""Simulations, evaluations and exports, in the form that worker processes run."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from armful.live.replay import Source, logged_rows
+from armful.live.workers import Progress
+from armful.offline import fitted, simulation
+from armful.offline.evaluation import evaluate as evaluation
+from armful.offline.logs.writing import write_log
+
+
+def simulate(progress: Progress, request: simulation.SimulationRequest) -> str:
+    return simulation.simulate(request, progress).model_dump_json()
+
+
+def simulate_fitted(
+    progress: Progress, source: Source, settings: simulation.SimulationSettings
+) -> str:
+    problem, rows = source.experiment.problem, logged_rows(source)
+    return fitted.simulate_fitted(problem, rows, settings, progress).model_dump_json()
+
+
+def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationRequest) -> str:
+    problem, rows = source.experiment.problem, logged_rows(source)
+    return evaluation.evaluate(problem, rows, request, progress).model_dump_json()
+
+
+def export(progress: Progress, source: Source, format: Literal["csv", "jsonl"]) -> Iterator[bytes]:
+    return write_log(logged_rows(source), format)

@@ -1,0 +1,107 @@
+"""Statements over many rows at once, for the write path.
+
+Each is one round trip whatever the number of rows, where the driver's `executemany` would hand
+the interpreter's lock back and forth for every row.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import Connection, Table
+from sqlalchemy.dialects import postgresql
+
+Rows = Sequence[Sequence[Any]]
+Columns = dict[str, Sequence[Any]]
+
+SQLITE_MOST_ROWS = 256
+
+
+def insert(connection: Connection, table: Table, rows: Rows, replace: bool = False) -> None:
+    """Insert whole rows. With `replace`, overwrite those whose `id` is taken."""
+    if not rows:
+        return
+    count = len(rows)
+    columns = {
+        name: values
+        for name, values in zip(_names(table), zip(*rows, strict=True), strict=True)
+        if values[0] is not None or values.count(None) < count  # most rows leave most unset
+    }
+    suffix = ""
+    if replace:
+        changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name != "id")
+        suffix = f" ON CONFLICT (id) DO UPDATE SET {changes}"
+    for source, parameters in _sources(connection, table, columns):
+        statement = f"INSERT INTO {table.name} ({', '.join(columns)}) {source}{suffix}"
+        connection.exec_driver_sql(statement, parameters)
+
+
+def update(connection: Connection, table: Table, columns: Columns) -> None:
+    """Set `columns` in the rows named by the first of them, `id`."""
+    changes = ", ".join(f"{name} = new.column{at}" for at, name in enumerate(columns, 1) if at > 1)
+    for source, parameters in _sources(connection, table, columns):
+        statement = f"UPDATE {table.name} SET {changes} FROM ({source}) AS new WHERE id = column1"
+        connection.exec_driver_sql(statement, parameters)
+
+
+def delete(connection: Connection, table: Table, columns: Columns) -> None:
+    """Delete the rows that match in all of `columns`."""
+    for source, parameters in _sources(connection, table, columns):
+        match = f"({', '.join(columns)}) IN (SELECT * FROM ({source}) AS doomed)"
+        connection.exec_driver_sql(f"DELETE FROM {table.name} WHERE {match}", parameters)
+
+
+def fetch(
+    connection: Connection,
+    table: Table,
+    keys: Sequence[Any],
+    names: Sequence[str] = (),
+    lock: bool = False,
+) -> list[Any]:
+    """The rows with these primary keys. With `lock`, nobody else may change them meanwhile."""
+    key = table.primary_key.columns[0].name
+    # One order keeps two lockers from deadlocking. SQLite's writer is alone anyway.
+    suffix = f" ORDER BY {key} FOR UPDATE" if lock and connection.dialect.name != "sqlite" else ""
+    query = f"SELECT {', '.join(names or _names(table))} FROM {table.name} WHERE {key} IN"
+    rows: list[Any] = []
+    for source, parameters in _sources(connection, table, {key: keys}):
+        rows += connection.exec_driver_sql(f"{query} ({source}){suffix}", parameters).all()
+    return rows
+
+
+def _sources(
+    connection: Connection, table: Table, columns: Columns
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Queries, with their parameters, that yield the values as column1, column2 and so on."""
+    count = len(next(iter(columns.values())))
+    if not count:
+        return
+    if connection.dialect.name != "sqlite":
+        yield _unnest(table, tuple(columns)), tuple(map(list, columns.values()))
+        return
+    values, width = tuple(chain.from_iterable(zip(*columns.values(), strict=True))), len(columns)
+    done = 0
+    while done < count:
+        # Sizes are powers of two, so that few statements are ever compiled.
+        size = min(1 << ((count - done).bit_length() - 1), SQLITE_MOST_ROWS)
+        yield _values(width, size), values[done * width : (done + size) * width]
+        done += size
+
+
+@cache
+def _names(table: Table) -> tuple[str, ...]:
+    return tuple(table.columns.keys())
+
+
+@cache
+def _values(width: int, rows: int) -> str:
+    return "VALUES " + ",".join(["(" + ",".join("?" * width) + ")"] * rows)
+
+
+@lru_cache(maxsize=256)
+def _unnest(table: Table, names: tuple[str, ...]) -> str:
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    arrays = ", ".join(f"%b::{table.columns[name].type.compile(dialect)}[]" for name in names)
+    aliases = ", ".join(f"column{at + 1}" for at in range(len(names)))
+    return f"SELECT * FROM unnest({arrays}) AS source({aliases})"

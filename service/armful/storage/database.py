@@ -1,0 +1,79 @@
+"""What the service needs from a database, whichever it is."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import ClassVar, NamedTuple
+
+from sqlalchemy import Connection as Connection
+from sqlalchemy import exc
+
+from armful.errors import Unavailable
+
+logger = logging.getLogger(__name__)
+
+UNIQUE_VIOLATION, DEADLOCK, LOCK_TIMEOUT = "23505", "40P01", "55P03"
+
+
+class Collision(Unavailable):
+    """Another transaction got there first. Nothing was written, and trying again will see it."""
+
+
+class Busy(Unavailable):
+    """Someone else holds the experiment."""
+
+    def __init__(self) -> None:
+        super().__init__("The experiment is busy relearning or importing. Retry shortly.", "busy")
+
+
+class Hold(NamedTuple):
+    """The sole right to change one experiment's definition and state."""
+
+    connection: Connection
+    """For reading."""
+    writing: Callable[[], AbstractContextManager[Connection]]
+    """For writing, once. The writes are stored by the time that the hold ends."""
+
+
+class Database(ABC):
+    url: str
+    shared: ClassVar[bool]
+    """Whether other servers may be using it too."""
+
+    @abstractmethod
+    def reading(self, consistent: bool = False) -> AbstractContextManager[Connection]:
+        """With `consistent`, every query sees the same moment."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction, durable once it has ended."""
+
+    @abstractmethod
+    def holding(self, experiment: int, wait: float) -> AbstractContextManager[Hold]:
+        """Raises `Busy` after `wait` seconds. Decisions and rewards are never held up."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn the driver's errors into ours, except those that only a bug could cause."""
+    try:
+        yield
+    except exc.TimeoutError:
+        raise Unavailable("Every database connection is in use. Retry shortly.") from None
+    except exc.DBAPIError as error:
+        state = getattr(error.orig, "sqlstate", None)
+        if state == LOCK_TIMEOUT:
+            raise Busy from None
+        if state in (UNIQUE_VIOLATION, DEADLOCK):
+            raise Collision("Another request changed the same rows. Retry.") from None
+        if isinstance(error, exc.IntegrityError | exc.ProgrammingError | exc.DataError):
+            raise
+        # Only the first line: the rest may quote users' data.
+        cause = str(error.orig).partition("\n")[0]
+        logger.warning("The database is unavailable: %s", cause)
+        detail = "The database is unavailable. Retry shortly, with the same idempotency key."
+        raise Unavailable(detail, "database_unavailable") from OSError(cause)

@@ -1,0 +1,66 @@
+"""Queries on experiments' definitions."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from armful.storage import bulk
+from armful.storage.records import ExperimentRow
+from armful.storage.tables import experiments, inbox, states, unfinished_imports
+
+
+def create(connection: Connection, id: str, definition: str, created_as: str, now: int) -> None:
+    values = {"id": id, "definition": definition, "created_as": created_as, "created_at": now}
+    connection.execute(insert(experiments), values | {"revision": 1, "version": 0})
+
+
+def find(connection: Connection, name: str | int) -> ExperimentRow | None:
+    """The experiment with this id or key, unless it was deleted."""
+    column = experiments.c.id if isinstance(name, str) else experiments.c.key
+    row = connection.execute(select(experiments).where(column == name)).first()
+    return ExperimentRow(*row) if row and row.id is not None else None
+
+
+def page(connection: Connection, after: int, limit: int) -> list[ExperimentRow]:
+    query = select(experiments).where(experiments.c.key > after, experiments.c.id.is_not(None))
+    rows = connection.execute(query.order_by(experiments.c.key).limit(limit))
+    return [ExperimentRow(*row) for row in rows]
+
+
+def heads(connection: Connection, keys: Sequence[int]) -> dict[int, tuple[int, int]]:
+    """The revision and the version of each of these experiments."""
+    rows = bulk.fetch(connection, experiments, keys, ("key", "revision", "version"))
+    return {key: (revision, version) for key, revision, version in rows}
+
+
+def redefine(connection: Connection, key: int, definition: str) -> None:
+    _change(connection, key, definition=definition, revision=experiments.c.revision + 1)
+
+
+def note_pruning(connection: Connection, key: int, before: int) -> None:
+    _change(connection, key, pruned_before=before)
+
+
+def mark_deleted(connection: Connection, key: int, now: int) -> None:
+    _change(connection, key, id=None, deleted_at=now, revision=experiments.c.revision + 1)
+    _drop_learning(connection, key)
+
+
+def deleted(connection: Connection) -> dict[int, int]:
+    """When each deleted experiment that has not been swept away was deleted."""
+    query = select(experiments.c.key, experiments.c.deleted_at).where(experiments.c.id.is_(None))
+    return dict(connection.execute(query).all())
+
+
+def erase(connection: Connection, key: int) -> None:
+    _drop_learning(connection, key)
+    connection.execute(delete(experiments).where(experiments.c.key == key))
+
+
+def _drop_learning(connection: Connection, key: int) -> None:
+    for table in (states, inbox, unfinished_imports):
+        connection.execute(delete(table).where(table.c.experiment == key))
+
+
+def _change(connection: Connection, key: int, **values: object) -> None:
+    connection.execute(update(experiments).where(experiments.c.key == key).values(values))

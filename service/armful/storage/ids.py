@@ -1,0 +1,60 @@
+"""Binary ids that sort by experiment, and for decisions then by time.
+
+A decision's id is 4 bytes of experiment key, 8 of order (microseconds × 256, plus a serial
+number) and 10 random ones. New rows therefore land at the end of their experiment's stretch of
+the index, and a range of time is a range of ids.
+"""
+
+import secrets
+from collections.abc import Iterable
+
+SECRET_BYTES = 10
+DECISION_BYTES = 4 + 8 + SECRET_BYTES
+ORDER_PER_MICROSECOND = 256
+
+
+def prefix(experiment: int) -> bytes:
+    return experiment.to_bytes(4)
+
+
+def for_decisions(experiment: int, orders: Iterable[int], count: int) -> list[bytes]:
+    start, secret = prefix(experiment), secrets.token_bytes(SECRET_BYTES * count)
+    offsets = range(0, len(secret), SECRET_BYTES)
+    return [
+        start + order.to_bytes(8) + secret[at : at + SECRET_BYTES]
+        for order, at in zip(orders, offsets, strict=True)
+    ]
+
+
+def at_time(experiment: int, time: int) -> bytes:
+    """Sorts before every decision made at `time` or later."""
+    return prefix(experiment) + (max(time, 0) * ORDER_PER_MICROSECOND).to_bytes(8)
+
+
+def for_reward(decision: bytes, number: int) -> bytes:
+    return decision + number.to_bytes(4)
+
+
+def for_subject(experiment: int, subject: str) -> bytes:
+    return prefix(experiment) + subject.encode()
+
+
+def for_receipt(experiment: int, action: bytes, idempotency_key: str) -> bytes:
+    """One key may serve both a choose and its reward, so each `action` has its own keys."""
+    return prefix(experiment) + action + idempotency_key.encode()
+
+
+def parse_decision(text: str) -> bytes | None:
+    try:
+        decision = bytes.fromhex(text)
+    except ValueError:
+        return None
+    return decision if len(decision) == DECISION_BYTES and decision[0] < 0x80 else None
+
+
+def experiment_of(decision: bytes) -> int:
+    return int.from_bytes(decision[:4])
+
+
+def split(joined: bytes) -> list[bytes]:
+    return [joined[at : at + DECISION_BYTES] for at in range(0, len(joined), DECISION_BYTES)]

@@ -1,0 +1,89 @@
+"""Queries on what experiments have learned, and on the inbox of what they have yet to learn."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from sqlalchemy import Connection, bindparam, delete, func, select, update
+
+from armful.errors import Unavailable
+from armful.storage import bulk
+from armful.storage.tables import experiments, inbox, states
+
+STATE_FORMAT = 1
+GROUP_BYTES = 512 << 10
+
+_STATE = select(states.c.format, states.c.arrays).where(states.c.experiment == bindparam("key"))
+_WAITING = (
+    select(inbox.c.id, func.length(inbox.c.changes))
+    .where(inbox.c.experiment == bindparam("key"))
+    .order_by(inbox.c.id)
+)
+_RAISE_VERSION = (
+    update(experiments)
+    .where(experiments.c.key == bindparam("experiment"))
+    .values(version=experiments.c.version + 1)
+)
+_REPLACE_STATE = update(states).where(states.c.experiment == bindparam("key"))
+
+
+def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
+
+
+def unpack(packed: bytes) -> dict[str, NDArray[Any]]:
+    return safetensors.numpy.load(packed)
+
+
+def load_state(connection: Connection, experiment: int) -> bytes | None:
+    row = connection.execute(_STATE, {"key": experiment}).first()
+    if row and row.format > STATE_FORMAT:
+        raise Unavailable("A newer armful has written this experiment. Upgrade this server.")
+    return row.arrays if row else None
+
+
+def save_state(
+    connection: Connection, experiment: int, state: bytes, learned: Sequence[int]
+) -> None:
+    """Store `state`, and take the messages that it has `learned` out of the inbox."""
+    values = {"key": experiment, "format": STATE_FORMAT, "arrays": state}
+    if not connection.execute(_REPLACE_STATE, values).rowcount:
+        bulk.insert(connection, states, [(experiment, STATE_FORMAT, state)])
+    bulk.delete(connection, inbox, {"id": learned})
+    connection.execute(_RAISE_VERSION, {"experiment": experiment})
+
+
+def post(connection: Connection, messages: Mapping[int, bytes], now: int) -> None:
+    bulk.insert(connection, inbox, [(None, key, now, text) for key, text in messages.items()])
+
+
+def probe(connection: Connection) -> None:
+    """A write that leaves nothing behind, to find out whether writing works."""
+    post(connection, {0: b""}, now=0)
+    connection.execute(delete(inbox).where(inbox.c.experiment == 0))
+
+
+def waiting(connection: Connection, experiment: int) -> dict[int, int]:
+    """The id and size of each message. A decision's always comes before its reward's."""
+    return dict(connection.execute(_WAITING, {"key": experiment}).all())
+
+
+def messages(connection: Connection, sizes: Mapping[int, int]) -> Iterator[list[bytes]]:
+    """These messages in order, in groups small enough to hold in memory."""
+    group: list[int] = []
+    total = 0
+    for count, (id, size) in enumerate(sizes.items(), 1):
+        group.append(id)
+        total += size
+        if total >= GROUP_BYTES or count == len(sizes):
+            found = dict(bulk.fetch(connection, inbox, group, ("id", "changes")))
+            yield [found[id] for id in group]
+            group, total = [], 0
+
+
+def oldest_messages(connection: Connection) -> dict[int, int]:
+    """For each experiment with something to learn, when it began to wait."""
+    query = select(inbox.c.experiment, func.min(inbox.c.created_at)).group_by(inbox.c.experiment)
+    return dict(connection.execute(query).all())

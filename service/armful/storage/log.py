@@ -1,0 +1,104 @@
+"""Queries on the log: decisions, their rewards, and the rows that make repeats harmless."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import Connection, func, or_, select
+
+from armful.storage import bulk, ids
+from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
+from armful.storage.tables import decisions, receipts, rewards, subjects, unfinished_imports
+
+OUTCOME = ("reward", "observation", "delay", "reward_events", "late_events", "void")
+"""The columns of a decision that may change."""
+ORDER_SLACK = 10_000
+"""Microseconds by which a live decision's id may run ahead of its time."""
+
+_VISIBLE = or_(
+    decisions.c.import_id.is_(None), decisions.c.import_id.not_in(select(unfinished_imports.c.id))
+)
+
+
+def add_decisions(connection: Connection, rows: Sequence[Decision]) -> None:
+    bulk.insert(connection, decisions, rows)
+
+
+def find_decisions(
+    connection: Connection, wanted: Collection[bytes], lock: bool = False
+) -> dict[bytes, Decision]:
+    rows = bulk.fetch(connection, decisions, list(wanted), lock=lock)
+    return {row[0]: Decision._make(row) for row in rows}
+
+
+def save_outcomes(connection: Connection, rows: Collection[Decision]) -> None:
+    if rows:
+        columns = dict(zip(Decision._fields, zip(*rows, strict=True), strict=True))
+        bulk.update(connection, decisions, {name: columns[name] for name in ("id", *OUTCOME)})
+
+
+def page(
+    connection: Connection,
+    experiment: int,
+    after: bytes | None,
+    limit: int,
+    newest_first: bool = False,
+) -> list[Decision]:
+    low, high = ids.prefix(experiment), ids.prefix(experiment + 1)
+    if after is not None:
+        low, high = (low, min(after, high)) if newest_first else (max(after, low), high)
+    query = select(decisions).where(decisions.c.id > low, decisions.c.id < high, _VISIBLE)
+    order = decisions.c.id.desc() if newest_first else decisions.c.id
+    return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
+
+
+def count_unrewarded(
+    connection: Connection, experiment: int, start: int, end: int
+) -> dict[int, int]:
+    """By slot, the live decisions from `start` until before `end` that have no reward."""
+    query = select(decisions.c.slot, func.count()).where(
+        decisions.c.id > ids.at_time(experiment, start),
+        decisions.c.id < ids.at_time(experiment, end + ORDER_SLACK),
+        decisions.c.created_at.between(start, end - 1),
+        decisions.c.reward.is_(None),
+        decisions.c.void.is_not(True),
+        decisions.c.import_id.is_(None),
+    )
+    return dict(connection.execute(query.group_by(decisions.c.slot)).all())
+
+
+def add_reward_events(connection: Connection, rows: Sequence[RewardEvent]) -> None:
+    bulk.insert(connection, rewards, rows)
+
+
+def reward_events(connection: Connection, of: Iterable[Decision]) -> dict[bytes, list[RewardEvent]]:
+    """Each decision's events, oldest first."""
+    wanted = [ids.for_reward(row.id, n) for row in of for n in range(row.reward_events or 0)]
+    events: dict[bytes, list[RewardEvent]] = {}
+    for event in sorted(map(RewardEvent._make, bulk.fetch(connection, rewards, wanted))):
+        events.setdefault(event.id[: ids.DECISION_BYTES], []).append(event)
+    return events
+
+
+def find_assignments(connection: Connection, wanted: Collection[bytes]) -> dict[bytes, Assignment]:
+    return {row[0]: Assignment._make(row) for row in bulk.fetch(connection, subjects, list(wanted))}
+
+
+def overwrite_assignments(connection: Connection, rows: Iterable[Assignment]) -> None:
+    bulk.insert(connection, subjects, sorted(rows), replace=True)
+
+
+def claim_assignments(
+    connection: Connection, rows: Iterable[Assignment], replacing: Sequence[Assignment]
+) -> None:
+    """Raises `Collision` if another server has assigned one of these subjects meanwhile."""
+    old = {"id": [row.id for row in replacing], "decisions": [row.decisions for row in replacing]}
+    bulk.delete(connection, subjects, dict(old))
+    bulk.insert(connection, subjects, sorted(rows))
+
+
+def find_receipts(connection: Connection, wanted: Collection[bytes]) -> dict[bytes, Receipt]:
+    return {row[0]: Receipt._make(row) for row in bulk.fetch(connection, receipts, list(wanted))}
+
+
+def add_receipts(connection: Connection, rows: Iterable[Receipt]) -> None:
+    """Raises `Collision` if another server has answered one of these keys meanwhile."""
+    bulk.insert(connection, receipts, sorted(rows))

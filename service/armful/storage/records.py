@@ -1,0 +1,68 @@
+"""Rows as the rest of the service sees them. Fields are in the order of the table's columns."""
+
+from typing import NamedTuple
+
+
+class ExperimentRow(NamedTuple):
+    key: int
+    id: str
+    definition: str
+    created_as: str
+    created_at: int
+    revision: int
+    version: int
+    pruned_before: int | None
+    deleted_at: int | None
+
+
+class Decision(NamedTuple):
+    id: bytes
+    created_at: int
+    arm: str
+    slot: int
+    probability: float | None
+    baseline: float | None = None
+    distribution: bytes | None = None
+    held_out: bool | None = None
+    subject: str | None = None
+    context: str | None = None
+    features: str | None = None
+    candidates: str | None = None
+    position: int | None = None
+    partner: int | None = None
+    import_id: int | None = None
+    reward: float | None = None
+    observation: str | None = None
+    delay: float | None = None
+    reward_events: int | None = None
+    late_events: int | None = None
+    void: bool | None = None
+
+
+class RewardEvent(NamedTuple):
+    id: bytes
+    created_at: int
+    value: float
+    status: str
+
+
+class Assignment(NamedTuple):
+    id: bytes
+    created_at: int
+    decisions: bytes
+
+
+class Receipt(NamedTuple):
+    id: bytes
+    created_at: int
+    fingerprint: bytes
+    answer: bytes
+
+
+class JobRow(NamedTuple):
+    id: str
+    state: str
+    progress: float
+    outcome: str | None
+    created_at: int
+    seen_at: int

@@ -1,0 +1,123 @@
+"""SQLite: one process, one writing connection, and any number of reading ones."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import filelock
+from sqlalchemy import Connection, Engine, QueuePool, create_engine
+
+from armful.errors import CannotStart, Unavailable
+from armful.storage.database import Busy, Database, Hold, plain_errors
+
+BUSY_SECONDS = 1.0
+WRITER_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",  # NORMAL can lose acknowledged commits on power loss
+    "journal_size_limit = 67108864",
+    "cache_size = -16000",
+)
+
+
+class Sqlite(Database):
+    shared = False
+
+    def __init__(self, path: Path, serving: bool) -> None:
+        self.path = path.resolve()
+        self.url = f"sqlite:///{self.path}"
+        self._owner = filelock.FileLock(f"{self.path}.lock", thread_local=False)
+        if serving:
+            self._take_ownership()
+        self._readers = self._engine(("query_only = ON",), connections=4, extra=32)
+        self._writer = self._engine(WRITER_PRAGMAS, connections=1, extra=0)
+        self._write_lock = threading.Lock()
+        self._holds: WeakValueDictionary[int, threading.Semaphore] = WeakValueDictionary()
+        self._holds_lock = threading.Lock()
+
+    @contextmanager
+    def reading(self, consistent: bool = False) -> Iterator[Connection]:
+        with plain_errors(), self._readers.connect() as connection:
+            if consistent:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        if not self._write_lock.acquire(timeout=5 * BUSY_SECONDS):
+            raise Unavailable("The database is busy. Retry shortly.", "database_unavailable")
+        try:
+            with plain_errors(), self._writer.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        finally:
+            self._write_lock.release()
+
+    @contextmanager
+    def holding(self, experiment: int, wait: float) -> Iterator[Hold]:
+        with self._holds_lock:
+            hold = self._holds.setdefault(experiment, threading.Semaphore())
+        if not hold.acquire(timeout=wait):
+            raise Busy
+        try:
+            with self.reading() as connection:
+                yield Hold(connection, self.writing)
+        finally:
+            hold.release()
+
+    def back_up(self, target: Path) -> None:
+        """Copy one moment of the database. `target` appears whole or not at all."""
+        partial = target.with_name(f"{target.name}.partial")
+        partial.unlink(missing_ok=True)
+        try:
+            with self.reading() as connection, closing(sqlite3.connect(partial)) as copy:
+                source = connection.connection.driver_connection
+                assert isinstance(source, sqlite3.Connection)
+                source.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+            partial.replace(target)
+        except sqlite3.Error as error:
+            raise Unavailable(f"Could not copy {self.path} to {target}: {error}.") from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._readers.dispose()
+        self._writer.dispose()
+        self._owner.release()
+
+    def _take_ownership(self) -> None:
+        try:
+            self._owner.acquire(timeout=BUSY_SECONDS)
+        except filelock.Timeout:
+            raise CannotStart(
+                f"Another armful process is serving {self.path}. SQLite serves one process: "
+                "stop the other, or use Postgres to run several."
+            ) from None
+        except OSError as error:
+            raise CannotStart(f"Cannot write beside {self.path}: {error.strerror}.") from None
+
+    def _engine(self, pragmas: tuple[str, ...], connections: int, extra: int) -> Engine:
+        def connect() -> sqlite3.Connection:
+            # With no isolation level, the driver leaves beginning transactions to us.
+            connection = sqlite3.connect(
+                self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                for pragma in pragmas:
+                    connection.execute(f"PRAGMA {pragma}")
+            except sqlite3.Error:
+                connection.close()
+                raise
+            return connection
+
+        return create_engine(
+            "sqlite://",
+            creator=connect,
+            poolclass=QueuePool,
+            pool_size=connections,
+            max_overflow=extra,
+            hide_parameters=True,
+        )

@@ -1,0 +1,62 @@
+"""Deletes of any size, cut into transactions small enough not to hold anything up.
+
+Each function is a generator that yields the number of rows deleted by one step.
+"""
+
+from collections.abc import Iterator
+
+from sqlalchemy import ColumnElement, Table, delete, func, select, true
+
+from armful.storage import ids
+from armful.storage.database import Database
+from armful.storage.tables import decisions, receipts, rewards, subjects
+
+STEP_ROWS = 500
+
+
+def everything(database: Database, experiment: int) -> Iterator[int]:
+    for table in (decisions, rewards, subjects, receipts):
+        yield from _sweep(database, table, experiment, true())
+
+
+def one_import(database: Database, experiment: int, import_id: int) -> Iterator[int]:
+    return _sweep(database, decisions, experiment, decisions.c.import_id == import_id)
+
+
+def older_than(
+    database: Database, experiment: int, time: int, keep_subjects: bool
+) -> Iterator[int]:
+    """With `keep_subjects`, decisions made for a subject stay, since they may be served again."""
+    end = ids.at_time(experiment, time)
+    yield from _sweep(database, receipts, experiment, receipts.c.created_at < time)
+    if not keep_subjects:
+        yield from _sweep(database, subjects, experiment, subjects.c.created_at < time)
+    unneeded = decisions.c.subject.is_(None) if keep_subjects else true()
+    yield from _sweep(database, decisions, experiment, unneeded, end)
+    owner = select(decisions.c.id).where(
+        decisions.c.id == func.substr(rewards.c.id, 1, ids.DECISION_BYTES)
+    )
+    yield from _sweep(database, rewards, experiment, ~owner.exists(), end)
+
+
+def _sweep(
+    database: Database,
+    table: Table,
+    experiment: int,
+    condition: ColumnElement[bool],
+    end: bytes | None = None,
+) -> Iterator[int]:
+    start: bytes | None = ids.prefix(experiment)
+    end = end or ids.prefix(experiment + 1)
+    while start is not None:
+        ahead = select(table.c.id).where(table.c.id >= start, table.c.id < end)
+        with database.reading() as connection:
+            stop = connection.scalar(ahead.order_by(table.c.id).offset(STEP_ROWS).limit(1))
+            doomed = (table.c.id >= start) & (table.c.id < (stop or end)) & condition
+            found = connection.scalar(select(table.c.id).where(doomed).limit(1))
+        deleted = 0
+        if found is not None:
+            with database.writing() as connection:
+                deleted = connection.execute(delete(table).where(doomed)).rowcount
+        yield deleted
+        start = stop

@@ -1,0 +1,125 @@
+"""The schema. Times are microseconds since 1970.
+
+The tables that grow with traffic have one index each: a binary `id` that starts with the
+experiment's key (see `ids`). They have no foreign keys, so that deleting an experiment takes a
+moment and its rows can be swept away afterwards.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("id", Text, unique=True),  # NULL once deleted, until its rows are swept
+    Column("definition", Text, nullable=False),
+    Column("created_as", Text, nullable=False),  # so that repeating the creation stays harmless
+    Column("created_at", BigInteger, nullable=False),
+    Column("revision", Integer, nullable=False),  # of the definition
+    Column("version", BigInteger, nullable=False),  # of the state
+    Column("pruned_before", BigInteger),
+    Column("deleted_at", BigInteger),
+    sqlite_autoincrement=True,  # a key must never come back
+)
+
+states = Table(
+    "states",
+    metadata,
+    Column("experiment", Integer, primary_key=True, autoincrement=False),
+    Column("format", Integer, nullable=False),
+    Column("arrays", LargeBinary, nullable=False),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("experiment", Integer, nullable=False, index=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("changes", LargeBinary, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("arm", Text, nullable=False),
+    Column("slot", Integer, nullable=False),
+    Column("probability", Double),
+    Column("baseline", Double),
+    Column("distribution", LargeBinary),  # little-endian float32, by slot
+    Column("held_out", Boolean),
+    Column("subject", Text),
+    Column("context", Text),
+    Column("features", Text),
+    Column("candidates", Text),
+    Column("position", SmallInteger),
+    Column("partner", Integer),
+    Column("import_id", BigInteger),
+    Column("reward", Double),
+    Column("observation", Text),
+    Column("delay", Double),
+    Column("reward_events", Integer),
+    Column("late_events", Integer),
+    Column("void", Boolean),
+)
+
+rewards = Table(
+    "rewards",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),  # the decision's id, then a serial number
+    Column("created_at", BigInteger, nullable=False),
+    Column("value", Double, nullable=False),
+    Column("status", Text, nullable=False),
+)
+
+subjects = Table(
+    "subjects",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("decisions", LargeBinary, nullable=False),  # the ids of the latest choice or slate
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),  # made from an idempotency key
+    Column("created_at", BigInteger, nullable=False),
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("answer", LargeBinary, nullable=False),
+)
+
+# Decisions whose import is listed here are invisible. Finishing an import deletes its row.
+unfinished_imports = Table(
+    "unfinished_imports",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("experiment", Integer, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("outcome", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+)

@@ -1,0 +1,71 @@
+"""Turns pydantic's errors into one sentence that names the field and the fix."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+SHOWN = 3
+WRONG_KIND = {
+    "bool_type": "true or false",
+    "dict_type": "an object",
+    "float_type": "a number",
+    "int_type": "an integer",
+    "list_type": "a list",
+    "model_type": "an object",
+    "model_attributes_type": "an object",
+    "string_type": "text",
+}
+
+
+def describe(errors: Iterable[Mapping[str, Any]], document: object, whole: str = "The body") -> str:
+    """Say what is wrong with `document`. Values are never echoed: they may not be valid JSON."""
+    by_path: dict[tuple[str | int, ...], list[Mapping[str, Any]]] = {}
+    for error in errors:
+        by_path.setdefault(_path(error, document), []).append(error)
+    # A field that takes several shapes fails once for each. Only the nearest miss is of use.
+    parents = {path[:length] for path in by_path for length in range(len(path))}
+    paths = [path for path in by_path if path not in parents]
+    sentences = [_sentence(_name(path) or whole, by_path[path]) for path in paths[:SHOWN]]
+    if len(paths) > SHOWN:
+        sentences.append(f"There are {len(paths) - SHOWN} more problems.")
+    return " ".join(sentences).encode(errors="replace").decode()
+
+
+def _path(error: Mapping[str, Any], document: Any) -> tuple[str | int, ...]:
+    """The error's location, without the names that pydantic gives to a union's branches."""
+    path: list[str | int] = []
+    for part in error["loc"]:
+        in_list = isinstance(document, list) and isinstance(part, int) and part < len(document)
+        if in_list or (isinstance(document, Mapping) and part in document):
+            path.append(part)
+            document = document[part]
+    return (*path, error["loc"][-1]) if error["type"] == "missing" else tuple(path)
+
+
+def _name(path: Sequence[str | int]) -> str:
+    dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in path)
+    return f"`{dotted.removeprefix('.')}`" if path else ""
+
+
+def _sentence(name: str, errors: Sequence[Mapping[str, Any]]) -> str:
+    error = next((error for error in errors if error["type"] not in WRONG_KIND), None)
+    if error is None:
+        kinds = dict.fromkeys(WRONG_KIND[error["type"]] for error in errors)
+        return f"{name} must be {' or '.join(kinds)}."
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "missing":
+            return f"{name} is required."
+        case "extra_forbidden":
+            return f"{name} is not a known field. Check its spelling, or leave it out."
+        case "finite_number":
+            return f"{name} must be a finite number, not NaN or infinity."
+        case "string_pattern_mismatch" if "x00" in context["pattern"]:
+            return f"{name} must not contain the NUL character."
+        case "union_tag_invalid":
+            return f"{name} must be one of {context['expected_tags']}."
+        case "union_tag_not_found":
+            return f"{name} needs a {context['discriminator']}."
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    if error["type"] != "value_error":
+        message = message[0].lower() + message[1:]
+    return f"{name}: {message}."

@@ -1,0 +1,82 @@
+import os
+
+import pytest
+
+from tests.support.needs import missing
+from tests.support.postgres import Postgres, find_binaries, new_database
+from tests.support.server import Server
+
+DATABASES = ["sqlite", "postgres"]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The URL of a server on which databases may be created."""
+    if url := os.environ.get("ARMFUL_TEST_DATABASE_URL"):
+        yield url
+    elif find_binaries():
+        with Postgres() as postgres:
+            yield postgres.url
+    else:
+        missing("Postgres: install it, or set ARMFUL_TEST_DATABASE_URL")
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    with new_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/armful.db"
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request):
+    """An empty database of each kind."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+def _without_bugs(server):
+    yield server
+    assert "Traceback" not in server.output, server.output
+
+
+@pytest.fixture(scope="session")
+def sqlite_server(tmp_path_factory):
+    """Shared by many tests, each of which makes its own experiments. Never stop it."""
+    with Server(f"sqlite:///{tmp_path_factory.mktemp('shared')}/armful.db") as server:
+        yield from _without_bugs(server)
+
+
+@pytest.fixture(scope="session")
+def first_replica(postgres_server):
+    with new_database(postgres_server) as url, Server(url) as server:
+        yield from _without_bugs(server)
+
+
+@pytest.fixture(scope="session")
+def second_replica(first_replica):
+    with Server(first_replica.database_url) as server:
+        yield from _without_bugs(server)
+
+
+@pytest.fixture(params=DATABASES)
+def api(request):
+    """A client of a shared server on each database."""
+    return request.getfixturevalue(
+        "sqlite_server" if request.param == "sqlite" else "first_replica"
+    ).api
+
+
+@pytest.fixture
+def one_api(sqlite_server):
+    """A client of one shared server, for what does not depend on the database."""
+    return sqlite_server.api
+
+
+@pytest.fixture
+def replicas(first_replica, second_replica):
+    """Clients of two shared servers on one Postgres."""
+    return first_replica.api, second_replica.api
