@@ -4,7 +4,7 @@ Each is one round trip whatever the number of rows, where the driver's `executem
 the interpreter's lock back and forth for every row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql
 
 Rows = Sequence[Sequence[Any]]
-Columns = dict[str, Sequence[Any]]
+Columns = Mapping[str, Sequence[Any]]
 
 SQLITE_MOST_ROWS = 256
 

@@ -91,7 +91,7 @@ def claim_assignments(
 ) -> None:
     """Raises `Collision` if another server has assigned one of these subjects meanwhile."""
     old = {"id": [row.id for row in replacing], "decisions": [row.decisions for row in replacing]}
-    bulk.delete(connection, subjects, dict(old))
+    bulk.delete(connection, subjects, old)
     bulk.insert(connection, subjects, sorted(rows))
 
 
