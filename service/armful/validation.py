@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 SHOWN = 3
+BODY = "The body"
 WRONG_KIND = {
     "bool_type": "true or false",
     "dict_type": "an object",
@@ -16,7 +17,7 @@ WRONG_KIND = {
 }
 
 
-def describe(errors: Iterable[Mapping[str, Any]], document: object, whole: str = "The body") -> str:
+def describe(errors: Iterable[Mapping[str, Any]], document: object, whole: str = BODY) -> str:
     """Say what is wrong with `document`. Values are never echoed: they may not be valid JSON."""
     by_path: dict[tuple[str | int, ...], list[Mapping[str, Any]]] = {}
     for error in errors:
@@ -61,6 +62,13 @@ def _sentence(name: str, errors: Sequence[Mapping[str, Any]]) -> str:
             return f"{name} must be a finite number, not NaN or infinity."
         case "string_pattern_mismatch" if "x00" in context["pattern"]:
             return f"{name} must not contain the NUL character."
+        case "too_short" if context["min_length"] == 1:
+            return f"{name} must not be empty."
+        case "too_long":
+            return f"{name} may hold at most {context['max_length']:,} items. Send fewer."
+        case "less_than_equal" | "greater_than_equal":
+            side, bound = ("most", context["le"]) if "le" in context else ("least", context["ge"])
+            return f"{name} must be at {side} {bound:.12g}."
         case "union_tag_invalid":
             return f"{name} must be one of {context['expected_tags']}."
         case "union_tag_not_found":
@@ -68,4 +76,6 @@ def _sentence(name: str, errors: Sequence[Mapping[str, Any]]) -> str:
     message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if error["type"] != "value_error":
         message = message[0].lower() + message[1:]
+    elif name == BODY:  # a check of several fields at once, which names them itself
+        return f"{message[0].upper()}{message[1:]}."
     return f"{name}: {message}."

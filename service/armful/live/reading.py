@@ -107,7 +107,9 @@ def _bad_cursor() -> Invalid:
     return Invalid("`cursor` must be the `next_cursor` of the page before, unchanged.")
 
 
-def _views(connection: Connection, experiment: Experiment, rows: list[Decision]) -> list[Any]:
+def _views(
+    connection: Connection, experiment: Experiment, rows: list[Decision]
+) -> list[dict[str, Any]]:
     events = log.reward_events(connection, rows)
     return [
         experiment.answer(row)

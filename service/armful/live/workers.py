@@ -62,6 +62,7 @@ def _messages(
             process.start()
         try:
             kind, share = "progress", 0.0
+            value: Any
             while kind != "result":
                 kind, value = (
                     receiver.recv() if receiver.poll(BEAT_SECONDS) else ("progress", share)
