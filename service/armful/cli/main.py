@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from armful.cli import backup, serve
+from armful.cli import backup, evaluate, remote, serve, simulate
 from armful.errors import ArmfulError
 
 app = typer.Typer(
@@ -14,6 +14,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print keys and users' data
 )
 app.command()(serve.serve)
+app.command()(simulate.simulate)
+app.command()(evaluate.evaluate)
+app.command()(remote.report)
+app.command("import")(remote.import_log)
+app.command("export")(remote.export_log)
 app.command()(backup.backup)
 
 

@@ -1,0 +1,69 @@
+import numpy as np
+
+from armful import limits
+from armful.bandits.evidence.encoder import Encoder
+from tests.support.events import events, problem, taught
+
+
+def fed(*batches):
+    encoder = Encoder(1)
+    for rows in batches:
+        encoder.extend(rows, 1_000)
+        encoder.observe(encoder.encode(rows), np.ones((1, len(rows))))
+    return encoder
+
+
+def test_numbers_are_shifted_and_categories_get_a_column_each():
+    rows = [{"age": 40, "country": "FR"}, {"age": 45, "country": "DE"}]
+    encoder = fed(rows)
+    assert encoder.labels() == ["intercept", "age", "country=FR", "country=DE"]
+    assert encoder.encode(rows).tolist() == [[[1, 0, 1, 0], [1, 5, 0, 1]]]
+
+
+def test_what_has_no_column_is_left_out():
+    encoder = fed([{"country": "FR"}])
+    assert encoder.encode([{"country": "PE", "age": 3}, None]).tolist() == [[[1, 0], [1, 0]]]
+
+
+def test_an_absent_number_is_told_apart_from_any_value():
+    encoder = fed([{"age": 40}], [{"age": None}])
+    assert encoder.labels() == ["intercept", "age", "age is present"]
+    assert encoder.encode([{"age": 40}, {}]).tolist() == [[[1, 0, 1], [1, 0, 0]]]
+    assert encoder.sums[0].tolist() == [[2, 0, 1]]
+
+
+def test_timestamps_keep_their_spread_and_constants_vanish():
+    rows = [[1.7e12 + offset, 7.0] for offset in (0, 2, 0, 2)]
+    encoder = fed(rows)
+    standardised = encoder.encode(rows[:2]) @ encoder.standardiser()
+    np.testing.assert_allclose(standardised, [[[1, -1, 0], [1, 1, 0]]])
+
+
+def test_a_rare_flag_is_not_blown_up():
+    encoder = fed([{"vip": index == 0} for index in range(1_000)])
+    assert 1.99 < (encoder.encode([{"vip": True}]) @ encoder.standardiser())[0, 0, 1] < 2
+
+
+def test_moments_do_not_depend_on_when_a_feature_was_first_seen():
+    rows = [{"a": 1.0}, {"a": 2.0, "b": "x"}, None, {"c": 5.0, "b": "y"}, {"a": 3.0, "c": 6.0}]
+    one_by_one = [events([0], float(y), context=[row]) for y, row in enumerate(rows)]
+    at_once = events([0] * 5, np.arange(5.0), context=rows)
+    np.testing.assert_equal(
+        taught("linucb", problem(binary=False), *one_by_one)[1].dump(),
+        taught("linucb", problem(binary=False), at_once)[1].dump(),
+    )
+
+
+def test_endless_category_values_and_names_do_not_grow_the_model():
+    def junk(start):
+        rows = [{"session": f"s{n}", f"name{n}": 1.0} for n in range(start, start + 300)]
+        return events([0] * 300, context=rows)
+
+    for name in ("linucb", "logistic_ts", "kernel_ucb"):
+        policy, knowledge = taught(name, problem(), junk(0))
+        size = sum(array.nbytes for array in knowledge.dump().values())
+        knowledge.learn(junk(300), 0)
+        assert sum(array.nbytes for array in knowledge.dump().values()) <= 1.2 * size
+        labels = list(knowledge.evidence.values())[-1].design.labels()
+        assert len(labels) <= limits.FEATURES + 1
+        assert sum(label.startswith("session=") for label in labels) == limits.CATEGORY_VALUES
