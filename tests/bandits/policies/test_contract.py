@@ -244,7 +244,9 @@ def test_a_void_leaves_the_model_as_it_was(name):
 def test_ties_spread_evenly_while_no_reward_has_come(name):
     stage = Stage(name)
     log = stage.log(30)
-    for batches in ([], [replace(log, observed=0 * log.observed)]):
+    # A search may even its counts out, by leaning to the arms that chance has left behind.
+    silent = [] if isinstance(stage.policy, SEARCHES) else [replace(log, observed=0 * log.observed)]
+    for batches in ([], silent):
         chances = stage.chances(stage.taught(*batches, window=100.0)[1])
         np.testing.assert_allclose(chances, 1 / len(chances))
 
