@@ -1,6 +1,7 @@
 """The one place where arms are drawn, and so the one source of logged probabilities."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
 
 BANK_DRAWS = 256
+FEW_ARMS = 32
 LOWEST = -np.finfo(float).max
 """Below every score of an eligible arm, and above the −inf of the others."""
 
@@ -180,7 +182,9 @@ def _eligible(query: Query) -> Array:
 def _win_chances(scores: Array) -> Array:
     """How often each arm is highest over the draws (..., M, C), with ties split evenly."""
     best = scores == scores.max(axis=-1, keepdims=True)
-    chances: Array = (best / best.sum(axis=-1, keepdims=True)).mean(axis=-2)
+    tied = np.count_nonzero(best) > best.size // best.shape[-1]
+    shares = best / best.sum(axis=-1, keepdims=True) if tied else best
+    chances: Array = shares[..., 0, :] if shares.shape[-2] == 1 else shares.mean(axis=-2)
     return chances
 
 
@@ -192,8 +196,13 @@ def _position_chances(bank: Array, positions: int) -> Array:
 
 def _draw(distribution: Array, shape: tuple[int, int], rng: Rng) -> Array:
     """An index for each of (R, B), from a distribution (R|1, B|1, C)."""
-    # Each row's cumulative chances get their own stretch of the line, so one search serves all.
     runs, requests, size = distribution.shape
+    if size <= FEW_ARMS < shape[0] * shape[1]:
+        # Many draws among few arms: walk the arms, for all the draws at once.
+        edges = list(accumulate(np.moveaxis(distribution, -1, 0)))
+        points = rng.random(shape) * edges[-1]
+        return sum((edge <= points for edge in edges[:-1]), np.zeros(shape, np.intp))
+    # Each row's cumulative chances get their own stretch of the line, so one search serves all.
     row = np.arange(runs * requests).reshape(runs, requests)
     cumulative = distribution.cumsum(axis=-1)
     line = cumulative / cumulative[..., -1:] + row[..., None]

@@ -100,8 +100,8 @@ class Encoder(Stateful):
 
     def observe(self, x: Array, weight: Array) -> None:
         """Count encoded rows (R, n, width) towards the scales, each with a signed weight."""
-        raw = x + self.shifts[:, None]
-        fractional = (x != 0) & (raw != 0) & (raw != 1)
+        # A column of 0 and 1 is shifted by one of them, so it holds only 0 and 1 − 2 × shift.
+        fractional = (x != 0) & (x != 1 - 2 * self.shifts[:, None])
         for sums, column in zip(self.sums, (x, x * x, fractional), strict=True):
             sums += (weight[:, None].astype(float) @ column)[:, 0]
 

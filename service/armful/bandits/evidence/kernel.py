@@ -143,5 +143,5 @@ class KernelMoments(LinearMoments):
         super()._add(np.concatenate([x, waves], axis=-1), events)
         first, last = self.learned
         self.learned = np.array(
-            [events.time.min(initial=first), events.time.max(initial=last)], float
+            [min(first, events.time.min()), max(last, events.time.max())], float
         )

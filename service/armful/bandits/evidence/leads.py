@@ -24,7 +24,7 @@ class Leads(Evidence):
         self.problem = problem
         self.leads = np.zeros((problem.runs, problem.size))
         # Rows that do not say which arms were eligible: Σ1, Σy, Σ1/p and Σy/p.
-        self.unlisted = np.zeros((problem.runs, 4, problem.size))
+        self.unlisted: Array = np.zeros((problem.runs, 4, problem.size))
 
     def update(self, events: Events) -> None:
         low, high = self.problem.bounds or (0.0, 1.0)
@@ -37,7 +37,7 @@ class Leads(Evidence):
         if events.distribution is not None:
             eligible = events.distribution > 0
             eligible = np.broadcast_to(eligible, (*listed.shape, eligible.shape[-1]))
-            listed = eligible.any(axis=-1)
+            listed = np.asarray(eligible.any(axis=-1))
             loss = (counted - earned) * listed
             self.leads[:, : eligible.shape[-1]] += np.einsum("rn,rnk->rk", loss, eligible)
             accumulate(self.leads, (events.arm,), -loss * weight)

@@ -6,6 +6,7 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence, Stateful
+from armful.bandits.evidence.counts import NEGLIGIBLE
 from armful.bandits.evidence.design import Design
 from armful.bandits.evidence.encoder import widened
 from armful.bandits.evidence.fading import FadingSums, Memory
@@ -27,6 +28,10 @@ class Moments(Stateful):
     def advance(self, now: float) -> None:
         self.gram.advance(now)
         self.target.advance(now)
+        # What is left of a faded model would otherwise settle every tie.
+        weight = self.gram.sums[..., 0, 0]
+        faded = (weight > 0) & (weight < NEGLIGIBLE)
+        self.gram.sums[faded] = self.target.sums[faded] = 0
 
     def widen(self, sources: Array) -> None:
         self.gram.sums = widened(self.gram.sums, sources, axes=(3, 4))

@@ -14,6 +14,8 @@ from armful.bandits.types import Array, Rng, divide, positive_part
 SHARED_SPREAD_OUTCOMES = 10
 """How many outcomes' worth of belief that an arm's amounts vary as everyone's do."""
 TINY = 1e-100
+BELL_SHAPED = 10
+"""From here on, in both parameters, a Beta distribution is within 0.001 of Paulson's form."""
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,27 @@ class Posterior:
         return len(self.counts.n), self.draws, self.counts.problem.size
 
     def _beta(self, a: Array, b: Array) -> Array:
-        return self.rng.beta(a[:, None], b[:, None], self._shape)
+        return beta_draws(a, b, self.rng, self.draws)
 
     def _gamma(self, shape: Array) -> Array:
         return np.maximum(self.rng.standard_gamma(shape[:, None], self._shape), TINY)
+
+
+def beta_draws(a: Array, b: Array, rng: Rng, draws: int) -> Array:
+    """(R, M, K) from parameters (R, K). Most of a Thompson simulation's time is spent here."""
+    bank = np.empty((*a.shape, draws))
+    bell = np.minimum(a, b) >= BELL_SHAPED
+    bank[~bell] = rng.beta(a[~bell, None], b[~bell, None], ((~bell).sum(), draws))
+    # The cube root of a gamma variable is all but normal, so one normal draw gives the ratio of
+    # two, as the root of a quadratic: Paulson (1942).
+    a, b = a[bell, None], b[bell, None]
+    z = rng.standard_normal((len(a), draws))
+    va, vb, square = 1 / (9 * a), 1 / (9 * b), z * z
+    root = z * np.sqrt(va * (1 - vb) ** 2 + vb * (1 - va) ** 2 - va * vb * square)
+    ratio = ((1 - va) * (1 - vb) + root) / ((1 - vb) ** 2 - vb * square)
+    ratio *= ratio * ratio
+    bank[bell] = ratio / (ratio + b / a)
+    return bank.mT
 
 
 def _pool(sums: Array) -> Array:

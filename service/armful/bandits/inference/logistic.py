@@ -30,17 +30,21 @@ class LogisticPosterior:
         mean = divide(gram[:, :, 0], rows)
 
         # Voids and fading blur the clusters, so they give only the shape, about the exact mean.
-        weights, centres = sketch.centres(sketch.design.standardiser())
+        scale = sketch.design.standardiser()
+        (weights, centres), variances = sketch.centres(scale), sketch.variances(scale) + 1e-9
         shares = divide(weights, weights.sum(axis=-1, keepdims=True))
         shares[..., 0] += ~shares.any(axis=-1)
         centres = centres + (mean - np.vecmat(shares, centres))[..., None, :]
         explained = (centres * shares[..., None]).mT @ centres
         self.scatter = _semidefinite(divide(gram, rows[..., None]) - explained)
+        # Clusters in the tails are wider than the rest, and get more of it.
+        widths = np.sqrt(variances / np.vecdot(shares, variances)[..., None])
 
         # An arm's own prior is one more cluster, at the average context.
         intercept = np.eye(gram.shape[-1])[0]
         self.centres = np.insert(centres, 0, intercept, axis=2)  # (R, G, clusters, p)
         self.weights = np.insert(shares * rows, 0, prior_weight, axis=2)
+        self.widths = np.insert(widths, 0, 0, axis=2)
         self.clicks = (clicks + filled[..., None] * gram[:, :, 0]) * (rows > 0)
         self.clicks[..., 0] += prior_weight * prior_mean
 
@@ -89,9 +93,10 @@ class LogisticPosterior:
         logits = self.centres @ theta  # (R, G, clusters, M)
         scattered = self.scatter @ theta
         reach = np.sqrt(positive_part((theta * scattered).sum(axis=-2, keepdims=True)) + 1e-8)
-        above, below = expit(logits + reach), expit(logits - reach)
+        offsets = self.widths[..., None] * reach
+        above, below = expit(logits + offsets), expit(logits - offsets)
         weights = self.weights[..., None, :]
-        pull = weights @ (above - below) / (2 * reach)  # (R, G, 1, M)
+        pull = (weights * self.widths[..., None, :]) @ (above - below) / (2 * reach)  # (R, G, 1, M)
         expected = (self.centres.mT * weights) @ (above + below) / 2 + pull * scattered
         gradient = self.clicks[..., None] - expected - self.ridge * (theta - self.prior[..., None])
         return gradient, logits, above, below, pull[..., 0, :]

@@ -7,7 +7,7 @@ import numpy as np
 
 from armful.bandits.evidence.counts import Counts
 from armful.bandits.evidence.design import Design
-from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.evidence.moments import LinearMoments, times
 from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
 
@@ -65,7 +65,7 @@ class Ridge:
         precision[..., 0, 0] += weight
 
         root, log_determinant = inverse_root(precision, ridge)
-        theta = np.matvec(root, np.vecmat(target, root))
+        theta = np.einsum("...ij,...j->...i", root, np.einsum("...i,...ij->...j", target, root))
         theta[..., 0] += mean
         root *= (counts.pooled_sd * narrowing)[..., None, None]
         return cls(theta, root, log_determinant - gram.shape[-1] * np.log(ridge))
@@ -76,15 +76,16 @@ class Ridge:
 
     def mean(self, x: Array, arms: Array) -> Array:
         """(R, B, C), from regressors (R, B, p) and a model for each arm."""
-        return x @ self.theta[:, arms].mT
+        # Requests are kept next to each other in memory, which makes comparing arms far faster.
+        return (self.theta[:, arms] @ x.mT).mT
 
     def width(self, x: Array, arms: Array) -> Array:
         """(R, B, C)"""
-        # Picking columns copies p² numbers each, which only pays when few are wanted.
+        # Picking models copies p² numbers each, which only pays when few are wanted.
         few = 4 * len(arms) < self.root.shape[1]
-        spread = x[:, None] @ (self.root[:, arms] if few else self.root)  # (R, C or K, B, p)
-        width: Array = np.sqrt(np.einsum("rcbp,rcbp->rbc", spread, spread))
-        return width if few else width[..., arms]
+        spread = times(self.root.mT[:, arms] if few else self.root.mT, x.mT)  # (R, C or K, p, B)
+        width: Array = np.sqrt(np.einsum("rcpb,rcpb->rcb", spread, spread))
+        return (width if few else width.take(arms, axis=1)).mT
 
 
 def inverse_root(precision: Array, least: float) -> tuple[Array, Array]:
@@ -92,21 +93,39 @@ def inverse_root(precision: Array, least: float) -> tuple[Array, Array]:
 
     No eigenvalue is truly below `least`, but rounding in collinear sums can put one there.
     """
+    width = precision.shape[-1]
     try:
-        lower = np.linalg.cholesky(precision)
+        if precision.size > width**4:  # many small matrices
+            inverse = _inverse_cholesky(precision)
+        else:
+            inverse = _invert_lower(np.linalg.cholesky(precision))
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(precision)
         values = np.maximum(values, least)
         return vectors / np.sqrt(values)[..., None, :], np.log(values).sum(axis=-1)
-    diagonal = np.diagonal(lower, axis1=-2, axis2=-1)
-    return _invert_lower(lower).mT.copy(), 2 * np.log(diagonal).sum(axis=-1)
+    return inverse.mT, -2 * np.log(np.linalg.diagonal(inverse)).sum(axis=-1)
+
+
+def _inverse_cholesky(precision: Array) -> Array:
+    """Row by row, for the whole stack at once."""
+    matrix = np.moveaxis(precision, (-2, -1), (0, 1)).copy()
+    inverse = np.zeros_like(matrix)
+    for row in range(len(matrix)):
+        known = inverse[:row, :row]
+        lower = np.einsum("ij...,j...->i...", known, matrix[row, :row])
+        pivot = matrix[row, row] - np.einsum("i...,i...->...", lower, lower)
+        if pivot.min() <= 0:
+            raise np.linalg.LinAlgError
+        inverse[row, row] = 1 / np.sqrt(pivot)
+        inverse[row, :row] = np.einsum("i...,ij...->j...", lower * -inverse[row, row], known)
+    return np.moveaxis(inverse, (0, 1), (-2, -1)).copy()
 
 
 def _invert_lower(lower: Array) -> Array:
-    """By halves: matrix products over a whole stack beat one LAPACK call for each matrix."""
+    """By halves, which leaves the work to matrix products."""
+    if lower.shape[-1] <= 8:
+        return np.linalg.inv(lower)
     half = lower.shape[-1] // 2
-    if not half:
-        return 1 / lower
     inverse = np.zeros_like(lower)
     top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
     bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
@@ -119,9 +138,8 @@ class LinearModel:
 
     def __init__(self, design: Design, ridge: Ridge) -> None:
         self.design, self.standardised = design, ridge
-        scale = design.standardiser()[:, None]
-        theta = (scale @ ridge.theta[..., None])[..., 0]
-        self.raw = Ridge(theta, scale @ ridge.root, ridge.log_volume)
+        scale = design.standardiser().mT
+        self.raw = Ridge(ridge.theta @ scale, times(ridge.root.mT, scale).mT, ridge.log_volume)
 
     @classmethod
     def fit(cls, evidence: LinearMoments, counts: Counts, ridge: float) -> "LinearModel":

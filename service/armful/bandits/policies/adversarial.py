@@ -27,4 +27,7 @@ class Adversarial(Policy):
         """How much more each arm has lost than the leader (R, K), and the round t (R, 1)."""
         leads, counts = knowledge[Leads].total(), self.counts(knowledge)
         t = (counts.heard + counts.in_flight).sum(axis=1, keepdims=True) + 1
-        return leads.max(axis=1, keepdims=True) - leads, t
+        behind = leads.max(axis=1, keepdims=True) - leads
+        # Until some arm has earned anything, they differ only by the luck of the draw.
+        level = (counts.tally.hits.sum(axis=1, keepdims=True) < 0.5) & np.isfinite(behind)
+        return np.where(level, 0.0, behind), t

@@ -44,9 +44,9 @@ def kl_bound(mean: Array, allowance: Array) -> Array:
     p = np.clip(mean, 1e-15, 1 - 1e-15)
     goal = np.maximum(allowance, 1e-12) - p * np.log(p) - (1 - p) * np.log1p(-p)
     # In u = −log(1 − q) the divergence is convex with no pole, so Newton descends safely from
-    # an upper bound. These follow from KL ≥ (q − p)² / 2q, Pinsker's inequality and log q ≤ 0.
+    # an upper bound. These follow from KL ≥ (q − p)² / 2 min(q, 1 − p), and from log q ≤ 0.
     above = p + np.minimum(
-        allowance + np.sqrt(allowance * (allowance + 2 * p)), np.sqrt(allowance / 2)
+        allowance + np.sqrt(allowance * (allowance + 2 * p)), np.sqrt(2 * allowance * (1 - p))
     )
     u = np.minimum(-np.log(np.maximum(1 - above, 1e-300)), goal / (1 - p))
     for _ in range(NEWTON_STEPS):

@@ -23,6 +23,7 @@ class Linear(Forgetful):
     """One model that scores arms by their features, in place of a model for each arm."""
 
     contextual: ClassVar[bool] = True
+    staleness: ClassVar[float] = 0.05
     moments: ClassVar[type[LinearMoments]] = LinearMoments
 
     @property

@@ -31,7 +31,6 @@ class LogisticTs(Linear):
     """Scales the posterior's spread. 1 is the posterior itself."""
 
     moments: ClassVar[type[LinearMoments]] = Sketch
-    staleness: ClassVar[float] = 0.05
 
     def check(self, problem: Problem) -> None:
         super().check(problem)

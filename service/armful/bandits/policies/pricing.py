@@ -3,6 +3,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from armful.bandits.evidence.base import accumulate
+from armful.bandits.inference.conjugate import beta_draws
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores
 from armful.bandits.policies.forgetful import Forgetful
@@ -32,11 +34,11 @@ class Pricing(Forgetful):
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
         counts, runs = self.counts(knowledge), knowledge.problem.runs
         prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
-        sales, offers = np.zeros((2, runs, 1, len(prices)))
-        np.add.at(sales, (..., rung), positive_part(counts.total)[:, None])
-        np.add.at(offers, (..., rung), counts.n[:, None])
-        rates = rng.beta(1 + sales, 1 + positive_part(offers - sales), (runs, draws, len(prices)))
-        return Scores(_falling(rates, offers + 2)[..., rung])
+        sales, offers = np.zeros((2, runs, len(prices)))  # arms of one price share their record
+        accumulate(sales, (rung,), positive_part(counts.total))
+        accumulate(offers, (rung,), counts.n)
+        rates = beta_draws(1 + sales, 1 + positive_part(offers - sales), rng, draws)
+        return Scores(_falling(rates, offers[:, None] + 2)[..., rung])
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         # A fixed seed, so that the same evidence gives the same report.

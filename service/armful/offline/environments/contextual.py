@@ -61,7 +61,7 @@ class Featured(Environment):
         theta = self.coefficients
         if theta.ndim == 2:
             context = rng.standard_normal((runs, len(steps), theta.shape[1]))
-            return Rounds(self._link(context @ theta.T), context=context)
+            return Rounds(self._link(theta @ context.mT).mT, context=context)
         features = rng.standard_normal((runs, len(steps), self.arms or 0, len(theta)))
         return Rounds(self._link(features @ theta), features=features)
 
