@@ -1,0 +1,37 @@
+"""Decisions made without the service. Their ids mark them, so that no state need be kept."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from armful.client.answers import Decision, RewardResult
+from armful.client.arguments import Arm
+from armful.errors import Invalid
+
+PREFIX = "fallback-"
+
+
+def decision(experiment_id: str, arm: Arm, position: int | None = None) -> Decision:
+    fields = arm if isinstance(arm, Mapping) else {"id": arm}
+    if "id" not in fields:
+        raise Invalid('A fallback is an arm\'s id, or an arm such as {"id": "red", "payload": 1}.')
+    return Decision(
+        decision_id=PREFIX + uuid4().hex,
+        experiment_id=experiment_id,
+        arm=str(fields["id"]),
+        probability=None,
+        payload=fields.get("payload"),
+        expires_at=datetime.now(UTC),
+        position=position,
+        price=fields.get("price"),
+        point=fields.get("point"),
+        fallback=True,
+    )
+
+
+def is_fallback(decision_id: object) -> bool:
+    return isinstance(decision_id, str) and decision_id.startswith(PREFIX)
+
+
+def unrewarded(decision_id: str) -> RewardResult:
+    return RewardResult(decision_id=decision_id, status="fallback")
