@@ -9,7 +9,7 @@ import typer
 
 from armful import limits
 from armful.cli import options
-from armful.cli.options import check_readable, explained, given, policies_from
+from armful.cli.options import check_readable, given, policies_from, validated
 from armful.cli.output import (
     ABSENT,
     number,
@@ -65,14 +65,16 @@ def evaluate(
 
     check_plot(plot)
     check_readable(log)
-    with explained(), progress_bar("Evaluating") as progress:
-        reading = ReadOptions(
-            **given(date_order=date_order, decimal=decimal, timezone=timezone, ignore=ignore)
-        )
-        fields = given(policies=policies_from(policy), clip=clip, confidence=confidence, seed=seed)
-        evaluation.EvaluationRequest(**fields)  # a mistake is refused before a long read
+    spellings = given(date_order=date_order, decimal=decimal, timezone=timezone, ignore=ignore)
+    reading = validated(ReadOptions, spellings)
+    fields = given(policies=policies_from(policy), clip=clip, confidence=confidence, seed=seed)
+    request = validated(evaluation.EvaluationRequest, fields)
+    with progress_bar("Evaluating") as progress:
         problem = _problem_of(read_log(log, reading), missing)
-        request = evaluation.EvaluationRequest(**{"policies": _usual(problem)} | fields)
+        if not policy:
+            request = validated(
+                evaluation.EvaluationRequest, fields | {"policies": _usual(problem)}
+            )
         answer = evaluation.evaluate(problem, read_log(log, reading), request, progress)
     if as_json:
         show_json(answer.model_dump(mode="json"))

@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from armful.errors import Invalid
+from armful.validation import describe
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+M = TypeVar("M", bound="BaseModel")
 
 
 class DateOrder(StrEnum):
@@ -80,6 +86,15 @@ def parse_json(text: str | bytes, source: str) -> Any:
         raise Invalid(f"{source} is not valid JSON: {error}.") from None
 
 
+def validated(model: type[M], fields: dict[str, Any]) -> M:
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise Invalid(describe(error.errors(), fields, "The request")) from None
+
+
 def check_readable(path: Path) -> None:
     """Files are read more than once, which rules out pipes."""
     with explained():
@@ -91,15 +106,9 @@ def check_readable(path: Path) -> None:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turns a refused request, or a file that cannot be used, into one plain line."""
-    from pydantic import ValidationError
-
+    """Turns a file that cannot be used into one plain line."""
     try:
         yield
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise Invalid(f"`{place}`: {first['msg'].removeprefix('Value error, ')}.") from None
     except BrokenPipeError:
         raise
     except OSError as error:

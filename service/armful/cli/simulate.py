@@ -8,7 +8,7 @@ import typer
 
 from armful import limits
 from armful.cli import advice, options
-from armful.cli.options import check_readable, explained, given, parse_json, policies_from
+from armful.cli.options import check_readable, given, parse_json, policies_from, validated
 from armful.cli.output import (
     ABSENT,
     number,
@@ -76,26 +76,25 @@ def simulate(
         raise Invalid("Give one of --means, --dataset or a JSON file. Try --means 0.05,0.06.")
     if sigma is not None and means is None:
         raise Invalid("--sigma goes with --means.")
-    with explained():
-        if file:
-            body = _read_request(file)
-        elif dataset:
-            rows = _read_dataset(dataset, label, given(decimal=decimal, ignore=ignore))
-            world = {"type": "dataset", "rows": rows, "label": label, "shuffle": shuffle}
-            body = {"environment": world, "policies": DATASET_POLICIES}
-        else:
-            rates = _parse_means(means or "", clicks=sigma is None)
-            kind = "bernoulli" if sigma is None else "gaussian"
-            body = {"environment": given(type=kind, means=rates, sigma=sigma)}
-        body |= given(
-            policies=policies_from(policy), horizon=horizon, runs=runs, delay=delay, seed=seed
-        )
-        request = simulation.SimulationRequest.model_validate(body)
-        if advising := means is not None and not policy:
-            size = advice.trial_size(rates, sigma)
-            steps = horizon or request.environment.natural_horizon
-            body["policies"] = advice.contenders(size, len(rates), steps)
-            request = simulation.SimulationRequest.model_validate(body)
+    if file:
+        body = _read_request(file)
+    elif dataset:
+        rows = _read_dataset(dataset, label, given(decimal=decimal, ignore=ignore))
+        world = {"type": "dataset", "rows": rows, "label": label, "shuffle": shuffle}
+        body = {"environment": world, "policies": DATASET_POLICIES}
+    else:
+        rates = _parse_means(means or "", clicks=sigma is None)
+        kind = "bernoulli" if sigma is None else "gaussian"
+        body = {"environment": given(type=kind, means=rates, sigma=sigma)}
+    body |= given(
+        policies=policies_from(policy), horizon=horizon, runs=runs, delay=delay, seed=seed
+    )
+    request = validated(simulation.SimulationRequest, body)
+    if advising := means is not None and not policy:
+        size = advice.trial_size(rates, sigma)
+        steps = horizon or request.environment.natural_horizon
+        body["policies"] = advice.contenders(size, len(rates), steps)
+        request = validated(simulation.SimulationRequest, body)
 
     with progress_bar("Simulating") as progress:
         answer = simulation.simulate(request, progress)
@@ -134,7 +133,7 @@ def _read_dataset(path: Path, label: str, reading: dict[str, Any]) -> list[Any]:
     from armful.offline.logs.reading import ReadOptions, read_labelled
 
     check_readable(path)
-    rows = read_labelled(path, label, ReadOptions(**reading))
+    rows = read_labelled(path, label, validated(ReadOptions, reading))
     first = list(islice(rows, 1))
     most = limits.EVALUATION_VALUES // max(len(first[0]), 4) if first else 0
     kept = first + list(islice(rows, most))

@@ -11,6 +11,8 @@ from math import ceil, log
 
 from armful import limits
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.kernel_ucb import USUAL_COMPONENTS, KernelUcb
+from armful.bandits.policies.logistic_ts import LogisticTs
 from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
 from armful.offline.delay import Delay
@@ -23,6 +25,8 @@ GROUP_CELLS = 8_000_000
 OPEN_BUCKETS = 70
 BLOCK_WORK = 4_000
 """Python's share of planning once, however many runs there are."""
+DUEL_WORK = 12
+SAMPLER_WORK = {"laplace": 35, "langevin": 80}
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,17 @@ class Workload:
     def of(cls, environment: Environment, policy: Policy, delay: Delay) -> "Workload":
         """Refuses a policy that cannot play `environment`."""
         arms, width = posed(environment, policy, 1, delay).size, environment.width
-        regressors = 1 + width + 2 * getattr(policy, "components", 0)
-        partners = arms if policy.feedback == "duel" else policy.row_length or 0
+        regressors = 1 + width
+        if isinstance(policy, KernelUcb):
+            regressors += policy.components or USUAL_COMPONENTS
+        partners = DUEL_WORK if policy.feedback == "duel" else ceil((policy.row_length or 0) / 4)
         return cls(
             policy,
             arms,
             regressors=regressors if policy.contextual else 0,
             models=1 if policy.scores_features else arms,
             width=width,
-            pairs=arms * partners * (arms if policy.row_length else 1),
+            pairs=arms * arms * partners,
             phases=len({0, *environment.changes()}),
             delay=delay if isinstance(delay, int) else delay.window,
         )
@@ -81,6 +87,8 @@ class Workload:
             overhead += BLOCK_WORK + 400 * self.models
         elif self.policy.learns:
             per_block += self.arms * min(horizon / blocks, BANK_DRAWS)
+        if isinstance(self.policy, LogisticTs):  # it iterates where the others solve once
+            per_block *= SAMPLER_WORK[self.policy.sampler]
         if self.delay:
             per_step += 3
             per_block += OPEN_BUCKETS * self.arms + min(self.delay, horizon) / 10

@@ -33,6 +33,10 @@ class Outcomes:
     possible: tuple[float, float]
     confidence: float
 
+    def estimate(self, value: float, low: float, high: float) -> Estimate:
+        low, high = np.clip([low, high], *self.possible)
+        return Estimate(value=value, interval=(min(low, value), max(high, value)))
+
 
 @dataclass(frozen=True)
 class Weighted:
@@ -73,7 +77,7 @@ class Weighted:
         unseen = typical * worst, typical * best
         low, high = ratio_interval(terms, self.weight, unseen, typical, self.outcomes.confidence)
         low, high = low + self.uncovered * (worst - low), high + self.uncovered * (best - high)
-        return self._estimate(terms.sum() / self.weight.sum(), low, high)
+        return self.outcomes.estimate(terms.sum() / self.weight.sum(), low, high)
 
     def doubly_robust(self, expected: Array, predicted: Array) -> Estimate | None:
         """A model's `expected` outcome of the policy, corrected by its errors on logged arms."""
@@ -95,8 +99,6 @@ class Weighted:
         if not self.effective_size:
             return None
         ends = ratio_interval(terms, np.ones(len(terms)), unseen, 1.0, self.outcomes.confidence)
-        return self._estimate(terms.mean(), *np.add(ends, self.uncovered * np.array(missed)))
-
-    def _estimate(self, value: float, low: float, high: float) -> Estimate:
-        low, high = np.clip([low, high], *self.outcomes.possible)
-        return Estimate(value=value, interval=(min(low, value), max(high, value)))
+        return self.outcomes.estimate(
+            terms.mean(), *np.add(ends, self.uncovered * np.array(missed))
+        )

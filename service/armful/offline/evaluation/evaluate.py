@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,9 +13,10 @@ from armful import limits
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array, Model, RawFeatures, Rng
+from armful.bandits.types import Model, RawFeatures
 from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
+from armful.offline.evaluation.replay import replay_fixed, replay_learner
 from armful.offline.evaluation.target import Target
 from armful.offline.logs.history import Gathered, History, gather
 from armful.offline.logs.row import LoggedRow
@@ -51,7 +53,8 @@ class EvaluatedPolicy(Result):
     dr: Estimate | None = None
     """A linear model's prediction, corrected by its weighted errors. Gains from context."""
     replay: Estimate | None = None
-    """The mean outcome of the rows that the policy would have chosen itself."""
+    """The mean outcome of the rows that the policy would have chosen itself. For a policy that
+    learns, the interval also allows for the luck of one run."""
     replay_steps: int = 0
     effective_sample_size: float = 0.0
     """How many decisions of the policy's own would say as much as this log."""
@@ -136,8 +139,8 @@ class _Log:
             return EvaluatedPolicy(policy=policy, warnings=warnings)
 
         half = 0.5 if policy.learns else 1.0
-        target = Target(policy, self.problem, features, rng)
-        followed = target.follow(history, self.model, stretch(progress, 0, half))
+        newcomer = partial(Target, policy, self.problem, features, rng)
+        followed = newcomer().follow(history, self.model, stretch(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
         weight = (followed.chance / history.probability)[known] * self.gathered.listed_share
         weighted = Weighted(
@@ -147,15 +150,16 @@ class _Log:
             float(followed.unlogged[known].mean()),
         )
         if policy.learns:
-            target = Target(policy, self.problem, features, rng)
-            replayed = self._replay(target, history[known], rng, stretch(progress, half, half))
+            rest = stretch(progress, half, half)
+            replayed = replay_learner(
+                newcomer, history[known], followed.predicted[known], self.request.clip, rng, rest
+            )
         else:
-            replayed = _thinned(weighted.weight, rng)
-        replay = replace(weighted, weight=replayed)
-        steps = int(np.count_nonzero(replayed))
+            replayed = replay_fixed(weighted.weight, rng)
+        steps = replayed.steps
         result = EvaluatedPolicy(
             policy=policy,
-            replay=replay.snips(),
+            replay=replayed.estimate(weighted),
             replay_steps=steps,
             effective_sample_size=steps,
             warnings=warnings + caveats.about_replay(policy, steps, len(weight)),
@@ -170,21 +174,6 @@ class _Log:
             "warnings": caveats.about_overlap(weighted, weight) + result.warnings,
         }
         return result.model_copy(update=estimates)
-
-    def _replay(self, target: Target, history: History, rng: Rng, progress: Progress) -> Array:
-        """A weight for each row, 0 unless it was replayed."""
-        # Dropping rows of likely arms leaves a log in which every arm is as likely as the rarest.
-        rarest = max(history.probability.min(), 1 / (self.request.clip or np.inf))
-        kept = np.flatnonzero(rng.random(len(history)) * history.probability < rarest)
-        weight = np.zeros(len(history))
-        weight[kept[target.replay(history[kept], progress)]] = self.gathered.listed_share / rarest
-        return weight
-
-
-def _thinned(weight: Array, rng: Rng) -> Array:
-    """Replay for a policy that does not learn: each row is kept in proportion to its weight."""
-    kept: Array = rng.random(len(weight)) * weight.max() < weight
-    return kept * float(weight.max())
 
 
 def _outcomes(problem: Problem, history: History, confidence: float) -> Outcomes:

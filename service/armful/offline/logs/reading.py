@@ -1,5 +1,6 @@
 """Reads a log of decisions from CSV or JSON Lines."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
 from functools import lru_cache
@@ -23,6 +24,9 @@ from armful.offline.logs.values import Feature, Values, check_feature_count
 
 REQUIRED = ("arm", "reward")
 ALIASES = {"propensity": "probability", "propensity_score": "probability", "timestamp": "time"}
+SNIFFED = 200
+_JSON_LIST = re.compile(r"\[\s*[{\]]")
+_ROW = re.compile(r"\{|.*[,;\t|]")
 
 
 def _known_zone(name: str) -> str:
@@ -58,12 +62,14 @@ class ReadOptions(Model):
 def read_log(path: Path, options: ReadOptions | None = None) -> Iterator[LoggedRow]:
     """The file's rows, in its order. It may be gzipped, and its name means nothing."""
     options = options or ReadOptions()
-    opening = next(filter(None, map(str.strip, islice(Lines(path), TITLE_LINES))), "")
-    if not opening:
+    starts = [line.lstrip()[:SNIFFED] for line in islice(Lines(path), TITLE_LINES)]
+    if len(starts) < TITLE_LINES and not any(starts):
         return
-    if opening.startswith("[") and opening[1:].lstrip()[:1] in ("", "{", "]"):
+    if _JSON_LIST.match("".join(starts)):
         raise Invalid("The file is a JSON list. Give JSON Lines: one object a line.", "bad_file")
-    yield from (_read_json_lines if opening.startswith("{") else _read_csv)(path, options)
+    # Under a title, JSON is refused by its line. In CSV, a cell may break before a brace.
+    first_row = next((start for start in starts if _ROW.match(start)), "")
+    yield from (_read_json_lines if first_row.startswith("{") else _read_csv)(path, options)
 
 
 def read_labelled(path: Path, label: str, options: ReadOptions) -> Iterator[dict[str, Feature]]:

@@ -167,6 +167,8 @@ def _text(text: str) -> str:
 
 
 def _label(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
+        value = int(value)  # as a data frame writes a column of ids with a gap in it
     if type(value) not in (str, int) or value == "":
         raise ValueError(f"{shown(value)} is not an id. Give text or a whole number.")
     return _text(str(value))
