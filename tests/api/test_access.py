@@ -1,0 +1,79 @@
+import re
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support.server import ARMFUL, Server, clean_environment
+
+CLIENT_ROUTES = {"choose", "choose_batch", "rank", "reward", "reward_batch", "evaluate_flag"}
+PUBLIC_ROUTES = {"health", "readiness"}
+
+
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('locked')}/armful.db"
+    server = Server(url, key="old-admin, new-admin", ARMFUL_CLIENT_KEY="client")
+    with server, httpx.Client(base_url=server.url, trust_env=False) as stranger:
+        yield stranger
+
+
+def test_every_route_asks_for_the_right_key(locked):
+    for path, methods in locked.get("/openapi.json").json()["paths"].items():
+        for method, operation in methods.items():
+            statuses = [
+                locked.request(method, re.sub(r"{\w+}", "x", path), headers=headers).status_code
+                for headers in ({}, {"X-API-Key": "wrong"}, {"X-API-Key": "client"})
+            ]
+            if operation["operationId"] in PUBLIC_ROUTES:
+                assert statuses == [200, 200, 200]
+            else:
+                assert statuses[:2] == [401, 401], path
+                assert (statuses[2] == 403) != (operation["operationId"] in CLIENT_ROUTES), path
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Authorization": "Bearer old-admin"},
+        {"Authorization": "bearer new-admin"},
+        {"X-API-Key": "new-admin", "Host": "bandits.example"},
+    ],
+)
+def test_any_listed_key_works_in_either_header(locked, headers):
+    assert locked.get("/experiments", headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "rebound.example"},
+        {"Host": "localhost.rebound.example:8000"},
+        {"Host": "["},
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_with_no_key_other_sites_are_refused(one_api, headers):
+    id = one_api.create()
+    assert one_api.post(f"/experiments/{id}/choose", headers=headers).status_code == 403
+    assert one_api.get("/experiments", headers=headers).status_code == 403
+    assert one_api.report(id)["decisions"] == 0
+
+
+@pytest.mark.parametrize("host", ["localhost:8000", "127.0.0.1", "[::1]:8000"])
+def test_with_no_key_the_server_s_own_pages_are_let_in(one_api, host):
+    headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
+    assert one_api.get("/experiments", headers=headers).status_code == 200
+
+
+def test_listening_beyond_loopback_with_no_key_must_be_asked_for(tmp_path):
+    command = [*ARMFUL, "serve", "--host", "0.0.0.0"]
+    result = subprocess.run(
+        command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True, timeout=60
+    )
+    assert result.returncode == 1
+    assert "--no-auth" in result.stderr
+    assert not list(tmp_path.iterdir())
