@@ -55,3 +55,8 @@ def test_an_arm_with_no_chance_is_never_drawn(arms):
     )
     assert set(drawn.column[0]) == {1, 3}
     assert (drawn.column == 1).mean() == pytest.approx(0.75, abs=4 * np.sqrt(0.75 * 0.25 / 4_000))
+
+
+def test_an_even_splits_slate_has_even_probabilities():
+    slate = snapshot("uniform").rank(Query(1, np.arange(3)), 2, np.random.default_rng(0))
+    assert slate.probability[0] == pytest.approx([1 / 3, 1 / 3])

@@ -1,7 +1,10 @@
 """The one form in which anything reaches the evidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+
+import numpy as np
 
 from armful.bandits.types import Array, FeatureRows
 
@@ -54,3 +57,17 @@ class Events:
     @property
     def count(self) -> int:
         return int(self.arm.shape[1])
+
+    def split(self, size: int) -> Iterator["Events"]:
+        """The same events in order, at most `size` of them at a time."""
+        if self.count <= size:
+            yield self
+            return
+        for start in range(0, self.count, size):
+            rows, columns = slice(start, start + size), dict(vars(self))
+            for name, column in columns.items():
+                if isinstance(column, np.ndarray):
+                    columns[name] = column[:, rows] if column.shape[1] > 1 else column
+                elif column is not None:
+                    columns[name] = column[rows]
+            yield Events(**columns)

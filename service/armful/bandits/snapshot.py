@@ -92,8 +92,9 @@ class Snapshot:
         if isinstance(self.plan, Chances):
             # Sorting log-weights plus Gumbel noise draws arms in proportion, without replacement.
             weights = self.plan.weights[0, query.arms]
-            noisy = np.log(np.maximum(weights, 1e-300)) + rng.gumbel(size=(BANK_DRAWS, size))
-            bank, even = noisy, self.floor
+            bank, even = np.log(np.maximum(weights, 1e-300))[None], self.floor
+            if len(np.unique(weights[weights > 0])) > 1:  # equal weights are simply ties
+                bank = bank + rng.gumbel(size=(BANK_DRAWS, size))
         else:
             assert not isinstance(self.plan, Pairs)
             bank = self._scores(self.plan, query)[0, 0]

@@ -60,7 +60,7 @@ def test_endless_category_values_and_names_do_not_grow_the_model():
         return events([0] * 300, context=rows)
 
     for name in ("linucb", "logistic_ts", "kernel_ucb"):
-        policy, knowledge = taught(name, problem(), junk(0))
+        _, knowledge = taught(name, problem(), junk(0))
         size = sum(array.nbytes for array in knowledge.dump().values())
         knowledge.learn(junk(300), 0)
         assert sum(array.nbytes for array in knowledge.dump().values()) <= 1.2 * size

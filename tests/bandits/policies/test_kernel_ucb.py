@@ -50,3 +50,13 @@ def test_voids_cancel_exactly_on_both_sides_of_the_drawing_of_the_waves(voided):
         knowledge.learn(void, 0)
     np.testing.assert_allclose(moments.gram.sums[..., 3:, :], 0, atol=1e-8)
     np.testing.assert_allclose(moments.target.sums[..., 3:], 0, atol=1e-8)
+
+
+def test_it_does_not_chase_noise_when_the_context_explains_nothing():
+    rng, (log, _) = np.random.default_rng(0), crossed(4_000, 0)
+    log = replace(log, reward=1.0 * (rng.random(log.arm.shape) < 0.05))
+    policy, knowledge = taught({"name": "kernel_ucb", "alpha": 0}, problem(), log)
+    rates = policy.plan(knowledge, None, 1).score(
+        Query(500, np.arange(2), context=log.context[:500])
+    )
+    assert rates.std() < 0.015

@@ -13,6 +13,9 @@ from armful.bandits.evidence.fading import FadingSums, Memory
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
+ROWS_AT_ONCE = 2_048
+"""Bounds the memory that encoding a large batch takes."""
+
 
 class Moments(Stateful):
     """Σxxᵀ (R, G, p, p) and Σxy (R, G, p) for G models.
@@ -99,10 +102,11 @@ class LinearMoments(Evidence):
         self.moments.advance(now)
 
     def update(self, events: Events) -> None:
-        x, sources = self.design.learn(events)
-        if sources is not None:
-            self._widen(sources)
-        self._add(x, events)
+        for part in events.split(ROWS_AT_ONCE):
+            x, sources = self.design.learn(part)
+            if sources is not None:
+                self._widen(sources)
+            self._add(x, part)
 
     def standardised(self) -> tuple[Array, Array]:
         """Σzzᵀ (R, G, p, p) and Σzy (R, G, p), for the design's standardised regressors z."""

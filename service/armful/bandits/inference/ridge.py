@@ -1,6 +1,6 @@
 """Ridge regression of reward on features, and the predictions that policies make from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,10 @@ from armful.bandits.evidence.design import Design
 from armful.bandits.evidence.moments import LinearMoments, times
 from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
+
+SHRINKAGES = 1.0, 0.35, 0.12
+CLEAR_EVIDENCE = 10.0
+"""In log-likelihood, for each step down `SHRINKAGES`: too much shrinkage stops exploration."""
 
 
 class Allowances(NamedTuple):
@@ -50,6 +54,8 @@ class Ridge:
     """(R, G, p, p)"""
     log_volume: Array
     """(R, G): log det(V / λ), which measures how much has been learned."""
+    explained: Array | float = 0.0
+    """(R, G): the sum of squares that the fit accounts for, over the rewards' variance."""
 
     @classmethod
     def fit(cls, gram: Array, target: Array, counts: Counts, ridge: float) -> "Ridge":
@@ -65,14 +71,38 @@ class Ridge:
         precision[..., 0, 0] += weight
 
         root, log_determinant = inverse_root(precision, ridge)
-        theta = np.einsum("...ij,...j->...i", root, np.einsum("...i,...ij->...j", target, root))
+        whitened = np.einsum("...i,...ij->...j", target, root)
+        theta = np.einsum("...ij,...j->...i", root, whitened)
         theta[..., 0] += mean
         root *= (counts.pooled_sd * narrowing)[..., None, None]
-        return cls(theta, root, log_determinant - gram.shape[-1] * np.log(ridge))
+        whitened /= counts.pooled_sd[..., None]
+        log_volume = log_determinant - gram.shape[-1] * np.log(ridge)
+        return cls(theta, root, log_volume, np.vecdot(whitened, whitened))
+
+    @classmethod
+    def fit_shrunk(cls, gram: Array, target: Array, counts: Counts, ridge: float) -> "Ridge":
+        """`fit`, with a heavier penalty on all but the intercept if the data clearly favour one.
+
+        Features explain most of a label but little of a rare click, and no one penalty suits both.
+        """
+        rows = counts.heard.sum(axis=1) + 1
+        theta, root = np.empty_like(target), np.empty(gram.shape).mT
+        log_volume, best = np.empty(target.shape[:2]), np.full(len(target), -np.inf)
+        for step, factor in enumerate(SHRINKAGES):
+            scale = np.append(1, np.full(target.shape[-1] - 1, factor))
+            fit = cls.fit(gram * np.outer(scale, scale), target * scale, counts, ridge)
+            residual = np.maximum(rows - np.sum(fit.explained, axis=1), 1e-9)
+            likelihood = -(fit.log_volume.sum(axis=1) + rows * np.log(residual)) / 2  # marginal
+            if not (better := likelihood - step * CLEAR_EVIDENCE > best).any():
+                break
+            best[better] = likelihood[better] - step * CLEAR_EVIDENCE
+            theta[better], log_volume[better] = fit.theta[better] * scale, fit.log_volume[better]
+            root[better] = fit.root[better] * scale[:, None]
+        return cls(theta, root, log_volume)
 
     def scaled(self, factor: Array) -> "Ridge":
         """With each model's uncertainty multiplied by `factor` (R, G)."""
-        return Ridge(self.theta, self.root * factor[..., None, None], self.log_volume)
+        return replace(self, root=self.root * factor[..., None, None])
 
     def mean(self, x: Array, arms: Array) -> Array:
         """(R, B, C), from regressors (R, B, p) and a model for each arm."""

@@ -33,7 +33,8 @@ class KernelUcb(Forgetful):
     """How many waves. More follow finer detail, and cost time and space by their square. By
     default 128, or fewer if there are many arms."""
     ridge: Penalty = 0.3
-    """How many observations' worth of doubt that the context matters."""
+    """How many observations' worth of doubt that the context matters. It is raised if the
+    context turns out to explain little."""
 
     contextual: ClassVar[bool] = True
     staleness: ClassVar[float] = 0.05
@@ -53,7 +54,7 @@ class KernelUcb(Forgetful):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
         kernel = knowledge[KernelMoments]
-        model = Ridge.fit(*kernel.whole(), self.counts(knowledge), self.ridge)
+        model = Ridge.fit_shrunk(*kernel.whole(), self.counts(knowledge), self.ridge)
         regressors = kernel.regressors()
 
         def score(query: Query) -> Array:
