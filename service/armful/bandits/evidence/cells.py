@@ -39,7 +39,7 @@ class Cells(Evidence):
     def _add_rows(self, events: Events) -> Array:
         rows, measured = events.observation, np.zeros(events.arm.shape, bool)
         if rows is not None and rows.shape[2] == self.total.shape[2]:
-            measured |= np.isfinite(rows).all(axis=2)
+            measured |= np.isfinite(rows).all(axis=2) & (events.observed != 0)
             count, rows = events.observed * measured, np.where(measured[..., None], rows, 0)
             accumulate(self.n, (events.arm, 0), count)
             np.add.at(

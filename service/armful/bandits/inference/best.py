@@ -28,7 +28,7 @@ def beta_best(a: Array, b: Array, values: Array) -> Array:
 
     def cdf(arms: Array, worth: Array) -> Array:
         value = values[arms]
-        rate = np.clip(divide(worth * np.sign(value), np.abs(value)), 0, 1)
+        rate = divide(np.clip(worth * np.sign(value), 0, np.abs(value)), np.abs(value))
         below = betainc(a[arms], b[arms], rate)
         return np.where(value == 0, worth >= 0, np.where(value > 0, below, 1 - below))
 
@@ -43,7 +43,8 @@ def normal_best(mean: Array, sd: Array) -> Array:
 
     def cdf(arms: Array, worth: Array) -> Array:
         gap = worth - mean[arms]
-        return np.asarray(ndtr(divide(gap, sd[arms], np.where(gap >= 0, np.inf, -np.inf))))
+        z = divide(np.clip(gap, -REACH * sd[arms], REACH * sd[arms]), sd[arms])
+        return np.asarray(np.where(sd[arms] > 0, ndtr(z), gap >= 0))
 
     return _shares(cdf, mean - REACH * sd, mean + REACH * sd, copies)[inverse]
 

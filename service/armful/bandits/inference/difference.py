@@ -49,7 +49,7 @@ class Difference:
         )
         grain = np.sqrt(divide(squared_range * (leverage[0] + leverage[1]), information))
         value = values[0] * means[0] - values[1] * means[1]
-        return cls(value, variance, grain, information, known)
+        return cls(value, variance, grain, information, known & (grain > 0))
 
     def radius(self, alpha: float, growth: Array | float = 1.0) -> Array:
         """Half the width of the confidence sequence, now or with `growth` times the data."""
@@ -61,7 +61,7 @@ def _level_rate_variances(
     n: tuple[Array, Array], means: tuple[Array, Array], values: tuple[Array, Array]
 ) -> list[Array]:
     """The variance of each side's outcome, at the likeliest rates that make their worth equal."""
-    sizes = np.abs(values[0]), np.abs(values[1])
-    unit = divide(n[0] * means[0] + n[1] * means[1], n[0] * sizes[1] + n[1] * sizes[0])
-    rates = [np.clip(unit * size, 0, 1) for size in reversed(sizes)]
+    sizes = np.abs(values[1]), np.abs(values[0])  # the rates are in this proportion
+    successes, exposure = n[0] * means[0] + n[1] * means[1], n[0] * sizes[0] + n[1] * sizes[1]
+    rates = [divide(np.clip(successes * size, 0, exposure), exposure) for size in sizes]
     return [rate * (1 - rate) for rate in rates]

@@ -13,6 +13,7 @@ from armful.bandits.types import Array, divide
 DEFAULT_TOLERANCE = 0.05
 """As a share of the leader's mean reward, or of the reward's spread if that is smaller."""
 GROWTHS = np.geomspace(1, 1e9, 400)
+FORESEEABLE = 1e12
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Standing:
         missing = (GROWTHS[enough.argmax(axis=0)] - 1) * lead.information
         own = np.take_along_axis(allocation, self.leader[:, None], axis=1)
         pace = divide(own * allocation, own + allocation)
-        needed = np.where(enough[-1], divide(missing, pace, otherwise=np.inf), np.inf)
+        foreseeable = enough[-1] & (missing < FORESEEABLE * pace)
+        needed = divide(missing, pace * foreseeable, otherwise=np.inf)
         most: Array = np.where(self.rivals & ~enough[0], needed, 0).max(axis=1)
         return most
 

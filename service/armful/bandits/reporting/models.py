@@ -118,7 +118,12 @@ class Caution(Output):
     """A sign that the experiment is not being used as intended."""
 
     code: Literal[
-        "no_rewards", "late_rewards", "only_successes", "context_ignored", "sigma_too_low"
+        "no_rewards",
+        "rewards_stopped",
+        "late_rewards",
+        "only_successes",
+        "context_ignored",
+        "sigma_too_low",
     ]
     """Stable, for programs."""
     detail: str

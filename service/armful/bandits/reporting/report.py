@@ -43,7 +43,7 @@ def build_report(
     elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
-        verdict = judge_arms(knowledge, records, allocation, confidence, tolerance)
+        verdict = judge_arms(policy, knowledge, records, allocation, confidence, tolerance)
         if isinstance(policy, Identification):
             verdict = reconcile(verdict, policy, knowledge)
 

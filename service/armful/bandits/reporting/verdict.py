@@ -5,6 +5,7 @@ import numpy as np
 from armful import limits
 from armful.bandits.evidence.comparisons import Comparisons
 from armful.bandits.evidence.maturing import waits
+from armful.bandits.evidence.periods import Periods
 from armful.bandits.evidence.usage import Usage
 from armful.bandits.inference.standing import Standing
 from armful.bandits.knowledge import Knowledge
@@ -35,7 +36,7 @@ def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Ve
         direction = "more" if lift.value > 0 else "less"
         finding = (
             f"the policy earns {amount(abs(lift.value))} {direction} per decision than {holdout}, "
-            f"a lead that holds at {percent(confidence)} confidence"
+            f"with {percent(confidence)} confidence"
         )
     else:
         finding = f"the policy has not yet been shown to earn more than {holdout}"
@@ -44,6 +45,7 @@ def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Ve
 
 
 def judge_arms(
+    policy: Policy,
     knowledge: Knowledge,
     records: Records,
     allocation: Array,
@@ -55,9 +57,10 @@ def judge_arms(
         summary = "There is nothing to compare, because fewer than two arms are active."
         return Verdict(state="inconclusive", reason="too_few_arms", summary=summary)
     if knowledge.get(Comparisons) is None:
+        instead = "go by `probability_best` or let `top_two` find the best"
         summary = (
             f"A verdict compares at most {limits.COMPARED_ARMS} arms and this experiment has "
-            f"{problem.size:,}, so go by `probability_best` or let `top_two` find the best."
+            f"{problem.size:,}, so {instead if policy.points is None else 'go by `best_point`'}."
         )
         return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
 
@@ -125,7 +128,7 @@ def _collecting(
     if not needed:
         outlook = "the decisions that have yet to settle may be enough for a verdict"
     elif allocation[scarcest] < STARVED / problem.active.sum():
-        outlook += ", or far fewer with a higher `floor` or the `top_two` policy"
+        outlook += ", or far fewer with a higher `floor`"
     return Verdict(state="collecting", summary=f"{unproved}; {outlook}.", decisions_needed=needed)
 
 
@@ -152,7 +155,9 @@ def _without_data(knowledge: Knowledge, allocation: Array) -> Verdict:
             f"the first of them will be within {duration(ready - knowledge.now)}."
         )
         return Verdict(state="collecting", reason="window_open", summary=summary, ready_at=ready)
-    summary = "There are no outcomes yet from decisions in which two arms both had a chance."
+    summary = "There are no outcomes to compare yet."
+    if knowledge[Periods].imported.sums.any():
+        summary = "There are no outcomes to compare yet, since imported rows cannot prove a winner."
     return Verdict(state="collecting", reason="no_data", summary=summary)
 
 

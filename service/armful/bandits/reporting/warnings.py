@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from armful.bandits.evidence.periods import Periods
 from armful.bandits.evidence.usage import Usage
 from armful.bandits.knowledge import Knowledge
@@ -11,6 +13,8 @@ from armful.bandits.reporting.models import Caution
 from armful.bandits.reporting.wording import amount
 
 SILENT_DECISIONS = 100
+MISSED_REWARDS = 20
+"""So many are all missing by chance about once in 500 million times."""
 FEWEST_LATE = 5
 LATE_SHARE = 0.1
 FEWEST_SUCCESSES = 10
@@ -27,6 +31,12 @@ def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             code="no_rewards",
             detail=f"None of {decisions:,.0f} decisions has had a reward. Check that each outcome "
             "is sent to `POST /reward` with its `decision_id`.",
+        )
+    if unrewarded := _since_rewards_stopped(knowledge):
+        yield Caution(
+            code="rewards_stopped",
+            detail=f"Rewards used to arrive, but the latest {unrewarded:,.0f} decisions have had "
+            "none. Check that outcomes are still being sent to `POST /reward`.",
         )
     if late >= max(FEWEST_LATE, LATE_SHARE * (late + rewarded)):
         yield Caution(
@@ -58,3 +68,15 @@ def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             detail=f"Repeated measurements vary by about {amount(noise)}, which is more than "
             "`sigma`, so the groups may be wrong. Raise `sigma`, or leave it out.",
         )
+
+
+def _since_rewards_stopped(knowledge: Knowledge) -> float:
+    """How many decisions follow the last rewarded period, or 0 if that could be chance or delay."""
+    series = knowledge[Periods].served
+    issued, observed, _ = series.sums[0].sum(axis=2).T
+    if not observed.any():
+        return 0
+    silent = np.arange(len(issued)) > np.flatnonzero(observed)[-1]
+    closed = series.starts + series.width + knowledge.problem.window <= knowledge.now
+    missed = issued[silent & closed].sum() * observed.sum() / max(issued[~silent].sum(), 1)
+    return float(issued[silent].sum()) if missed >= MISSED_REWARDS else 0
