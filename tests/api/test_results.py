@@ -1,6 +1,6 @@
 """Verdicts, lift, history, warnings and answers, over HTTP."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -141,12 +141,20 @@ def test_close_arms_are_equivalent_within_the_callers_tolerance(one_api):
     assert one_api.report(id, tolerance=0.2)["verdict"]["state"] == "equivalent"
 
 
+def test_the_verdict_says_when_the_first_window_will_have_closed(one_api):
+    id = one_api.create(policy="uniform", holdout=0.3)
+    serve(one_api, id, 200, {"a": 0.1, "b": 0.9}, zeros=False)
+    report = one_api.report(id)
+    assert (report["verdict"]["reason"], report["lift"]) == ("window_open", None)
+    expiry = datetime.fromisoformat(one_api.log(id)[0]["expires_at"])
+    after = datetime.fromisoformat(report["verdict"]["ready_at"]) - expiry
+    assert timedelta(0) <= after <= timedelta(hours=3)
+
+
 def test_clicks_give_a_verdict_and_a_lift_once_their_window_has_closed(one_api):
     policy = {"name": "fixed", "arm": "b"}
     id = one_api.create(policy=policy, control="a", holdout=0.3, reward={"window_seconds": 2})
     serve(one_api, id, 600, {"a": 0.1, "b": 0.5}, zeros=False)
-    report = one_api.report(id)
-    assert (report["verdict"]["reason"], report["lift"]) == ("window_open", None)
     lift = eventually(lambda: one_api.report(id)["lift"])
     assert 0 < lift["interval"][0] < 0.4 < lift["interval"][1]
     assert one_api.report(id)["verdict"]["arm"] == "b"

@@ -9,6 +9,7 @@ from armful.bandits.evidence.maturing import MOST_BUCKETS, waits
 from armful.bandits.inference.standing import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.identification.top_two import TopTwo
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.offline.environments.base import Environment
@@ -23,7 +24,7 @@ class Peeker:
     def __init__(
         self, environment: Environment, policy: Policy, problem: Problem, confidence: float
     ) -> None:
-        self._confidence, self._next = confidence, 0.0
+        self._policy, self._confidence, self._next = policy, confidence, 0.0
         buckets = MOST_BUCKETS if waits(problem) else 1
         cells = problem.runs * buckets * len(Weighted._fields) * problem.size**2
         comparable = policy.feedback == "reward" and not environment.contextual
@@ -36,4 +37,7 @@ class Peeker:
             return
         self._next = step * (1 + GROWTH)
         winner = Standing.of(knowledge, self._confidence).winner()
+        if isinstance(self._policy, TopTwo) and not self._policy.epsilon:  # its answer is a proof
+            answer = self._policy.answer(knowledge)
+            winner = np.where(answer.conclusive, np.asarray(answer.arm), winner)
         self.declared = np.where(self.declared < 0, winner, self.declared)

@@ -28,3 +28,10 @@ def test_a_mean_stays_inside_its_interval_however_often_one_looks():
     low, high = mean_interval(LOOKS, mean, np.maximum(square - mean**2, 0), 0.05)
     assert within_risk(((low > 7) | (high < 7)).any(axis=1), 0.05)
     assert np.median(high[:, -1] - low[:, -1]) < 7 * 3 / np.sqrt(LOOKS[-1])
+
+
+def test_the_mean_of_skewed_amounts_stays_inside_its_interval_too():
+    outcomes = np.random.default_rng(0).lognormal(-0.5, 1, (500, LOOKS[-1]))
+    mean, square = ((outcomes**power).cumsum(axis=1)[:, LOOKS - 1] / LOOKS for power in (1, 2))
+    low, high = mean_interval(LOOKS, mean, np.maximum(square - mean**2, 0), 0.05, amounts=True)
+    assert within_risk(((low > 1) | (high < 1)).any(axis=1), 0.05)

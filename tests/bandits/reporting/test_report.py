@@ -49,6 +49,16 @@ def test_silence_is_left_out_of_the_mean_under_ignore():
     assert (arm.mean, arm.pending, arm.interval) == (3.5, 2, None)
 
 
+def test_revenue_has_no_interval_until_there_have_been_some_sales():
+    trial = Trial(binary=False)
+    trial.load([0, 1] * 500, 0)
+    assert [arm.interval for arm in trial.report().arms] == [None, None]
+    trial.load([1] * 20, np.linspace(10, 90, 20))
+    unsold, sold = trial.report().arms
+    assert unsold.interval[0] == 0 < unsold.interval[1]
+    assert 0 < sold.mean - sold.interval[0] < sold.interval[1] - sold.mean
+
+
 def test_imported_rows_give_the_posterior_chances_of_being_best():
     trial = Trial("thompson", arms=3)
     counts = [600, 400, 400, 600, 1, 2]

@@ -13,8 +13,10 @@ class Usage(Evidence):
     def __init__(self, problem: Problem) -> None:
         self.late = np.zeros(problem.runs)  # rewards that came after their window
         self.with_context = np.zeros(problem.runs)  # decisions, imported ones aside
+        self.negative = np.zeros(problem.runs)  # rewards below zero
 
     def update(self, events: Events) -> None:
+        self.negative += (events.observed * (events.reward < 0)).sum(axis=1)
         if events.late is not None:
             self.late += events.late.sum(axis=1)
         if events.context is None:

@@ -30,12 +30,19 @@ def mixture_radius(variance: Array, grain: Array, alpha: float) -> Array:
     return radius
 
 
-def mean_interval(n: Array, mean: Array, variance: Array, alpha: float) -> tuple[Array, Array]:
-    """For real rewards. It is approximate, and unbounded during the burn-in."""
+def mean_interval(
+    n: Array, mean: Array, variance: Array, alpha: float, *, amounts: bool = False
+) -> tuple[Array, Array]:
+    """For real rewards. It is approximate, and unbounded during the burn-in.
+
+    `amounts` are never negative. A sample of them that lacks the rare large ones understates both
+    its mean and its spread, so the interval reaches further up for as long as it is wide.
+    """
     count = np.maximum(n, 1)
     radius = mixture_radius(variance / count, 2 * np.sqrt(variance) / count, alpha)
+    reach = 1 + amounts * divide(radius, np.maximum(mean, radius))
     radius = np.where(n >= BURN_IN, radius, np.inf)
-    return mean - radius, mean + radius
+    return mean - radius, mean + radius * reach
 
 
 def rate_interval(successes: Array, failures: Array, alpha: float) -> tuple[Array, Array]:

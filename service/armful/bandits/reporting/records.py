@@ -7,7 +7,7 @@ import numpy as np
 from armful.bandits.evidence.counts import Counts
 from armful.bandits.evidence.ledger import Ledger
 from armful.bandits.inference.best import beta_best, normal_best
-from armful.bandits.inference.sequences import mean_interval, rate_interval
+from armful.bandits.inference.sequences import BURN_IN, mean_interval, rate_interval
 from armful.bandits.types import Array, divide, positive_part
 
 UNLISTED = ""
@@ -45,17 +45,21 @@ class Records:
             ).tolist()
         ]
 
-    def intervals(self, confidence: float) -> list[list[float] | None]:
-        """They hold for all the arms at once."""
+    def intervals(self, confidence: float, amounts: bool) -> list[list[float] | None]:
+        """They hold for all the arms at once. `amounts` says that no reward has been negative."""
         problem, n, total = self.counts.problem, self.counts.heard[0], self.counts.tally.total[0]
         alpha = (1 - confidence) / problem.size
         if problem.binary:
             successes = np.clip(total, 0, n)
             low, high = rate_interval(successes, n - successes, alpha)
         else:
-            low, high = mean_interval(n, divide(total, n), self._variances(), alpha)
-            if problem.bounds and problem.first_is_final:  # a sum of rewards can pass the bounds
-                low, high = np.clip([low, high], *problem.bounds)
+            # Zeros alone say nothing of how large the other rewards are.
+            telling = n * (self.counts.tally.hits.sum() >= BURN_IN)
+            mean, variance = divide(total, n), self._variances()
+            low, high = mean_interval(telling, mean, variance, alpha, amounts=amounts)
+            low, high = np.clip([low, high], *(problem.bounds or (-np.inf, np.inf)))
+            if amounts:
+                low = positive_part(low)
         known = (n > 0) & np.isfinite(low) & np.isfinite(high)
         ends = np.column_stack([low, high]).tolist()
         return [pair if shown else None for pair, shown in zip(ends, known, strict=True)]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from armful.bandits.evidence.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs
 from armful.bandits.policies.base import Policy
@@ -47,7 +48,8 @@ def build_report(
         if isinstance(policy, Identification):
             verdict = reconcile(verdict, policy, knowledge)
 
-    traffic, intervals = records.traffic(), records.intervals(confidence)
+    traffic = records.traffic()
+    intervals = records.intervals(confidence, amounts=not knowledge[Usage].negative[0])
     best = records.probability_best().tolist() if rewarding else [None] * problem.size
     gains = versus_control(knowledge, confidence) if rewarding else {}
     arms = [
