@@ -22,8 +22,8 @@ logger = logging.getLogger("armful.client")
 
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 1.0
-# An idle connection is dropped here before the server drops it under a request.
-POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=4)
+# An idle connection is dropped here before the server, or a proxy, drops it under a request.
+POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=30)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,167 @@
+import json
+import time
+
+import pytest
+
+import armful
+from tests.client import saboteur as faults
+
+DEADLINE = 0.2
+MARGIN = 5
+"""For a busy machine. Without a deadline, the calls below would never end."""
+STALLS = [faults.hang, faults.drip_the_head, faults.drip_the_body]
+
+
+@pytest.fixture
+def client(connect, saboteur):
+    return connect(saboteur.url)
+
+
+@pytest.fixture
+def till(one_api):
+    """An experiment in which a repeated reward would count again."""
+    return one_api.create(reward={"type": "real", "aggregate": "sum"})
+
+
+def test_a_call_whose_answer_is_lost_takes_effect_once(client, saboteur, one_api, till):
+    def after_losses(method, *arguments):
+        saboteur.faults += [faults.lose_the_answer, faults.cut_the_answer]
+        return method(*arguments)
+
+    decisions = [
+        after_losses(client.choose, till),
+        *after_losses(client.rank, till, 2),
+        *after_losses(client.choose_batch, till, [{"subject": "s"}, {}]),
+    ]
+    after_losses(client.reward, decisions[0], 1)
+    after_losses(client.reward_subject, till, "s", 10)
+    twins = [{"decision_id": decisions[1].decision_id, "reward": 100}] * 2
+    after_losses(client.reward_batch, twins)
+
+    assert len(saboteur.bodies) == 6 * 3
+    logged = {row["decision_id"]: row["reward"] for row in one_api.log(till)}
+    assert [logged.pop(decision.decision_id) for decision in decisions] == [1, 200, None, 10, None]
+    assert not logged
+
+
+def test_a_callers_own_key_is_kept(client, till):
+    decision = client.choose(till, idempotency_key=0)
+    assert client.choose(till, idempotency_key=0) == decision
+    results = [client.reward(decision, 5, idempotency_key="order-1") for _ in range(2)]
+    assert [(each.status, each.reward) for each in results] == [("applied", 5), ("duplicate", 5)]
+
+
+def test_gateway_errors_are_retried_with_the_same_request(client, saboteur, banner):
+    saboteur.faults += map(faults.web_page, (502, 503, 504))
+    assert not client.choose(banner, fallback="red").fallback
+    assert len(saboteur.bodies) == 4
+    assert len(set(saboteur.bodies)) == 1
+    assert json.loads(saboteur.bodies[0])["idempotency_key"]
+
+
+def test_retries_back_off(client, saboteur, banner):
+    saboteur.always = faults.web_page(503)
+    with pytest.raises(armful.Unavailable):
+        client.choose(banner, deadline=0.5)
+    assert len(saboteur.bodies) <= 5  # the shortest pauses are 25, 50, 100, 200 and 400 ms
+
+
+def test_a_silent_connection_is_given_up_for_a_new_one(connect, saboteur, banner):
+    saboteur.faults.append(faults.hang)
+    assert connect(saboteur.url, attempt_timeout=0.1).choose(banner).probability > 0
+
+
+@pytest.mark.parametrize(("status", "error"), [(404, armful.NotFound), (500, armful.Unavailable)])
+def test_what_will_fail_again_is_not_retried(client, saboteur, banner, status, error):
+    saboteur.always = faults.web_page(status)
+    with pytest.raises(error, match=f"answered {status}"):
+        client.choose(banner)
+    assert len(saboteur.bodies) == 1
+
+
+def test_an_import_is_not_repeated_once_sent(client, saboteur, one_api, banner):
+    saboteur.faults.append(faults.lose_the_answer)
+    with pytest.raises(armful.Unavailable, match="may have taken effect"):
+        client.import_log(banner, b"arm,reward\nred,1\n")
+    assert len(saboteur.bodies) == one_api.report(banner)["decisions"] == 1
+
+
+def test_nor_is_anything_else_that_is_unsafe_to_repeat(client, saboteur, banner):
+    saboteur.always = faults.web_page(504)
+    for call in (client.delete_experiment, client.start_evaluation, lambda i: client.add_arm(i, 1)):
+        with pytest.raises(armful.Unavailable):
+            call(banner)
+    assert len(saboteur.bodies) == 3
+
+
+@pytest.mark.parametrize("stall", STALLS)
+def test_the_deadline_holds_against_a_stalled_server(connect, saboteur, banner, stall):
+    saboteur.always, started = stall, time.monotonic()
+    client = connect(saboteur.url, deadline=DEADLINE)
+
+    assert client.choose(banner, fallback="red").fallback
+    with pytest.raises(armful.Unavailable) as raised:
+        client.report(banner)
+    with pytest.raises(armful.Unavailable):
+        list(client.export_log(banner, deadline=DEADLINE))
+
+    assert raised.value.code == "timed_out"
+    assert 3 * DEADLINE <= time.monotonic() - started < 3 * DEADLINE + MARGIN
+    saboteur.always = faults.relay
+    assert not client.choose(banner, fallback="red", deadline=60).fallback
+
+
+def test_an_export_that_breaks_off_is_an_error(client, saboteur, banner):
+    saboteur.always = faults.cut_the_answer
+    with pytest.raises(armful.Unavailable, match="incomplete"):
+        list(client.export_log(banner))
+
+
+def test_a_long_call_does_not_wait_long_for_an_absent_server(connect, dead_url):
+    client = connect(dead_url, deadline=DEADLINE)
+    with pytest.raises(armful.Unavailable):
+        client.evaluate("banner", deadline=3_600)
+    assert not client.is_ready()
+
+
+def test_a_fallback_is_marked_and_its_rewards_go_nowhere(connect, dead_url, client, saboteur):
+    cut_off = connect(dead_url, fallback_deadline=0.05)
+    decision = cut_off.choose("banner", fallback={"id": "red", "payload": "#f00", "price": 9})
+    slate = cut_off.rank("banner", 2, fallback=["red", 7, "blue"])
+    assert (decision.arm, decision.payload, decision.price) == ("red", "#f00", 9)
+    assert [(each.arm, each.position) for each in slate] == [("red", 1), ("7", 2)]
+    assert all(each.fallback and each.probability is None for each in [decision, *slate])
+
+    # Another client, which has only the id, as a click handler has.
+    assert client.reward(decision.decision_id).status == "fallback"
+    assert client.reward(slate[0], 5).status == "fallback"
+    assert client.reward_batch([{"decision_id": decision.decision_id}])[0].status == "fallback"
+    client.void(decision.decision_id)
+    assert saboteur.bodies == []
+
+
+def test_a_batch_of_rewards_may_mix_fallbacks_with_real_decisions(client, saboteur, banner):
+    saboteur.faults.append(faults.web_page(200))
+    decisions = [client.choose(banner, fallback="red") for _ in range(2)]
+    results = client.reward_batch({"decision_id": each.decision_id} for each in decisions)
+    assert [result.status for result in results] == ["fallback", "applied"]
+
+
+def test_an_outage_is_logged_once_and_costs_one_try_a_call(client, saboteur, banner, caplog):
+    saboteur.faults.append(faults.web_page(500))
+    saboteur.always = faults.web_page(503)
+    assert all(client.choose(banner, fallback="red").fallback for _ in range(4))
+    assert len(saboteur.bodies) == 4
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+
+    saboteur.faults += [faults.relay, faults.web_page(503), faults.relay]
+    assert not any(client.choose(banner, fallback="red").fallback for _ in range(2))
+
+
+def test_a_later_servers_fields_and_states_are_kept(client, saboteur, banner):
+    saboteur.always = faults.come_from_the_future
+    decision = client.choose(banner)
+    report = client.report(banner)
+    answers = [decision, client.reward(decision), client.experiment(banner).arms[0], report.arms[0]]
+    assert [answer.novelty for answer in answers] == [7] * 4
+    assert report.verdict.state == "paused"
