@@ -59,3 +59,16 @@ class Unavailable(ArmfulError):
 
 class CannotStart(ArmfulError):
     code = "cannot_start"
+
+
+def overloaded(what: str = "The server is overloaded.") -> Unavailable:
+    return Unavailable(f"{what} Retry shortly.", "overloaded")
+
+
+def shutting_down() -> Unavailable:
+    return Unavailable("The server is shutting down. Retry shortly.", "shutting_down")
+
+
+def database_away(how: str = "is not answering") -> Unavailable:
+    detail = f"The database {how}. Retry shortly, with the same idempotency key."
+    return Unavailable(detail, "database_unavailable")

@@ -1,6 +1,7 @@
 """Reads a request's body, within the limits of size and time, and validates it."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from armful.errors import Invalid, TooLarge, TooSlow
 from armful.validation import describe
 
 M = TypeVar("M", bound=BaseModel)
+
+PAUSES_PER_BODY = 6
 
 
 async def chunks(
@@ -33,8 +36,10 @@ async def whole(receive: Receive, headers: Mapping[bytes, bytes], limit: int) ->
     _check_size(len(first), limit)
     if not more:
         return first
-    body = bytearray(first)
+    body, deadline = bytearray(first), time.monotonic() + PAUSES_PER_BODY * limits.BODY_SECONDS
     while more:
+        if time.monotonic() > deadline:
+            raise TooSlow("The body is arriving too slowly. Send it again.")
         chunk, more = await _next_chunk(receive)
         body += chunk
         _check_size(len(body), limit)

@@ -26,6 +26,8 @@ class Page(Answer, Generic[T]):
 
 class Experiment(Definition):
     created_at: datetime
+    pruned_before: datetime | None
+    """Retention has removed decisions from before this time. The report still counts them."""
 
 
 class PolicyInfo(Answer):

@@ -74,10 +74,11 @@ def _start(settings: Settings, clock: Clock) -> ASGIApp:
 
 
 class Protocol(HttpToolsProtocol):
-    """Hangs up on a request whose head is endless or never ends, which uvicorn would wait for."""
+    """Hangs up on a caller whose bytes never add up to a request. Uvicorn would wait for ever."""
 
     _patience: asyncio.TimerHandle | None = None
     _head_bytes = 0
+    _stalling = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -89,18 +90,21 @@ class Protocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self.cycle is not None and self.cycle.scope is self.scope:  # the head is complete
+        in_head = self.cycle is None or self.cycle.scope is not self.scope
+        if not in_head and not self.cycle.response_complete:  # the application has the request
             if self._patience:
                 self._stop_waiting()
             return
-        if not self._head_bytes:
+        if not self._stalling:
             self._stop_waiting()
+            self._stalling = True
             self._patience = self.loop.call_later(limits.BODY_SECONDS, self.transport.close)
-        self._head_bytes += len(data)
+        # The rest of a refused body is not counted, so that its sender gets to read the refusal.
+        self._head_bytes += len(data) * in_head
         if self._head_bytes > HEAD_BYTES:
             self.transport.close()
 
     def _stop_waiting(self) -> None:
         if self._patience:
             self._patience.cancel()
-        self._patience, self._head_bytes = None, 0
+        self._patience, self._head_bytes, self._stalling = None, 0, False

@@ -4,7 +4,6 @@ Nothing polls. Every commit reads the revision and version of the experiments th
 so a replica notices changes made elsewhere just when they matter, and idle experiments are free.
 """
 
-import asyncio
 import re
 import threading
 import time
@@ -16,6 +15,7 @@ import numpy as np
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.errors import Conflict, Invalid, NotFound, Unavailable
 from armful.live import folding
+from armful.live.blocking import SharedQuery
 from armful.live.clock import Clock
 from armful.live.experiment import unknown_experiment
 from armful.live.fields import EXPERIMENT_ID
@@ -59,11 +59,11 @@ class Catalog:
         self._database, self._clock = database, clock
         self._served: dict[str | int, Served] = {}  # by id and by key
         self._lock = threading.Lock()
-        self._loading: dict[str | int, asyncio.Future[Served]] = {}
+        self._reload, self._revision = SharedQuery(self._load), SharedQuery(self._read_revision)
 
     async def using(self, name: str | int, action: Callable[[Served], Awaitable[T]]) -> T:
         """Run `action` on the experiment with this id or key, again if it proves outdated."""
-        served = self._served.get(name) or await self.reload(name)
+        served = self._served.get(name) or await self._reload(name)
         for _ in range(ATTEMPTS):
             try:
                 return await action(served)
@@ -71,24 +71,11 @@ class Catalog:
                 pass
             except (Invalid, Conflict):
                 # The refusal may rest on a definition that another replica has changed.
-                if not self._database.shared or await asyncio.to_thread(self._is_current, served):
+                key, revision = served.experiment.key, served.experiment.revision
+                if not self._database.shared or await self._revision(key) == revision:
                     raise
-            served = await self.reload(name)
+            served = await self._reload(name)
         raise Unavailable("The experiment keeps changing. Retry shortly.")
-
-    async def reload(self, name: str | int) -> Served:
-        """Requests that miss together share one load."""
-        if name not in self._loading:
-            loading = self._loading[name] = asyncio.create_task(asyncio.to_thread(self.load, name))
-            loading.add_done_callback(lambda _: self._loading.pop(name).exception())
-        return await asyncio.shield(self._loading[name])
-
-    def load(self, name: str | int) -> Served:
-        try:
-            return self.publish(folding.peek(self._database, checked(name), self._clock(), False))
-        except NotFound:
-            self.drop(name)
-            raise
 
     def get(self, name: str | int) -> Served | None:
         return self._served.get(name)
@@ -115,11 +102,18 @@ class Catalog:
             if time.monotonic() - served.used_at > IDLE_SECONDS:
                 self.drop(name)
 
-    def _is_current(self, served: Served) -> bool:
-        key = served.experiment.key
+    def _load(self, name: str | int) -> Served:
+        try:
+            return self.publish(
+                folding.peek(self._database, checked(name), self._clock(), inbox=False)
+            )
+        except NotFound:
+            self.drop(name)
+            raise
+
+    def _read_revision(self, key: int) -> int:
         with self._database.reading() as connection:
-            head = experiments.heads(connection, [key]).get(key)
-        return head is not None and head[0] == served.experiment.revision
+            return experiments.heads(connection, [key]).get(key, (0, 0))[0]
 
 
 def checked(name: str | int) -> str | int:

@@ -124,8 +124,8 @@ class Editor:
             _check_succession(old.policy, new.policy)
             replaced = {item.key for e in (old, new) for item in e.policy.evidence(e.problem)}
             if new.policy.evidence(new.problem):
-                url = self._database.url
-                rebuilt, covered = workers.run(replay.rebuild, self._pace.check, url, new, now)
+                url, progress = self._database.url, self._pace.while_holding(hold)
+                rebuilt, covered = workers.run(replay.rebuild, progress, url, new, now)
         learned = folding.read(hold.connection, old.key, now, covered)
         arrays = {n: a for n, a in learned.knowledge.dump().items() if _owner(n) not in replaced}
         arrays |= {n: a for n, a in rebuilt.items() if _owner(n) in replaced}

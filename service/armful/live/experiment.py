@@ -41,10 +41,12 @@ class Experiment:
     revision: int
     created_at: int
     setup: Setup
+    pruned_before: int | None = None
 
     @classmethod
     def of(cls, row: ExperimentRow) -> "Experiment":
-        return cls(row.key, row.revision, row.created_at, Setup.model_validate_json(row.definition))
+        setup = Setup.model_validate_json(row.definition)
+        return cls(row.key, row.revision, row.created_at, setup, row.pruned_before)
 
     @cached_property
     def definition(self) -> Definition:
@@ -140,7 +142,10 @@ class Experiment:
         return answer
 
     def view(self) -> dict[str, Any]:
-        return self.definition.model_dump(mode="json") | {"created_at": rfc3339(self.created_at)}
+        return self.definition.model_dump(mode="json") | {
+            "created_at": rfc3339(self.created_at),
+            "pruned_before": self.pruned_before and rfc3339(self.pruned_before),
+        }
 
     @cached_property
     def _answers(self) -> list[dict[str, Any]]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
+from armful.errors import Unavailable
 from armful.live.changes import events_of
 from armful.live.clock import SECOND
 from armful.live.experiment import Experiment, load
 from armful.storage import learning
-from armful.storage.database import Busy, Connection, Database, Hold
+from armful.storage.database import Connection, Database, Hold
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,11 @@ def fold(hold: Hold, key: int, now: int) -> Learned:
 
 
 def catch_up(database: Database, key: int, now: int, wait: float) -> Learned:
-    """Everything acknowledged so far. If the hold cannot be had, the fold is left unsaved."""
+    """Everything acknowledged so far. If the fold cannot be stored, it is left unsaved."""
     try:
         with database.holding(key, wait) as hold:
             return fold(hold, key, now)
-    except Busy:
+    except Unavailable:
         return peek(database, key, now)
 
 

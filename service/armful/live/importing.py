@@ -65,7 +65,9 @@ class Importer:
             now = self._clock()
             learned = folding.read(hold.connection, key, now)
             experiment, before = learned.experiment, learning.pack(learned.knowledge.dump())
-            state = workers.run(_learn, self._pace.check, experiment, before, spool, now)
+            state = workers.run(
+                _learn, self._pace.while_holding(hold), experiment, before, spool, now
+            )
             with hold.writing() as connection:
                 _require(imports.keep_alive(connection, id, now))
                 imports.end(connection, id)

@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from armful.errors import ArmfulError, NotFound, Unavailable
+from armful.errors import ArmfulError, NotFound, Unavailable, overloaded
 from armful.live import workers
+from armful.live.blocking import query
 from armful.live.clock import SECOND, Clock, rfc3339
 from armful.live.pace import Pace
 from armful.storage import jobs
@@ -50,17 +51,20 @@ class Jobs:
 
     async def run(self, study: Study) -> str:
         """Cancelling this stops the study."""
-        self._check_room()
-        return await self._execute(study, _Run())
+        with self._admission():
+            return await self._execute(study, _Run())
 
     async def submit(self, study: Study) -> dict[str, Any]:
-        self._check_room()
         now = self._clock()
         row = JobRow(secrets.token_hex(16), "queued", 0.0, None, now, now)
-        await asyncio.to_thread(self._create, row)
+        with ExitStack() as stack:
+            stack.enter_context(self._admission())
+            await query(self._create, row)
+            admission = stack.pop_all()
         task = asyncio.create_task(self._supervise(row.id, study))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: admission.close())
         return _view(row)
 
     def read(self, id: str) -> dict[str, Any]:
@@ -82,9 +86,15 @@ class Jobs:
         await asyncio.gather(*self._tasks)
         await asyncio.to_thread(self._threads.shutdown)
 
-    def _check_room(self) -> None:
+    @contextmanager
+    def _admission(self) -> Iterator[None]:
         if self._admitted >= RUNNING_AT_ONCE + WAITING_AT_MOST:
-            raise Unavailable("Too many studies are waiting. Retry shortly.", "overloaded")
+            raise overloaded("Too many studies are waiting.")
+        self._admitted += 1
+        try:
+            yield
+        finally:
+            self._admitted -= 1
 
     async def _execute(self, study: Study, run: _Run) -> str:
         def progress(share: float) -> None:
@@ -97,11 +107,9 @@ class Jobs:
             progress(0.0)
             return workers.run(study, progress)
 
-        self._admitted += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, work)
         finally:
-            self._admitted -= 1
             run.wanted = False
 
     async def _supervise(self, id: str, study: Study) -> None:

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from armful.errors import Unavailable
+from armful.errors import shutting_down
+from armful.storage.database import Hold
 
 REST_PER_WORK = 3
 LONGEST_REST_SECONDS = 0.25
@@ -22,7 +23,16 @@ class Pace:
     def check(self, share: float = 0.0) -> None:
         """Raises once the server is stopping. It can serve as a `Progress`."""
         if self._stopping.is_set():
-            raise Unavailable("The server is shutting down. Retry shortly.", "shutting_down")
+            raise shutting_down()
+
+    def while_holding(self, hold: Hold) -> Callable[[float], None]:
+        """The `Progress` for work that a hold waits on."""
+
+        def progress(share: float) -> None:
+            self.check()
+            hold.keep_alive()
+
+        return progress
 
     @contextmanager
     def step(self) -> Iterator[None]:

@@ -32,9 +32,7 @@ class Reader:
             return load(connection, checked(id))[0]
 
     def source(self, id: str) -> Source:
-        with self._database.reading() as connection:
-            experiment, row = load(connection, checked(id))
-        return Source(self._database.url, experiment, self._clock(), row.pruned_before)
+        return Source(self._database.url, self.experiment(id), self._clock())
 
     def experiments(self, cursor: str | None, limit: int) -> Page:
         with self._database.reading() as connection:

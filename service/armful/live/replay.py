@@ -27,7 +27,6 @@ class Source(NamedTuple):
     url: str
     experiment: Experiment
     now: int
-    pruned_before: int | None
 
 
 def pages(
@@ -67,7 +66,7 @@ def rebuild(
 
 def logged_rows(source: Source) -> Iterator[LoggedRow]:
     """The log, oldest first. No transaction stays open while the reader dawdles."""
-    url, experiment, now, _ = source
+    url, experiment, now = source
     duels = experiment.policy.feedback == "duel"
     final = experiment.problem.first_is_final
     with closing(connect(url)) as database:

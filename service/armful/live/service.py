@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from armful.errors import Unavailable
+from armful.live.blocking import SharedQuery
 from armful.live.catalog import Catalog
 from armful.live.clock import SECOND, Clock, system_clock
 from armful.live.editing import Editor
@@ -24,7 +25,6 @@ from armful.storage.database import Database
 logger = logging.getLogger(__name__)
 
 THREADS = 20
-READY_SECONDS = 3.0
 OVERDUE = SECOND // 4
 """A message this old may have been left by a server that died, so any replica takes it."""
 
@@ -42,19 +42,16 @@ class Service:
         self.traffic = Traffic(database, catalog, self.editor, self.learner, self.metrics, clock)
         self.jobs = Jobs(database, self.pace, clock)
         self.housekeeper = Housekeeper(database, self.pace, clock, retention_days)
+        self._probe = SharedQuery(self._try_writing)
 
     async def check_ready(self) -> None:
         """Raises `Unavailable` unless a decision could be stored now."""
-
-        def probe() -> None:
-            with self.database.writing() as connection:
-                learning.probe(connection)
-
         self.traffic.writer.check_room(1)
-        try:
-            await asyncio.wait_for(asyncio.to_thread(probe), READY_SECONDS)
-        except TimeoutError:
-            raise Unavailable("The database is not answering.", "database_unavailable") from None
+        await self._probe()
+
+    def _try_writing(self) -> None:
+        with self.database.writing() as connection:
+            learning.probe(connection)
 
     async def _watch_writer(self) -> None:
         self.traffic.writer.watch()

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from armful.live.clock import rfc3339
 from armful.live.replay import Source, logged_rows
 from armful.live.workers import Progress
 from armful.offline import fitted, simulation
 from armful.offline.evaluation import evaluate as evaluation
 from armful.offline.logs.writing import write_log
+from armful.offline.results import Caveat
 
 
 def simulate(progress: Progress, request: simulation.SimulationRequest) -> str:
@@ -23,7 +25,12 @@ def simulate_fitted(
 
 def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationRequest) -> str:
     problem, rows = source.experiment.problem, logged_rows(source)
-    return evaluation.evaluate(problem, rows, request, progress).model_dump_json()
+    evaluated = evaluation.evaluate(problem, rows, request, progress)
+    if before := source.experiment.pruned_before:
+        detail = f"Retention has removed decisions from before {rfc3339(before)}."
+        for result in evaluated.results:
+            result.warnings.append(Caveat(code="log_pruned", detail=detail))
+    return evaluated.model_dump_json()
 
 
 def export(progress: Progress, source: Source, format: Literal["csv", "jsonl"]) -> Iterator[bytes]:

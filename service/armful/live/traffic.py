@@ -1,6 +1,5 @@
 """The way of a decision or a reward: check it, queue it, commit it, answer it."""
 
-import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 
 from armful.errors import ArmfulError, Invalid, NotFound
 from armful.live import asks, deciding, rewarding
+from armful.live.blocking import query
 from armful.live.catalog import Catalog, Served, Stale
 from armful.live.clock import Clock
 from armful.live.deciding import Choosing
@@ -55,7 +55,7 @@ class Traffic:
             lengths = experiment.setup.lengths.copy()
             prepared = [asks.prepare(served, request, lengths) for request in requests]
             if lengths != experiment.setup.lengths and not any(ask.refusal for ask in prepared):
-                await asyncio.to_thread(self._editor.fix_lengths, experiment.key, lengths)
+                await query(self._editor.fix_lengths, experiment.key, lengths)
                 raise Stale
             await self.writer.submit(Choosing(served, len(prepared), prepared))
             return [ask.answer for ask in prepared]

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from armful.errors import Unavailable
+from armful.errors import Unavailable, database_away, overloaded
 from armful.live.catalog import Served
 from armful.storage.database import Collision
 
@@ -56,9 +56,9 @@ class Writer:
 
     def check_room(self, size: int) -> None:
         if self._stuck:
-            raise _no_answer()
+            raise database_away()
         if self.depth + size > QUEUE_ITEMS or self._closing:
-            raise Unavailable("The server is overloaded. Retry shortly.", "overloaded")
+            raise overloaded()
 
     def watch(self) -> None:
         """Call now and then: if the database has gone silent, nobody is left waiting on it."""
@@ -67,7 +67,7 @@ class Writer:
             self._stuck = True
             for write in (*current[1], *self._queue.copy()):
                 if not write.done.done():
-                    write.done.set_exception(_no_answer())
+                    write.done.set_exception(database_away())
 
     def close(self) -> None:
         """Store what is waiting, and stop."""
@@ -116,8 +116,3 @@ class Writer:
             else:
                 write.done.set_exception(write.error)
         self._after(writes)
-
-
-def _no_answer() -> Unavailable:
-    detail = "The database is not answering. Retry shortly, with the same idempotency key."
-    return Unavailable(detail, "database_unavailable")

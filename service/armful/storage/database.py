@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from sqlalchemy import Connection as Connection
 from sqlalchemy import exc
 
-from armful.errors import Unavailable
+from armful.errors import Unavailable, database_away
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,10 @@ class Hold(NamedTuple):
     """For reading."""
     writing: Callable[[], AbstractContextManager[Connection]]
     """For writing, once. The writes are stored by the time that the hold ends."""
+
+    def keep_alive(self) -> None:
+        """A holder that waits on other work must show now and then that it is still there."""
+        self.connection.exec_driver_sql("SELECT 1")
 
 
 class Database(ABC):
@@ -63,7 +67,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except exc.TimeoutError:
-        raise Unavailable("Every database connection is in use. Retry shortly.") from None
+        raise database_away("has no connection to spare") from None
     except exc.DBAPIError as error:
         state = getattr(error.orig, "sqlstate", None)
         if state == LOCK_TIMEOUT:
@@ -75,5 +79,4 @@ def plain_errors() -> Iterator[None]:
         # Only the first line: the rest may quote users' data.
         cause = str(error.orig).partition("\n")[0]
         logger.warning("The database is unavailable: %s", cause)
-        detail = "The database is unavailable. Retry shortly, with the same idempotency key."
-        raise Unavailable(detail, "database_unavailable") from OSError(cause)
+        raise database_away("is unavailable") from OSError(cause)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import exc, func, make_url, select
+from sqlalchemy import Connection, exc, func, inspect, make_url, select
 
 from armful.errors import CannotStart, Unavailable
 from armful.storage import tables
@@ -36,12 +36,13 @@ def open_for_serving(url: str) -> Database:
     database = connect(url, serving=True)
     try:
         _migrate(database)
-    except Unavailable as error:
+    except (Unavailable, exc.DBAPIError) as error:
         database.close()
         where = make_url(url).render_as_string(hide_password=True)
+        cause = str(error.__cause__ or error).partition("\n")[0]
         raise CannotStart(
-            f"Cannot open {where}: {error.__cause__ or error}. It was left as it is. "
-            "Check that it can be reached, or if it is damaged, restore a backup."
+            f"Cannot open {where}: {cause}. It was left as it is. Check that it can be reached "
+            "and written to, or if it is damaged, restore a backup."
         ) from None
     except BaseException:
         database.close()
@@ -53,31 +54,41 @@ def _migrate(database: Database) -> None:
     # Alembic is slow to import, and worker processes never need it.
     from alembic import command
     from alembic.config import Config
-    from alembic.runtime.migration import MigrationContext
     from alembic.script import ScriptDirectory
 
     config = Config()
     config.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    if not database.shared:  # merely opening an SQLite file for writing may change its header
+        with database.reading() as connection:
+            _inspect(connection, known)
     with database.writing() as connection:
         if database.shared:  # replicas that start together take turns
             connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, SCHEMA_LOCK)))
-        current = MigrationContext.configure(connection).get_current_revision()
-        if current is not None and current not in known:
-            raise CannotStart(
-                f"The database has schema {current!r}, from a newer armful than this one. "
-                "Upgrade armful, or restore a backup from before the upgrade."
-            )
-        if current is None and connection.dialect.has_table(connection, "experiments"):
-            raise CannotStart(
-                "The database has an `experiments` table but no schema version, so it is damaged "
-                "or belongs to another program. Give armful a database of its own."
-            )
+            _inspect(connection, known)
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
-        # Reading a row of each table finds a cut or overwritten file without scanning it all.
-        for table in tables.metadata.sorted_tables:
-            connection.execute(select(*table.primary_key).limit(1)).all()
+
+
+def _inspect(connection: Connection, known_schemas: set[str]) -> None:
+    """Refuse a database that is too new, damaged or someone else's."""
+    names = set(inspect(connection).get_table_names())
+    schema = None
+    if "alembic_version" in names:
+        schema = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if schema is not None and schema not in known_schemas:
+        raise CannotStart(
+            f"The database has schema {schema!r}, from a newer armful than this one. "
+            "Upgrade armful, or restore a backup from before the upgrade."
+        )
+    if schema is None and (taken := names & tables.metadata.tables.keys()):
+        raise CannotStart(
+            f"The database has a table `{min(taken)}` but no schema version, so it is damaged or "
+            "belongs to another program. Give armful a database of its own."
+        )
+    # Reading a row of each table finds a cut or overwritten file without scanning it all.
+    for name in names & tables.metadata.tables.keys():
+        connection.exec_driver_sql(f"SELECT 1 FROM {name} LIMIT 1").all()
 
 
 def _migrations() -> Path:

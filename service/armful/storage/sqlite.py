@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import filelock
 from sqlalchemy import Connection, Engine, QueuePool, create_engine
 
-from armful.errors import CannotStart, Unavailable
+from armful.errors import CannotStart, Unavailable, database_away
 from armful.storage.database import Busy, Database, Hold, plain_errors
 
 BUSY_SECONDS = 1.0
@@ -47,7 +47,7 @@ class Sqlite(Database):
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         if not self._write_lock.acquire(timeout=5 * BUSY_SECONDS):
-            raise Unavailable("The database is busy. Retry shortly.", "database_unavailable")
+            raise database_away("is busy")
         try:
             with plain_errors(), self._writer.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -16,8 +16,9 @@ from armful import limits
 from armful.api import bodies, schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, make_router, reply
-from armful.errors import Unavailable
+from armful.errors import Unavailable, overloaded
 from armful.live import studies, workers
+from armful.live.blocking import query
 from armful.offline.logs.reading import ReadOptions
 
 router = make_router("Offline")
@@ -39,7 +40,7 @@ async def import_log(
     id: ExperimentId, call: Call, options: Annotated[ReadOptions, Query()]
 ) -> Response:
     """Add past decisions from CSV or JSON Lines, gzipped or not. All or nothing."""
-    experiment = await to_thread(call.service.reader.experiment, id)
+    experiment = await query(call.service.reader.experiment, id)
     with _transfer(), TemporaryDirectory(prefix="armful-import-") as folder:
         file = Path(folder, "upload")
         try:
@@ -57,7 +58,7 @@ async def export_log(
     id: ExperimentId, call: Call, format: Literal["csv", "jsonl"] = "csv"
 ) -> Response:
     """Stream the log, oldest first, in a form that import reads."""
-    source = await to_thread(call.service.reader.source, id)
+    source = await query(call.service.reader.source, id)
     return _Export(workers.stream(studies.export, source, format), format, source.experiment.id)
 
 
@@ -75,7 +76,7 @@ class _Export(StreamingResponse):
 @contextmanager
 def _transfer() -> Iterator[None]:
     if not _transfers.acquire(blocking=False):
-        raise Unavailable("Too many imports and exports are running. Retry shortly.", "overloaded")
+        raise overloaded("Too many imports and exports are running.")
     try:
         yield
     finally:

@@ -1,7 +1,5 @@
 """Health and metrics."""
 
-from asyncio import to_thread
-
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -32,4 +30,4 @@ async def readiness(call: Call) -> Response:
 )
 async def metrics(call: Call) -> Response:
     """For Prometheus, summed over all workers."""
-    return Response(await to_thread(call.service.metrics.render), media_type=CONTENT_TYPE_LATEST)
+    return Response(call.service.metrics.render(), media_type=CONTENT_TYPE_LATEST)

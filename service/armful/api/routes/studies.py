@@ -9,8 +9,9 @@ from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, RoomyRoute, header, make_router, reply
 from armful.live import studies
+from armful.live.blocking import query
 from armful.live.jobs import Study
-from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest
+from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest, check_evaluation
 from armful.offline.simulation import (
     Simulation,
     SimulationRequest,
@@ -38,7 +39,7 @@ async def simulate(call: Call, body: SimulationRequest) -> Response:
 )
 async def simulate_experiment(id: ExperimentId, call: Call, body: SimulationSettings) -> Response:
     """Play policies against an environment fitted to this experiment's log."""
-    source = await to_thread(call.service.reader.source, id)
+    source = await query(call.service.reader.source, id)
     return await _run(call, partial(studies.simulate_fitted, source=source, settings=body))
 
 
@@ -50,19 +51,20 @@ async def simulate_experiment(id: ExperimentId, call: Call, body: SimulationSett
 )
 async def evaluate(id: ExperimentId, call: Call, body: EvaluationRequest) -> Response:
     """Estimate from the log what other policies would have earned."""
-    source = await to_thread(call.service.reader.source, id)
+    source = await query(call.service.reader.source, id)
+    await to_thread(check_evaluation, source.experiment.problem, body)
     return await _run(call, partial(studies.evaluate, source=source, request=body))
 
 
 @router.get("/jobs/{id}", response_model=schemas.Job, responses=declared(404))
 async def get_job(id: str, call: Call) -> Response:
-    return reply(await to_thread(call.service.jobs.read, id))
+    return reply(await query(call.service.jobs.read, id))
 
 
 @router.delete("/jobs/{id}", status_code=204, responses=declared(404))
 async def cancel_job(id: str, call: Call) -> None:
     """A job that has ended is left as it is."""
-    await to_thread(call.service.jobs.cancel, id)
+    await query(call.service.jobs.cancel, id)
 
 
 async def _run(call: Incoming, study: Study) -> Response:
