@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from armful.cli import backup, evaluate, remote, serve, simulate
+from armful.cli import backup, demo, evaluate, remote, serve, simulate
 from armful.errors import ArmfulError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print keys and users' data
 )
 app.command()(serve.serve)
+app.command()(demo.demo)
 app.command()(simulate.simulate)
 app.command()(evaluate.evaluate)
 app.command()(remote.report)

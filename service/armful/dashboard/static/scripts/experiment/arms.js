@@ -1,0 +1,155 @@
+// The table of arms.
+
+import { count, plural } from "../format.js";
+import { html, nothing } from "../html.js";
+import { card, placeholder, showMore } from "../parts/card.js";
+import { search } from "../parts/forms.js";
+import { swatch } from "../parts/palette.js";
+import { columnsFor } from "./columns.js";
+import { badge } from "./standing.js";
+
+const FIRST_ROWS = 12;
+const MORE_ROWS = 50;
+
+export class ArmsTable {
+  #redraw;
+  #query = "";
+  #limit = FIRST_ROWS;
+  #sortedBy = null;
+  /** Each arm's place. A refresh leaves it alone, so that no button moves under the pointer. */
+  #places = new Map();
+
+  constructor(redraw) {
+    this.#redraw = redraw;
+  }
+
+  draw(view) {
+    const { report, traits, actions } = view;
+    const isLong = report.arms.length > FIRST_ROWS;
+    if (isLong && !this.#places.size) this.#arrange(report.arms, (arm) => arm.decisions);
+    for (const { id } of report.arms) {
+      if (!this.#places.has(id)) this.#places.set(id, this.#places.size);
+    }
+    const found = report.arms
+      .filter((arm) => arm.id.toLowerCase().includes(this.#query))
+      .sort((a, b) => this.#places.get(a.id) - this.#places.get(b.id));
+    const shown = found.slice(0, this.#limit);
+    const add = html`<button type="button" @click=${actions.addArm}>Add an arm</button>`;
+    const tools = html`
+      ${isLong ? search("Find an arm", (query) => this.#find(query)) : nothing}
+      ${traits.isRange ? nothing : add}
+    `;
+    const none = placeholder(this.#query ? "No arm has that name." : "No arms are listed.");
+    return card(
+      { title: "Arms", note: note(view), tools },
+      html`
+        ${shown.length ? this.#table(view, shown) : none}
+        ${showMore(shown.length, found.length, () => this.#lengthen())}
+      `,
+    );
+  }
+
+  #table(view, shown) {
+    const columns = columnsFor(view, shown);
+    const heading = (column) => html`
+      <th
+        scope="col"
+        class=${column.wide ? "wide" : nothing}
+        aria-sort=${column.title === this.#sortedBy ? "descending" : nothing}
+      >
+        <button type="button" class="sort" @click=${() => this.#sort(view.report.arms, column)}>
+          ${column.title}
+        </button>
+      </th>
+    `;
+    return html`
+      <table class="stacking arms">
+        <thead>
+          <tr>
+            <th scope="col">Arm</th>
+            ${columns.map(heading)}
+            <th scope="col"><span class="unseen">Actions</span></th>
+          </tr>
+        </thead>
+        <tbody>
+          ${shown.map((arm) => row(view, columns, arm))}
+        </tbody>
+      </table>
+    `;
+  }
+
+  #arrange(arms, value) {
+    const key = (arm) => value(arm) ?? -Number.MAX_VALUE;
+    const sorted = arms.toSorted((a, b) => key(b) - key(a));
+    this.#places = new Map(sorted.map((arm, place) => [arm.id, place]));
+  }
+
+  #sort(arms, column) {
+    this.#sortedBy = column.title;
+    this.#arrange(arms, column.value);
+    this.#redraw();
+  }
+
+  #find(query) {
+    this.#query = query;
+    this.#redraw();
+  }
+
+  #lengthen() {
+    this.#limit += MORE_ROWS;
+    this.#redraw();
+  }
+}
+
+function note({ report, traits }) {
+  const { arms, unlisted, verdict } = report;
+  const sentences = [
+    arms.length > FIRST_ROWS && `${count(arms.length)} in all.`,
+    traits.earns && "The dot is the estimate, and the band is where the truth probably lies.",
+    verdict.reason === "contextual" && "Each arm has its own audience, so these are not a ranking.",
+    unlisted?.decisions && `${plural(unlisted.decisions, "decision")} went to unlisted candidates.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
+}
+
+const row = (view, columns, arm) => html`
+  <tr class=${arm.active ? nothing : "retired"}>
+    <th scope="row">
+      <div class="name">
+        ${swatch(view.colourOf(arm.id))}
+        <span><bdi>${arm.id}</bdi> ${badges(view, arm)}</span>
+      </div>
+    </th>
+    ${columns.map(
+      ({ title, wide, cell }) =>
+        html`<td class=${wide ? "wide" : nothing} data-label=${title}>${cell(arm)}</td>`,
+    )}
+    <td class="row-actions">${buttons(view, arm)}</td>
+  </tr>
+`;
+
+function badges({ experiment, report }, { id, active }) {
+  const { state, arm: winner } = report.verdict;
+  return [
+    state === "winner" && id === winner && { tone: "good", label: "Winner" },
+    id === experiment.pinned_arm && { tone: "info", label: "Shipped" },
+    id === experiment.control && { tone: "neutral", label: "Control" },
+    !active && { tone: "neutral", label: "Retired" },
+  ]
+    .filter(Boolean)
+    .map(badge);
+}
+
+function buttons({ experiment, traits, actions }, { id, active }) {
+  const button = (text, action) => html`
+    <button type="button" class="quiet small" aria-label=${`${text} ${id}`} @click=${() => action(id)}>
+      ${text}
+    </button>
+  `;
+  const isPinned = id === experiment.pinned_arm;
+  const shipping = isPinned ? button("Unpin", actions.unpin) : button("Ship", actions.ship);
+  const retiring = active ? button("Retire", actions.retire) : button("Restore", actions.restore);
+  return html`
+    ${traits.earns && active ? shipping : nothing}${traits.isRange || isPinned ? nothing : retiring}
+  `;
+}

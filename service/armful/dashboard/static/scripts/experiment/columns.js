@@ -1,0 +1,78 @@
+// The figures in the table of arms. Each column has a title, a value to sort by, and a cell.
+
+import { amount, chance, count, range, share, signed } from "../format.js";
+import { html, nothing } from "../html.js";
+import { bar, intervalPlot, scaleOf } from "../parts/interval.js";
+import { direction } from "./traits.js";
+
+/** `shown` are the arms on screen, which share a scale. */
+export function columnsFor(view, shown) {
+  const { experiment, report, traits, colourOf } = view;
+  const hasOneBest = traits.earns && !traits.isRange && report.verdict.reason !== "contextual";
+  return [
+    {
+      title: "Decisions",
+      value: (arm) => arm.decisions,
+      cell: (arm) => count(arm.decisions),
+    },
+    traits.earns && reward(view, shown),
+    traits.earns && traits.hasValues && worth(view),
+    hasOneBest && experiment.control != null && versusControl(view),
+    hasOneBest && {
+      title: "Chance best",
+      value: (arm) => arm.probability_best,
+      cell: (arm) => chance(arm.active && report.decisions ? arm.probability_best : null),
+    },
+    {
+      title: "Traffic now",
+      value: (arm) => arm.allocation,
+      cell: (arm) => html`${share(arm.allocation)}${bar(arm.allocation, colourOf(arm.id))}`,
+    },
+  ].filter(Boolean);
+}
+
+function reward({ traits, colourOf }, shown) {
+  const scale = scaleOf(
+    shown.flatMap((arm) => [arm.mean, ...(arm.interval ?? [])]).filter((end) => end != null),
+  );
+  return {
+    title: traits.rewardName,
+    wide: true,
+    value: (arm) => arm.mean,
+    cell: ({ id, mean, interval }) => html`
+      <div class="estimate">
+        <div>${traits.reward(mean)}${within(mean == null ? null : interval, traits.reward)}</div>
+        ${mean == null
+          ? nothing
+          : intervalPlot({ value: mean, interval, scale, colour: colourOf(id) })}
+      </div>
+    `,
+  };
+}
+
+function worth({ experiment, traits }) {
+  const values = new Map(experiment.arms.map((arm) => [arm.id, arm.value]));
+  const value = (arm) => (arm.mean == null ? null : arm.mean * (values.get(arm.id) ?? 1));
+  return {
+    title: traits.hasPrices ? "Profit per offer" : "Value per decision",
+    value,
+    cell: (arm) => amount(value(arm)),
+  };
+}
+
+function versusControl({ traits }) {
+  const gain = signed(traits.gain);
+  const bare = (number) => gain(number).split(" ")[0];
+  return {
+    title: "Against control",
+    value: (arm) => arm.versus_control?.value,
+    cell: ({ versus_control: estimate }) =>
+      estimate
+        ? html`<span class=${direction(estimate) ?? nothing}>${gain(estimate.value)}</span>
+            ${within(estimate.interval, bare)}`
+        : amount(null),
+  };
+}
+
+const within = (interval, format) =>
+  interval ? html` <small>${range(interval, format)}</small>` : nothing;

@@ -1,0 +1,49 @@
+// What the policy gains over the holdout.
+
+import { range, rate, signed } from "../format.js";
+import { html, nothing } from "../html.js";
+import { card, facts, placeholder } from "../parts/card.js";
+import { intervalPlot, scaleOf } from "../parts/interval.js";
+import { named } from "./standing.js";
+import { direction } from "./traits.js";
+
+const READINGS = {
+  gain: "The whole range is above zero, so the gain is real.",
+  loss: "The whole range is below zero, so the loss is real.",
+};
+
+export function liftCard({ experiment, report: { lift }, traits }) {
+  const { holdout, control } = experiment;
+  if (!holdout) return nothing;
+  const baseline = control == null ? "an even split" : named(control);
+  const note = html`What learning earns per decision, against the ${rate(holdout)} of traffic that
+  is held out on ${baseline}.`;
+  const waiting = placeholder("Lift appears once both sides have decisions that have settled.");
+  return card({ title: "Lift", note }, lift ? figures(lift, traits) : waiting);
+}
+
+function figures(lift, traits) {
+  const { value, interval } = lift;
+  const [gain, clear] = [signed(traits.gain), direction(lift)];
+  const reach = Math.max(...[value, ...(interval ?? [])].map(Math.abs)) * 1.1;
+  const colour = { gain: "--good", loss: "--bad" }[clear] ?? "--muted";
+  const reading = interval
+    ? `Probably ${range(interval, gain)}. ${READINGS[clear] ?? "That could still be luck."}`
+    : "There is too little data to say how sure this is.";
+  return html`
+    <div class="lift">
+      ${facts("totals", [
+        ["With learning", traits.worth(lift.policy_mean)],
+        ["Held out", traits.worth(lift.holdout_mean)],
+        ["Difference", html`<span class=${clear ?? nothing}>${gain(value)}</span>`],
+      ])}
+      <div>
+        ${intervalPlot({ value, interval, scale: scaleOf([-reach, reach]), colour, zero: true })}
+        <div class="ends" aria-hidden="true">
+          <span>Worse</span><span>No difference</span><span>Better</span>
+        </div>
+        <p>${reading}</p>
+      </div>
+    </div>
+  `;
+}

@@ -1,0 +1,71 @@
+// Where an experiment stands, in a few words.
+
+import { exact } from "../format.js";
+import { html } from "../html.js";
+import { direction } from "./traits.js";
+
+export const named = (arm) => html`“<bdi>${arm}</bdi>”`;
+
+export const badge = ({ tone, label }) => html`<span class="badge ${tone}">${label}</span>`;
+
+/** A `label` with its `tone`, a `headline`, a `summary` and any arm that is fit to `ship`. */
+export function standingOf(experiment, report) {
+  return { tone: "neutral", summary: report.verdict.summary, ...assess(experiment, report) };
+}
+
+function assess({ pinned_arm: pinned }, report) {
+  const { state, arm, reason } = report.verdict;
+  if (pinned != null) {
+    return {
+      tone: "info",
+      label: "Shipped",
+      headline: html`${named(pinned)} is shipped`,
+      summary:
+        arm == null
+          ? "It gets all the traffic, so the arms are not being compared. Unpin it to carry on."
+          : `It gets all the traffic until you unpin it. ${report.verdict.summary}`,
+    };
+  }
+  if (state === "winner") {
+    return { tone: "good", label: "Winner", headline: html`${named(arm)} wins`, ship: arm };
+  }
+  if (state === "equivalent") {
+    return arm == null
+      ? { tone: "good", label: "Grouped", headline: "The groups have been found" }
+      : { tone: "good", label: "Tie", headline: html`${named(arm)} is a safe choice`, ship: arm };
+  }
+  if (!report.decisions) {
+    return {
+      label: "No traffic",
+      headline: "Waiting for the first decision",
+      summary: "Results appear here as soon as your application starts asking for decisions.",
+    };
+  }
+  if (reason === "contextual") return personalised(report.lift);
+  if (report.curve) return alongRange(report);
+  if (reason === "too_many_arms") {
+    return { label: "Learning", headline: "Too many arms to name one winner" };
+  }
+  if (state === "inconclusive") return { tone: "warn", label: "No verdict", headline: "No winner" };
+  return { label: "Learning", headline: "Too early to call" };
+}
+
+function personalised(lift) {
+  const standings = {
+    gain: { tone: "good", label: "Paying off", headline: "Personalising pays off" },
+    loss: { tone: "warn", label: "Behind", headline: "The holdout is doing better" },
+  };
+  return standings[direction(lift)] ?? { label: "Learning", headline: "Learning who likes what" };
+}
+
+function alongRange({ best_point: best, arms }) {
+  if (!arms.some((arm) => arm.rewarded)) {
+    const summary = "The best value will show here once rewards arrive.";
+    return { label: "Learning", headline: "Too early to call", summary };
+  }
+  return {
+    label: "Learning",
+    headline: `The best value so far is ${exact(best)}`,
+    summary: "This is an estimate from the fitted curve, and may move as more rewards arrive.",
+  };
+}

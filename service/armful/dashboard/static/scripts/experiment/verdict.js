@@ -1,0 +1,54 @@
+// The top of an experiment's page: the verdict, the totals and any warnings.
+
+import { count, rate, signed } from "../format.js";
+import { html, nothing } from "../html.js";
+import { facts } from "../parts/card.js";
+import { prose } from "../parts/notices.js";
+import { badge, standingOf } from "./standing.js";
+import { direction } from "./traits.js";
+
+export function verdict({ experiment, report, traits, actions }) {
+  const standing = standingOf(experiment, report);
+  const isPinned = experiment.pinned_arm != null;
+  const canShip = standing.ship != null && traits.earns;
+  // One button for both, so that focus stays on it.
+  const button = html`
+    <button
+      type="button"
+      class=${isPinned ? "" : "primary"}
+      @click=${() => (isPinned ? actions.unpin() : actions.ship(standing.ship))}
+    >
+      ${isPinned ? "Unpin" : report.verdict.state === "winner" ? "Ship the winner" : "Ship it"}
+    </button>
+  `;
+  return html`
+    <section class="card verdict ${standing.tone}" aria-label="Verdict">
+      <div class="finding">
+        <div>
+          <div class="headline" aria-live="polite">
+            <h2>${standing.headline}</h2>
+            ${badge(standing)}
+          </div>
+          <p>${prose(standing.summary)}</p>
+        </div>
+        ${isPinned || canShip ? button : nothing}
+      </div>
+      ${report.decisions ? totals(report) : nothing}
+    </section>
+    <div class="warnings">
+      ${report.warnings.map(
+        ({ detail }) => html`<p class="notice warn"><strong>Check this.</strong> ${prose(detail)}</p>`,
+      )}
+    </div>
+  `;
+}
+
+function totals({ decisions, arms, unlisted, lift }) {
+  const sum = (name) => arms.reduce((total, arm) => total + arm[name], unlisted?.[name] ?? 0);
+  return facts("totals", [
+    ["Decisions", count(decisions)],
+    ["Rewards", count(sum("rewarded"))],
+    ["Awaiting a reward", count(sum("pending"))],
+    direction(lift) && lift.relative != null && ["Lift", signed(rate)(lift.relative)],
+  ]);
+}

@@ -1,0 +1,70 @@
+// Numbers and times as the pages show them.
+
+const ABSENT = "–";
+const UNITS = [
+  ["day", 86_400],
+  ["hour", 3_600],
+  ["minute", 60],
+  ["second", 1],
+];
+
+function formatter(options) {
+  const { format } = new Intl.NumberFormat("en", options);
+  return (number) => (number == null ? ABSENT : format(number).replace(/^-/, "−"));
+}
+
+const THREE_DIGITS = {
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+};
+const plain = formatter(THREE_DIGITS);
+const scientific = formatter({ maximumSignificantDigits: 3, notation: "scientific" });
+const wholePercent = formatter({ style: "percent" });
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const exact = formatter({ maximumSignificantDigits: 12 });
+export const rate = formatter({ style: "percent", ...THREE_DIGITS });
+
+export function amount(number) {
+  const isExtreme = number && (Math.abs(number) < 1e-6 || Math.abs(number) >= 1e12);
+  return isExtreme ? scientific(number) : plain(number);
+}
+
+/** A whole percentage that never rounds "almost none" or "almost all" to none or all. */
+export function share(part) {
+  if (part > 0 && part < 0.005) return "<1%";
+  return part >= 0.995 && part < 1 - 1e-9 ? ">99%" : wholePercent(part);
+}
+
+/** Like `share`, for a chance that is estimated and so is never certain. */
+export const chance = (part) => share(part == null ? null : Math.min(Math.max(part, 0.001), 0.999));
+
+/** A difference between two rates, in percentage points. */
+export const points = (difference) => `${amount(100 * difference)} pts`;
+
+export const signed = (format) => (number) => (number > 0 ? "+" : "") + format(number);
+
+export const range = (interval, format) => `${format(interval[0])} to ${format(interval[1])}`;
+
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export function duration(seconds) {
+  const [unit, length] = UNITS.find(([, length]) => seconds % length === 0) ?? UNITS.at(-1);
+  return `${exact(seconds / length)} ${unit}${seconds === length ? "" : "s"}`;
+}
+
+export const date = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
+
+/** A formatter for the starts of periods `width` long that cover `span`, all in milliseconds. */
+export function periodFormat(width, span) {
+  const day = 86_400_000;
+  return new Intl.DateTimeFormat([], {
+    ...(span > 300 * day && { year: "numeric" }),
+    ...((span > day / 2 || width >= day) && { month: "short", day: "numeric" }),
+    // Whole days are cut at midnight UTC.
+    ...(width >= day ? { timeZone: "UTC" } : { hour: "2-digit", minute: "2-digit" }),
+    ...(width < 60_000 && { second: "2-digit" }),
+    hourCycle: "h23",
+  }).format;
+}

@@ -1,0 +1,65 @@
+// The admin key: asked for when the server wants it, and kept until the tab closes.
+
+import { html, nothing, render } from "./html.js";
+import { field, form } from "./parts/forms.js";
+
+const STORED_AS = "armful.key";
+const REFUSALS = {
+  unauthorized: "That key is not known. Check it and try again.",
+  forbidden: "That is a client key. The dashboard needs the admin key.",
+};
+
+const [signIn, signOut, page] = ["sign-in", "sign-out", "page"].map((id) =>
+  document.getElementById(id),
+);
+let asking = null;
+
+export const adminKey = () => sessionStorage.getItem(STORED_AS);
+
+/** Resolves once `check` has accepted a key. The page is only hidden, so its forms are kept. */
+export function askForKey(check) {
+  asking ??= new Promise((resolve) => {
+    async function submit({ key }) {
+      await check(key.trim()).catch((error) => {
+        throw new Error(REFUSALS[error.code] ?? error.message);
+      });
+      sessionStorage.setItem(STORED_AS, key.trim());
+      showPrompt(nothing);
+      asking = null;
+      resolve();
+    }
+    showPrompt(prompt(submit, Boolean(adminKey())));
+    sessionStorage.removeItem(STORED_AS);
+  });
+  return asking;
+}
+
+function showPrompt(view) {
+  const isAsking = view !== nothing;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  render(view, signIn);
+  signIn.hidden = !isAsking;
+  page.hidden = signOut.hidden = isAsking;
+  (isAsking ? signIn.querySelector("input") : page.firstElementChild).focus();
+}
+
+const prompt = (submit, hadKey) => html`
+  <section class="card sign-in">
+    <h1>Enter the admin key</h1>
+    <p class="muted">
+      ${hadKey ? "The key that you gave no longer works." : "This server is protected."}
+      The key is the value of <code>ARMFUL_ADMIN_KEY</code>, and is kept until you close this tab.
+    </p>
+    ${form({
+      submit,
+      action: "Sign in",
+      fields: field("Admin key", "key", { type: "password", required: true }),
+    })}
+  </section>
+`;
+
+signOut.hidden = !adminKey();
+signOut.addEventListener("click", () => {
+  sessionStorage.removeItem(STORED_AS);
+  location.reload();
+});

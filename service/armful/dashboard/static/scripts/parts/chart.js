@@ -1,0 +1,89 @@
+// A chart with its legend, and its figures as a table for those who cannot see it.
+
+import { html, nothing, render } from "../html.js";
+import { chartConfig } from "./chart-config.js";
+import { swatch } from "./palette.js";
+
+const scheme = matchMedia("(prefers-color-scheme: dark)");
+
+/**
+ * `spec` has:
+ * - `label`: what the chart shows, for screen readers
+ * - `type`: "line" or "bar", and `stacked` for bars that are shares of a whole
+ * - `x`: `{ title, values, format }`, `numeric` if spaced by value, `isTime` if it needs no title
+ * - `y`: `{ title, format }`, and `fromZero`
+ * - `series`: each `{ name, colour, values }`, and `band` with an interval for each value
+ */
+export const chart = (spec) => html`<armful-chart .spec=${spec}></armful-chart>`;
+
+class ChartElement extends HTMLElement {
+  #spec;
+  #chart;
+  #draw = () => {
+    if (!this.isConnected) return;
+    const isOpen = this.querySelector("details")?.open;
+    render(figure(this.#spec, isOpen, this.#draw), this);
+    const config = chartConfig(this.#spec, getComputedStyle(this));
+    if (this.#chart) Object.assign(this.#chart, { data: config.data, options: config.options });
+    else this.#chart = new Chart(this.querySelector("canvas"), config);
+    this.#chart.update();
+  };
+
+  set spec(spec) {
+    this.#spec = spec;
+    this.#draw();
+  }
+
+  connectedCallback() {
+    scheme.addEventListener("change", this.#draw);
+    document.fonts.ready.then(this.#draw);
+  }
+
+  disconnectedCallback() {
+    scheme.removeEventListener("change", this.#draw);
+    this.#chart?.destroy();
+    this.#chart = null;
+  }
+}
+
+customElements.define("armful-chart", ChartElement);
+
+const figure = (spec, isOpen, onToggle) => html`
+  <div class="plot"><canvas role="img" aria-label=${spec.label}></canvas></div>
+  ${spec.series.length > 1 ? legend(spec.series) : nothing}
+  <details @toggle=${onToggle}>
+    <summary>Show as a table</summary>
+    ${isOpen ? table(spec) : nothing}
+  </details>
+`;
+
+const legend = (series) => html`
+  <ul class="legend">
+    ${series.map(
+      ({ name, colour }) => html`<li title=${name}>${swatch(colour)}<bdi>${name}</bdi></li>`,
+    )}
+  </ul>
+`;
+
+const table = ({ label, x, y, series }) => html`
+  <div class="scroller" tabindex="0" role="group" aria-label=${label}>
+    <table class="figures">
+      <thead>
+        <tr>
+          <th scope="col">${x.title}</th>
+          ${series.map(({ name }) => html`<th scope="col">${name}</th>`)}
+        </tr>
+      </thead>
+      <tbody>
+        ${x.values.map(
+          (value, index) => html`
+            <tr>
+              <th scope="row">${x.format(value)}</th>
+              ${series.map(({ values }) => html`<td>${y.format(values[index])}</td>`)}
+            </tr>
+          `,
+        )}
+      </tbody>
+    </table>
+  </div>
+`;

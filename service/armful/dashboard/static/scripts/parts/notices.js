@@ -1,0 +1,59 @@
+// What a page says about its own state.
+
+import { html, nothing } from "../html.js";
+
+const TOAST_MS = 5_000;
+let toastTimer;
+
+/** A short confirmation, which screen readers announce. */
+export function toast(message) {
+  const element = document.getElementById("toast");
+  element.textContent = message;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => element.replaceChildren(), TOAST_MS);
+}
+
+/** One of the server's sentences, which mark code with backticks and quote the names of arms. */
+export const prose = (sentence) =>
+  sentence
+    .split(/("[^"]*"|`[^`]+`)/)
+    .map((part) => (/^`[^`]+`$/.test(part) ? html`<code>${part.slice(1, -1)}</code>` : part));
+
+export const loading = html`<p class="placeholder loading" role="status">Loading…</p>`;
+
+export const deadEnd = (title, detail) => html`
+  <section class="dead-end">
+    <h1>${title}</h1>
+    <p class="muted">${detail}</p>
+    <a class="button" href="#/">See all experiments</a>
+  </section>
+`;
+
+/** Why a `Live` page is not up to date, if it is not. */
+export function trouble({ error, data, paused }) {
+  if (!error) return nothing;
+  return html`
+    <p class="notice bad" role="alert">
+      <strong>${prose(error.message)}</strong>
+      ${data ? "What you see may be out of date." : nothing}
+      ${paused ? nothing : "Trying again…"}
+    </p>
+  `;
+}
+
+export function liveSwitch(live) {
+  const state = live.paused ? "Paused" : live.error ? "Offline" : "Live";
+  const action = live.paused ? "resume updates" : "pause updates";
+  return html`
+    <button
+      type="button"
+      class="quiet live"
+      data-state=${state}
+      title=${`Click to ${action}`}
+      aria-label=${`${state}: ${action}`}
+      @click=${() => live.toggle()}
+    >
+      ${state}
+    </button>
+  `;
+}

@@ -1,0 +1,87 @@
+// How the policies compared.
+
+import { amount, count, plural, rate, share } from "../format.js";
+import { html, nothing } from "../html.js";
+import { card } from "../parts/card.js";
+import { chart } from "../parts/chart.js";
+import { prose } from "../parts/notices.js";
+import { COLOURS, swatch } from "../parts/palette.js";
+import { titleOf } from "./contenders.js";
+
+export function comparison({ results, horizon, runs, warnings }) {
+  const rows = results.map((result, index) => ({
+    ...result,
+    name: titleOf(result.policy),
+    colour: COLOURS[index],
+  }));
+  const ranked = rows.toSorted((a, b) => a.regret.mean - b.regret.mean);
+  return html`
+    ${warnings.map(({ detail }) => html`<p class="notice warn">${prose(detail)}</p>`)}
+    ${card(
+      {
+        title: headline(ranked, runs),
+        note: `Regret is the successes lost by not always showing the best arm, so lower is better.
+          Lines average ${plural(runs, "run")} of ${plural(horizon, "decision")}, and bands hold
+          nine runs in ten.`,
+      },
+      regretChart(rows),
+    )}
+    <div class="card flush">${table(ranked)}</div>
+  `;
+}
+
+function headline([best, next], runs) {
+  if (!next || runs < 2) return "Regret over time";
+  const noise = Math.hypot(best.regret.stderr, next.regret.stderr);
+  const isClear = next.regret.mean - best.regret.mean > 2 * noise;
+  return isClear ? `${best.name} lost the least` : `${best.name} and ${next.name} did about as well`;
+}
+
+const regretChart = (rows) =>
+  chart({
+    label: "Regret of each policy over time",
+    type: "line",
+    x: {
+      title: "Decisions",
+      values: rows[0].curve.map((point) => point.step),
+      format: count,
+      numeric: true,
+    },
+    y: { title: "Regret", format: amount, fromZero: true },
+    series: rows.map(({ name, colour, curve }) => ({
+      name,
+      colour,
+      values: curve.map((point) => point.mean),
+      band: curve.map(({ low, high }) => [low, high]),
+    })),
+  });
+
+const COLUMNS = [
+  ["Regret", ({ regret }) => html`${amount(regret.mean)} ${margin(regret)}`],
+  ["Success rate", (row) => rate(row.mean_reward)],
+  ["Ended on the best arm", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
+  ["Declared a winner", (row) => share(row.verdict_rate)],
+];
+
+const margin = ({ stderr }) => (stderr > 1e-6 ? html`<small>± ${amount(2 * stderr)}</small>` : nothing);
+
+const table = (rows) => html`
+  <table class="stacking" aria-label="Results by policy">
+    <thead>
+      <tr>
+        <th scope="col">Policy</th>
+        ${COLUMNS.map(([title]) => html`<th scope="col">${title}</th>`)}
+      </tr>
+    </thead>
+    <tbody>
+      ${rows.map(
+        (row) => html`
+          <tr>
+            <th scope="row"><div class="name">${swatch(row.colour)}${row.name}</div></th>
+            ${COLUMNS.map(([title, cell]) => html`<td data-label=${title}>${cell(row)}</td>`)}
+          </tr>
+        `,
+      )}
+    </tbody>
+  </table>
+`;
