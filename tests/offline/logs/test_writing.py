@@ -1,0 +1,70 @@
+import csv
+import io
+from dataclasses import replace
+from itertools import count
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from armful.offline.logs.reading import read_log
+from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.writing import write_log
+
+AWKWARD = ["007", "=1+1", "'x", "'=x", "''", " a ", "a\r\nb", "\r", 'a,"b";', "1.50", "1e5", "null"]
+characters = st.characters(codec="utf-8", exclude_characters="\x00")
+text = st.sampled_from(AWKWARD) | st.text(characters, min_size=1, max_size=8)
+number = st.floats(-1e12, 1e12) | st.sampled_from([1.234, 1234.0, 0.1 + 0.2])
+vector = st.lists(number, min_size=1, max_size=3)
+features = st.none() | vector | st.dictionaries(text, text | number | st.booleans(), max_size=3)
+rows = st.builds(
+    LoggedRow,
+    arm=text,
+    reward=st.none() | number,
+    probability=st.none() | st.floats(1e-12, 1),
+    time=st.none() | st.integers(0, 1_700_000_000_000_000).map(lambda micro: micro / 1_000_000),
+    subject=st.none() | text,
+    context=features,
+    features=features,
+    candidates=st.none() | st.lists(text, min_size=1, max_size=2),
+    position=st.none() | st.integers(1, 100),
+    opponent=st.none() | text,
+    feature=st.none() | st.integers(0, 9),
+    observation=st.none() | vector,
+    holdout=st.none() | st.booleans(),
+    void=st.booleans(),
+    pending=st.booleans(),
+    decision_id=st.none() | text,
+)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(log=st.lists(rows, max_size=4))
+@example(log=[LoggedRow(arm, 1.234, subject=arm, context={arm: arm}) for arm in AWKWARD])
+def test_what_is_written_reads_back_with_nothing_lost(tmp_path_factory, format, log):
+    path = tmp_path_factory.getbasetemp() / "round-trip"
+    path.write_bytes(b"".join(write_log(log, format)))
+    assert repr([replace(row, line=0) for row in read_log(path)]) == repr(log)
+
+
+def written_arm(arm):
+    content = b"".join(write_log([LoggedRow(arm, -1.0)], "csv")).decode()
+    (row,) = csv.DictReader(io.StringIO(content, newline=""))
+    assert row["reward"] == "-1"
+    return row["arm"]
+
+
+@pytest.mark.parametrize("arm", ["=1+1", "+a", "-a", "@a", "\t=a", "007", "1-2", "1e5", "9" * 16])
+def test_text_that_a_spreadsheet_would_run_or_change_is_guarded(arm):
+    assert written_arm(arm) == f"'{arm}"
+
+
+@pytest.mark.parametrize("arm", ["red", "49", "9.99", "'tis", "2 for 1"])
+def test_other_text_is_written_as_it_is(arm):
+    assert written_arm(arm) == arm
+
+
+def test_writing_does_not_wait_for_the_end_of_the_log():
+    endless = (LoggedRow("a", float(n)) for n in count())
+    assert next(write_log(endless, "jsonl")).startswith(b'{"arm":"a","reward":0.0')
