@@ -87,7 +87,7 @@ class Server:
     def __init__(self, database_url, *options, key=None, command=(*ARMFUL, "serve"), **variables):
         self.database_url, self.port, self.process = database_url, free_port(), None
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [
+        self.command = [
             *command,
             "--port",
             str(self.port),
@@ -114,7 +114,7 @@ class Server:
 
     def start(self, wait=True):
         self.process = subprocess.Popen(
-            self._command,
+            self.command,
             env=self._environment,
             cwd=tempfile.gettempdir(),
             stdout=self._log,

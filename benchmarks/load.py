@@ -1,0 +1,87 @@
+"""Starts servers on loopback, and loads them with wrk."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.support.postgres import Postgres, new_database
+from tests.support.server import Server
+
+KEY = "benchmark-key"
+ROOT = Path(__file__).parents[1]
+
+
+class Figures(NamedTuple):
+    rate: float
+    """Requests a second, or decisions a second for batches."""
+    p50: float
+    p99: float
+    """Milliseconds."""
+
+
+def wrk(server, workload, experiment, seconds, count=0, connections=64):
+    """See load.lua for the workloads. Any failed request fails the benchmark."""
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
+    command += ["-s", ROOT / "benchmarks/load.lua", server.url, "--"]
+    command += [workload, experiment, KEY, str(count), str(random.getrandbits(30))]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    requests, microseconds, p50, p99, errors = map(int, output.splitlines()[-1].split())
+    assert not errors, output
+    items = count if workload == "batch" else 1
+    return Figures(requests * items / microseconds * 1e6, p50 / 1000, p99 / 1000)
+
+
+def medians(rounds):
+    return Figures(*map(median, zip(*rounds, strict=True)))
+
+
+def armful(database_url):
+    return Server(database_url, key=KEY)
+
+
+def peer(name, database_url=""):
+    """One of the services in benchmarks/peers, under uvicorn with uvloop and httptools."""
+    server = Server(database_url, PEER_DATABASE_URL=database_url, PYTHONPATH=str(ROOT))
+    server.command = [sys.executable, "-m", "uvicorn", f"benchmarks.peers.{name}:app"]
+    server.command += ["--port", str(server.port), "--no-access-log"]
+    return server
+
+
+@contextmanager
+def databases(kind):
+    """Gives a function that makes an empty, fully durable database and returns its URL."""
+    if kind == "sqlite":
+        with tempfile.TemporaryDirectory(prefix="armful-benchmark-") as folder:
+            yield lambda stack: f"sqlite:///{folder}/{random.getrandbits(32)}.db"
+    else:
+        with Postgres(durable=True) as postgres:
+            yield lambda stack: stack.enter_context(new_database(postgres.url))
+
+
+def warm_up(api, experiment, features=0):
+    """Teach the experiment something, so that it decides as a running one does."""
+    rng = random.Random(0)
+    for _ in range(5):
+        contexts = [{f"f{n + 1}": rng.random() * 100 for n in range(features)} for _ in range(200)]
+        decisions = api.choose_many(experiment, [{"context": c or None} for c in contexts])
+        api.reward_many((decision, rng.random() < 0.1) for decision in decisions)
+    api.report(experiment)
+
+
+def memory(pid, field="VmRSS"):
+    """In MB. `VmHWM` is the peak."""
+    for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+        if line.startswith(field):
+            return int(line.split()[1]) * 1024 / 1e6
+    return 0.0  # it has just exited
+
+
+def processor_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
