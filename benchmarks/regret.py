@@ -156,6 +156,7 @@ def pricing(bench):
     demands = {
         "smooth demand": 0.6 / (1 + np.exp((prices - 50) / 12)),
         "stepped demand": np.select([prices <= 30, prices <= 60], [0.4, 0.25], 0.05),
+        "straight demand": 1 - prices / 105,
         "smooth demand, few sales": 0.1 * np.exp(-prices / 40),
     }
     for name, conversion in demands.items():
@@ -176,19 +177,18 @@ def forgetting(bench):
 
 def adversary(bench):
     """One arm looks best for the first twentieth of the rounds, and the other is best after."""
-
-    def regret(policy, horizon):
+    for horizon in (4_000, 16_000, 64_000):
         table = [[0.6, 0.0]] * (horizon // 20) + [[0.4, 0.9]] * (horizon - horizon // 20)
-        return bench.regret(Adversarial(rewards=table), policy, horizon, 40).mean
-
-    greedy = {"name": "epsilon_greedy", "epsilon": 0}
-    for name, policy, least, most in [
-        ("greedy, which is trapped", greedy, 0.95, 1.05),
-        ("exp3", "exp3", 0, 0.7),
-        ("tsallis_inf", "tsallis_inf", 0, 0.7),
-    ]:
-        early, late = regret(policy, 4_000), regret(policy, 64_000)
-        bench.grows(f"{name}, 4,000 to 64,000", early, late, 16, least, most)
+        trap, bound = Adversarial(rewards=table), 2 * np.sqrt(horizon * 2 * np.log(2))
+        greedy = bench.regret(trap, {"name": "epsilon_greedy", "epsilon": 0}, horizon, 4)
+        trapped = greedy.mean > 0.4 * horizon
+        bench.show(f"greedy, {horizon:,} rounds", greedy, "over 0.4 T", trapped)
+        for name in ("exp3", "tsallis_inf"):
+            regret = bench.regret(trap, name, horizon, 40)
+            # Both are held to the bound of exp3, 2 √(TK log K).
+            bench.show(
+                f"{name}, {horizon:,} rounds", regret, f"≤ {bound:.0f}", regret.mean <= bound
+            )
 
 
 def peaks(bench):

@@ -69,7 +69,7 @@ class Sketch(LinearMoments):
 
     def _gather(self, models: slice, x: Array, count: Array, time: Array, scale: Array) -> None:
         """Rows (R, g, n, p) found a cluster each while any is free, then join the nearest."""
-        self._make_room(models, (count > 0).any(axis=-1), scale)
+        self._make_room(models, count.max(axis=-1) > 0, scale)
         weights, centres = self.centres(scale, models)
         z, free = x @ scale[:, None], weights == 0
         founds = (count > 0).cumsum(axis=-1) * (count > 0)  # 1 for the first new row, and so on

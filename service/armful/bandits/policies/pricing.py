@@ -11,6 +11,9 @@ from armful.bandits.policies.forgetful import Forgetful
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, Rng, positive_part
 
+BOLDNESS = 1.5
+"""Narrows the draws that decide. Neighbouring prices earn nearly the same, so telling them apart
+with a posterior's full care costs more than it gains."""
 REPORT_DRAWS = 1_000
 
 
@@ -32,17 +35,11 @@ class Pricing(Forgetful):
             self.refuse("needs binary rewards: report 1 for a sale, and it works out the margin.")
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
-        counts, runs = self.counts(knowledge), knowledge.problem.runs
-        prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
-        sales, offers = np.zeros((2, runs, len(prices)))  # arms of one price share their record
-        accumulate(sales, (rung,), positive_part(counts.total))
-        accumulate(offers, (rung,), counts.n)
-        rates = beta_draws(1 + sales, 1 + positive_part(offers - sales), rng, draws)
-        return Scores(_falling(rates, offers[:, None] + 2)[..., rung])
+        return Scores(self._conversions(knowledge, rng, draws, BOLDNESS))
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         # A fixed seed, so that the same evidence gives the same report.
-        bank = self.plan(knowledge, np.random.default_rng(0), REPORT_DRAWS).bank[0]
+        bank = self._conversions(knowledge, np.random.default_rng(0), REPORT_DRAWS, 1.0)[0]
         low, middle, high = np.quantile(bank, [0.025, 0.5, 0.975], axis=0).tolist()
         demand = [
             {
@@ -55,6 +52,16 @@ class Pricing(Forgetful):
             for slot, arm in enumerate(knowledge.problem.arms)
         ]
         return {"demand": [demand[slot] for slot in np.argsort(knowledge.problem.positions)]}
+
+    def _conversions(self, knowledge: Knowledge, rng: Rng, draws: int, weight: float) -> Array:
+        """(R, M, K), with each offer counted `weight` times."""
+        counts, runs = self.counts(knowledge), knowledge.problem.runs
+        prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
+        sales, offers = np.zeros((2, runs, len(prices)))  # arms of one price share their record
+        accumulate(sales, (rung,), weight * positive_part(counts.total))
+        accumulate(offers, (rung,), weight * counts.n)
+        rates = beta_draws(1 + sales, 1 + positive_part(offers - sales), rng, draws)
+        return _falling(rates, offers[:, None] + 2)[..., rung]
 
 
 def _falling(rates: Array, weights: Array) -> Array:
