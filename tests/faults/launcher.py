@@ -1,0 +1,121 @@
+"""The `armful` command, with levers that a test can pull while it runs: files in a folder.
+
+It imports everything once and forks for each run, so that a restart costs little.
+"""
+
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from armful.api import server
+from armful.cli.main import main
+from armful.live import folding
+from armful.live.clock import SECOND, system_clock
+from armful.storage import bulk, learning
+from armful.storage.sqlite import Sqlite
+
+
+def shifted_clock(levers):
+    with suppress(FileNotFoundError):
+        return system_clock() + round(float((levers / "skew").read_text()) * SECOND)
+    return system_clock()
+
+
+def set_traps(levers):
+    """A fold that reaches a stage whose file exists removes the file, and dies by SIGKILL."""
+    fold, save_state, delete = folding.fold, learning.save_state, bulk.delete
+    thread = threading.local()
+
+    def reach(stage):
+        with suppress(FileNotFoundError):
+            (levers / stage).unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def trapped_fold(*arguments, **options):
+        thread.saved = False
+        learned = fold(*arguments, **options)
+        if thread.saved:
+            reach("before serving")
+        return learned
+
+    def trapped_save_state(*arguments, **options):
+        reach("before writing")
+        save_state(*arguments, **options)
+        thread.saved = True
+        reach("before committing")
+
+    def trapped_delete(connection, table, *arguments, **options):
+        if table.name == "inbox":
+            reach("between state and inbox")
+        return delete(connection, table, *arguments, **options)
+
+    folding.fold, learning.save_state = trapped_fold, trapped_save_state
+    bulk.delete = trapped_delete
+
+
+def answer_before_committing():
+    """The bug that the checker must catch: each transaction stays open until the next begins."""
+    writing, turn, unfinished = Sqlite.writing, threading.Lock(), ExitStack()
+
+    @contextmanager
+    def hasty_writing(database):
+        with turn:
+            unfinished.close()
+            yield unfinished.enter_context(writing(database))
+
+    Sqlite.writing = hasty_writing
+
+
+def override(constants):
+    for path, value in constants.items():
+        module, _, name = f"armful.{path}".rpartition(".")
+        getattr(importlib.import_module(module), name)  # a renamed constant must not go unnoticed
+        setattr(importlib.import_module(module), name, value)
+
+
+def launch():
+    for name in ("alembic.command", "psycopg", "sqlalchemy.dialects.sqlite", "uvloop"):
+        importlib.import_module(name)
+    order = follow_orders()
+    if order is None:
+        return
+    levers = Path(order["levers"])
+    with Path(os.devnull).open() as nothing, Path(order["log"]).open("a") as log:
+        for file, number in ((nothing, 0), (log, 1), (log, 2)):
+            os.dup2(file.fileno(), number)
+    os.chdir(levers)
+    os.environ.update(order["variables"])
+    sys.argv[1:] = order["arguments"]
+    override(order["constants"])
+    set_traps(levers)
+    if (levers / "hasty").exists():
+        answer_before_committing()
+    server.serve = partial(server.serve, clock=partial(shifted_clock, levers))
+    main()
+
+
+def follow_orders():
+    """Returns an order in the process forked for it, and None here once the tests are gone."""
+    running = set()
+    try:
+        for order in map(json.loads, sys.stdin):
+            if "poll" in order:
+                ended, status = os.waitpid(order["poll"], os.WNOHANG)
+                running.discard(ended)
+                print(os.waitstatus_to_exitcode(status) if ended else "null", flush=True)
+            elif pid := os.fork():
+                running.add(pid)
+                print(pid, flush=True)
+            else:
+                running.clear()
+                return order
+    finally:
+        for pid in running:
+            os.kill(pid, signal.SIGKILL)
+    return None

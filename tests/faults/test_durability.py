@@ -1,0 +1,79 @@
+"""A short sample of what `python -m benchmarks.faults` does at length."""
+
+import copy
+import random
+import sys
+
+import pytest
+
+from tests.faults import injections, rigs
+from tests.faults.checker import check
+from tests.faults.load import Load
+from tests.faults.pgbouncer import find_pgbouncer
+from tests.faults.rigged import FOLD_STAGES
+from tests.support.needs import missing
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mount and prlimit")
+
+IMPATIENT = {
+    "live.writer.STUCK_SECONDS": 1,
+    "live.blocking.QUICK_SECONDS": 1,
+    "storage.postgres.WRITER_IDLE": "1s",
+    "storage.postgres.HOLDER_IDLE": "1s",
+}
+KILLS_IN_FOLD = [injections.kill_in_fold_at(stage) for stage in FOLD_STAGES]
+
+
+def test_nothing_acknowledged_is_lost_or_doubled_on_sqlite():
+    with rigs.on_sqlite() as rig:
+        assert rig.endure([*injections.ON_SQLITE, *KILLS_IN_FOLD], seed=1) == []
+
+
+def test_nothing_acknowledged_is_lost_or_doubled_by_one_server_on_postgres(own_postgres):
+    with rigs.on_postgres(own_postgres, replicas=1) as rig:
+        assert rig.endure([injections.kill, *KILLS_IN_FOLD], seed=2) == []
+
+
+def test_nothing_acknowledged_is_lost_or_doubled_by_three_replicas(own_postgres):
+    with rigs.on_postgres(own_postgres, replicas=3, constants=IMPATIENT) as rig:
+        assert rig.endure(injections.ON_REPLICAS, seed=3) == []
+
+
+def test_nothing_acknowledged_is_lost_or_doubled_behind_pgbouncer(own_postgres):
+    if not find_pgbouncer():
+        missing("PgBouncer")
+    with rigs.on_postgres(own_postgres, replicas=2, pooled=True, constants=IMPATIENT) as rig:
+        assert rig.endure(injections.ON_PGBOUNCER, seed=4) == []
+
+
+def test_the_checker_catches_a_server_that_answers_before_it_commits():
+    with rigs.on_sqlite(hasty=True) as rig:
+        with Load(rig.servers, seed=5) as rig.load:
+            rig.rng = random.Random(5)
+            for _ in range(12):  # a kill loses nothing if the open transaction is a fold's
+                rig.load.wait_for_writes(5)
+                injections.kill(rig)
+        problems = check(rig.load.record, [rig.servers[0].api])
+    assert any(problem.startswith("lost") for problem in problems)
+
+
+def test_the_checker_catches_each_kind_of_lie():
+    with rigs.on_sqlite() as rig:
+        with Load(rig.servers, seed=6, pause=0) as load:
+            load.wait_for_writes(150)
+        api, record = rig.servers[0].api, load.record
+        assert check(record, [api]) == []
+
+        def kinds_after(tamper):
+            tampered = copy.deepcopy(record)
+            tamper(tampered)
+            return {problem.partition(":")[0] for problem in check(tampered, [api])}
+
+        claim = next(c for c in record.rewards if c.answer["status"] == "applied")
+        assert "altered" in kinds_after(lambda r: r.decisions[0][2].update(arm="z"))
+        assert "lost" in kinds_after(lambda r: r.rewards.append(claim._replace(value=-1)))
+        assert "doubled" in kinds_after(lambda r: r.rewards.clear())
+        assert "lost" in kinds_after(lambda r: r.voids.add("0" * 44))
+        ask, _, decision = record.decisions[0]
+        api.choose(decision["experiment_id"], context={"ask": ask})
+        assert "doubled" in kinds_after(lambda r: None)

@@ -1,0 +1,73 @@
+"""Deleted experiments are swept away, and retention prunes only what is no longer needed."""
+
+from tests.faults.rigged import RiggedServer, count_rows
+from tests.support.server import eventually, ok
+
+DAY = 86_400
+TABLES = ("decisions", "rewards", "subjects", "receipts")
+
+
+def counts(url):
+    return {table: count_rows(url, table) for table in TABLES}
+
+
+def fill(api, id, count, start=0):
+    """Rewarded decisions, each with a row in every table."""
+    asks = [{"subject": n, "idempotency_key": n} for n in range(start, start + count)]
+    decisions = api.choose_many(id, asks)
+    api.reward_many((decision, number % 2) for number, decision in enumerate(decisions))
+    return decisions
+
+
+def test_others_are_served_while_a_deleted_experiment_is_swept_away(database_url):
+    # Small steps make this log as many transactions as a far larger one.
+    with RiggedServer(database_url, constants={"storage.sweeps.STEP_ROWS": 20}) as server:
+        api = server.api
+        doomed, other = api.create(), api.create(sticky=True)
+        [gone, *_] = fill(api, doomed, 1_000)
+        [kept] = fill(api, other, 1)
+        ok(api.delete(f"/experiments/{doomed}"))
+        assert api.get(f"/decisions/{gone['decision_id']}").status_code == 404
+        assert api.create(id=doomed) == doomed
+        assert api.log(doomed) == []
+
+        left = set()
+
+        def is_swept():
+            assert api.choose(other, subject=0) == kept
+            left.add(count_rows(database_url, "decisions"))
+            return 1 in left
+
+        eventually(is_swept, seconds=60)
+        assert left - {1, 1_001}, "nothing was served in mid-sweep"
+        server.set_skew(DAY / 2)  # past the wait for commits that were under way
+        eventually(lambda: count_rows(database_url, "experiments") == 2, seconds=60)
+        assert counts(database_url) == dict.fromkeys(TABLES, 1)
+        assert api.report(other)["decisions"] == 1
+
+
+def test_retention_prunes_settled_decisions_and_keeps_what_is_still_needed(database_url):
+    with RiggedServer(database_url, "--retention-days", "2") as server:
+        api = server.api
+        waiting = api.create(reward={"window_seconds": 30 * DAY})
+        sticky, recent, old = api.create(sticky=True), api.create(), api.create()
+        pending, assigned = api.choose(waiting), api.choose(sticky, subject="regular")
+        pruned = fill(api, old, 600)
+        server.set_skew(1.5 * DAY)
+        [young] = fill(api, recent, 1)
+        before = api.report(old)
+
+        server.set_skew(3 * DAY)
+        eventually(lambda: ok(api.get(f"/experiments/{old}")).get("pruned_before"), seconds=60)
+
+        assert api.log(old) == []
+        assert counts(database_url) == {"decisions": 3, "rewards": 1, "subjects": 2, "receipts": 1}
+        for then, now in zip(before["arms"], api.report(old)["arms"], strict=True):
+            for field in ("decisions", "rewarded", "reward_sum", "mean"):
+                assert now[field] == then[field]
+        assert (
+            api.post("/reward", json={"decision_id": pruned[0]["decision_id"]}).status_code == 404
+        )
+        assert api.reward(pending)["status"] == "applied"
+        assert api.choose(sticky, subject="regular") == assigned
+        assert [row["decision_id"] for row in api.log(recent)] == [young["decision_id"]]
