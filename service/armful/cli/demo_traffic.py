@@ -19,8 +19,6 @@ Context = Mapping[str, Any]
 
 TICK_SECONDS = 0.5
 RUSH_TICKS = 120
-RUSH_VISITORS, CALM_VISITORS = 250, 40
-"""For each experiment and tick. The opening rush brings the verdicts within half a minute."""
 REWARD = {"window_seconds": 4}
 
 SALES_BY_PRICE = {9: 0.30, 14: 0.25, 19: 0.21, 24: 0.10, 29: 0.05, 39: 0.02}
@@ -72,7 +70,7 @@ SCENES = (
         [{"id": f"${price}", "price": price, "cost": 4} for price in SALES_BY_PRICE],
         {
             "description": "Which monthly price makes the most profit?",
-            "policy": "pricing",
+            "policy": {"name": "pricing", "floor": 0.2},
             "reward": REWARD,
         },
         _sales,
@@ -103,13 +101,18 @@ def feed(url: str, stopped: Event, on_ready: Callable[[], None]) -> None:
         random = Random(0)
         for tick in count():
             due = time.monotonic() + TICK_SECONDS
-            visitors = RUSH_VISITORS if tick < RUSH_TICKS else CALM_VISITORS
             for scene in SCENES:
                 # The viewer may have deleted the experiment, or retired all its arms.
                 with suppress(ArmfulError):
-                    _visit(client, scene, visitors, random)
+                    _visit(client, scene, _visitors(tick), random)
             if stopped.wait(due - time.monotonic()):
                 return
+
+
+def _visitors(tick: int) -> int:
+    """For each experiment: few at first, so that the learning can be seen, then a rush for the
+    verdicts, then a trickle that is light on the machine."""
+    return min(15 * (tick + 1), 300) if tick < RUSH_TICKS else 40
 
 
 def _visit(client: Client, scene: Scene, visitors: int, random: Random) -> None:

@@ -16,11 +16,13 @@ export class ApiError extends Error {
 
 /** The answer's JSON. If the server wants a key, this waits until the user has given one. */
 export async function call(method, path, options = {}) {
+  const used = adminKey();
   try {
-    return await send(method, path, adminKey(), options);
+    return await send(method, path, used, options);
   } catch (error) {
     if (error.code !== "unauthorized" && error.code !== "forbidden") throw error;
-    await askForKey((key) => send("GET", "policies?limit=1", key, {}));
+    const isReplaced = adminKey() && adminKey() !== used;
+    if (!isReplaced) await askForKey((key) => send("GET", "policies?limit=1", key, {}));
     return call(method, path, options);
   }
 }

@@ -1,6 +1,7 @@
 // Numbers and times as the pages show them.
 
 const ABSENT = "–";
+const MOST_DECIMALS = 8;
 const UNITS = [
   ["day", 86_400],
   ["hour", 3_600],
@@ -40,8 +41,23 @@ export function share(part) {
 /** Like `share`, for a chance that is estimated and so is never certain. */
 export const chance = (part) => share(part == null ? null : Math.min(Math.max(part, 0.001), 0.999));
 
-/** A difference between two rates, in percentage points. */
-export const points = (difference) => `${amount(100 * difference)} pts`;
+/**
+ * A formatter with fixed decimals, so that a column lines up: enough for three digits of a
+ * `typical` figure, and to show a `spread`. Figures are multiplied by `scale`.
+ */
+export function aligned(typical = 1, spread = typical, scale = 1) {
+  const magnitude = (number) => Math.floor(Math.log10(number * scale));
+  const digits = Math.max(2 - magnitude(typical), -magnitude(spread), 0);
+  const fixed =
+    digits > MOST_DECIMALS || typical >= 1e12
+      ? amount
+      : formatter({
+          minimumFractionDigits: digits,
+          maximumFractionDigits: digits,
+          signDisplay: "negative",
+        });
+  return (number) => fixed(number == null ? null : number * scale);
+}
 
 export const signed = (format) => (number) => (number > 0 ? "+" : "") + format(number);
 

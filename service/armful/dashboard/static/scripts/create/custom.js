@@ -36,7 +36,7 @@ export function customGoal(policies, redraw) {
     return { policy, arms: armsIn(values.arms ?? "") };
   }
 
-  const detail = "Duels, clustering, best-arm search and the rest.";
+  const detail = "Duels, clustering and all the others.";
   return { title: "Choose a policy", detail, fields, define };
 }
 

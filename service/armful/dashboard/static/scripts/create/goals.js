@@ -29,7 +29,7 @@ export const GOALS = {
   },
   test: {
     title: "Run an A/B test",
-    detail: "Split traffic evenly, for the clearest comparison.",
+    detail: "Split traffic evenly, for a clear answer.",
     fields: () => armsField("The first is the control."),
     define: ({ arms }) => ({ arms: armsIn(arms), policy: "uniform", control: armsIn(arms)[0] }),
   },
@@ -59,7 +59,7 @@ export const GOALS = {
   },
   tune: {
     title: "Tune a number",
-    detail: "Find the best value in a range, such as a discount.",
+    detail: "Find the best value in a range.",
     fields: () => [number("Lowest value", "low"), number("Highest value", "high")],
     define: ({ low, high }) => ({
       policy: { name: "continuous", low: Number(low), high: Number(high) },

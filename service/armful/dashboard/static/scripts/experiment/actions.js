@@ -65,7 +65,7 @@ export function actionsOn(id, live) {
 
   function addArm() {
     const { experiment } = live.data;
-    const { hasPrices, hasValues } = traitsOf(experiment);
+    const { hasPrices, hasValues } = traitsOf(live.data);
     const number = (label, name, value, hint) =>
       field(label, name, { type: "number", required: true, value, hint });
     openDialog({

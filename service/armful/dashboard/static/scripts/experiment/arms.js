@@ -103,9 +103,10 @@ export class ArmsTable {
 
 function note({ report, traits }) {
   const { arms, unlisted, verdict } = report;
+  const hasDots = traits.earns && arms.some((arm) => arm.mean != null);
   const sentences = [
     arms.length > FIRST_ROWS && `${count(arms.length)} in all.`,
-    traits.earns && "The dot is the estimate, and the band is where the truth probably lies.",
+    hasDots && "The dot is the estimate, and the band is where the truth probably lies.",
     verdict.reason === "contextual" && "Each arm has its own audience, so these are not a ranking.",
     unlisted?.decisions && `${plural(unlisted.decisions, "decision")} went to unlisted candidates.`,
   ];

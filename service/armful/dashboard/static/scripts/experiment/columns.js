@@ -1,6 +1,6 @@
 // The figures in the table of arms. Each column has a title, a value to sort by, and a cell.
 
-import { amount, chance, count, range, share, signed } from "../format.js";
+import { chance, count, exact, range, share, signed } from "../format.js";
 import { html, nothing } from "../html.js";
 import { bar, intervalPlot, scaleOf } from "../parts/interval.js";
 import { direction } from "./traits.js";
@@ -10,6 +10,7 @@ export function columnsFor(view, shown) {
   const { experiment, report, traits, colourOf } = view;
   const hasOneBest = traits.earns && !traits.isRange && report.verdict.reason !== "contextual";
   return [
+    price(view),
     {
       title: "Decisions",
       value: (arm) => arm.decisions,
@@ -23,7 +24,7 @@ export function columnsFor(view, shown) {
       value: (arm) => arm.probability_best,
       cell: (arm) => chance(arm.active && report.decisions ? arm.probability_best : null),
     },
-    {
+    report.arms.some((arm) => arm.allocation) && {
       title: "Traffic now",
       value: (arm) => arm.allocation,
       cell: (arm) => html`${share(arm.allocation)}${bar(arm.allocation, colourOf(arm.id))}`,
@@ -50,13 +51,20 @@ function reward({ traits, colourOf }, shown) {
   };
 }
 
-function worth({ experiment, traits }) {
-  const values = new Map(experiment.arms.map((arm) => [arm.id, arm.value]));
-  const value = (arm) => (arm.mean == null ? null : arm.mean * (values.get(arm.id) ?? 1));
+/** Left out where the arms are named after their prices. */
+function price({ experiment: { arms } }) {
+  if (arms.every((arm) => arm.price == null || arm.id.includes(arm.price))) return null;
+  const prices = new Map(arms.map((arm) => [arm.id, arm.price]));
+  const value = (arm) => prices.get(arm.id);
+  return { title: "Price", value, cell: (arm) => exact(value(arm)) };
+}
+
+function worth({ traits }) {
+  const value = (arm) => (arm.mean == null ? null : arm.mean * traits.valueOf(arm));
   return {
     title: traits.hasPrices ? "Profit per offer" : "Value per decision",
     value,
-    cell: (arm) => amount(value(arm)),
+    cell: (arm) => traits.worth(value(arm)),
   };
 }
 
@@ -70,7 +78,7 @@ function versusControl({ traits }) {
       estimate
         ? html`<span class=${direction(estimate) ?? nothing}>${gain(estimate.value)}</span>
             ${within(estimate.interval, bare)}`
-        : amount(null),
+        : gain(null),
   };
 }
 

@@ -1,13 +1,13 @@
 // The fitted curves of pricing and of a continuous range.
 
-import { amount, exact, rate } from "../format.js";
+import { exact } from "../format.js";
 import { html } from "../html.js";
 import { card } from "../parts/card.js";
 import { chart } from "../parts/chart.js";
 
 const colour = "--accent";
 
-export function demandCharts(demand) {
+export function demandCharts(demand, traits) {
   const steps = demand.toSorted((a, b) => a.price - b.price);
   const column = (name) => steps.map((step) => step[name]);
   const x = { title: "Price", values: column("price"), format: exact };
@@ -19,8 +19,8 @@ export function demandCharts(demand) {
           label: "Demand at each price",
           type: "line",
           x: { ...x, numeric: true },
-          y: { format: rate, fromZero: true },
-          series: [{ name: "Sell", colour, values: column("conversion"), band: column("interval") }],
+          y: { ...traits.rewardAxis, fromZero: true },
+          series: [{ name: "Sold", colour, values: column("conversion"), band: column("interval") }],
         }),
       )}
       ${card(
@@ -29,7 +29,7 @@ export function demandCharts(demand) {
           label: "Profit at each price",
           type: "bar",
           x,
-          y: { format: amount },
+          y: { format: traits.worth, tick: exact },
           series: [{ name: "Profit per offer", colour, values: column("profit") }],
         }),
       )}
@@ -46,7 +46,7 @@ export function rangeChart(curve, traits) {
       label: title,
       type: "line",
       x: { title: "Value", values: column("point"), format: exact, numeric: true },
-      y: { format: traits.reward },
+      y: traits.rewardAxis,
       series: [{ name, colour, values: column("mean"), band: column("interval") }],
     }),
   );

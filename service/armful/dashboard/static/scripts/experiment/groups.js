@@ -23,7 +23,7 @@ export function groupsCard({ answer, groups: soFar, arms }) {
 
 const group = (title, ids) => html`
   <div class="tile">
-    <h3>${title} <span class="hint">${plural(ids.length, "arm")}</span></h3>
+    <h3 class="name">${title} <span class="hint">${plural(ids.length, "arm")}</span></h3>
     <ul class="chips">
       ${ids.slice(0, MOST_NAMES).map((id) => html`<li>${id}</li>`)}
       ${ids.length > MOST_NAMES ? html`<li>and ${count(ids.length - MOST_NAMES)} more</li>` : nothing}

@@ -51,8 +51,9 @@ function allocation({ report, colours }, x, slots, source) {
     series.push({ name: "All others", colour: NEUTRAL, values });
   }
   const title = "Traffic over time";
+  const gaps = slots.some((arms) => !arms.size) ? " Gaps had no traffic." : "";
   return card(
-    { title, note: `Each arm's share of the decisions.${source}` },
+    { title, note: `Each arm's share of the decisions.${gaps}${source}` },
     chart({ label: title, type: "bar", stacked: true, x, y: { format: share }, series }),
   );
 }
@@ -74,6 +75,6 @@ function reward({ experiment, report, traits, colours }, x, slots, source) {
   const whose = report.arms.length > colours.size ? "The busiest arms'" : "Each arm's";
   return card(
     { title, note: `${whose} running average of the rewards received so far.${source}` },
-    chart({ label: title, type: "line", x, y: { format: traits.reward }, series }),
+    chart({ label: title, type: "line", x, y: traits.rewardAxis, series }),
   );
 }

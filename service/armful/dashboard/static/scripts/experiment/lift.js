@@ -8,8 +8,8 @@ import { named } from "./standing.js";
 import { direction } from "./traits.js";
 
 const READINGS = {
-  gain: "The whole range is above zero, so the gain is real.",
-  loss: "The whole range is below zero, so the loss is real.",
+  gain: "Luck is unlikely to explain the gain.",
+  loss: "Luck is unlikely to explain the loss.",
 };
 
 export function liftCard({ experiment, report: { lift }, traits }) {

@@ -17,11 +17,11 @@ export function settingsCard({ experiment, actions }) {
     { title: "Settings", tools },
     facts("settings", [
       ["Policy", html`<code>${policy.name}</code>`],
-      ["Always exploring", `${rate(policy.floor)} of traffic`],
+      policy.floor > 0 && ["Always exploring", `${rate(policy.floor)} of traffic`],
       ["Reward", reward.type === "binary" ? "Yes or no" : "An amount"],
       ["Reward window", duration(reward.window_seconds)],
       ["No reward means", reward.missing === "zero" ? "Zero" : "Not observed"],
-      ["Of several rewards", `${SEVERAL[reward.aggregate]} counts`],
+      ["Repeated rewards", `${SEVERAL[reward.aggregate]} counts`],
       ["Returning visitors", sticky ? stickiness : "Get a new decision"],
       holdout > 0 && ["Holdout", `${rate(holdout)} of traffic`],
       experiment.tolerance != null && ["A tie is within", exact(experiment.tolerance)],

@@ -1,6 +1,6 @@
 // Where an experiment stands, in a few words.
 
-import { exact } from "../format.js";
+import { chance, exact } from "../format.js";
 import { html } from "../html.js";
 import { direction } from "./traits.js";
 
@@ -43,9 +43,7 @@ function assess({ pinned_arm: pinned }, report) {
   }
   if (reason === "contextual") return personalised(report.lift);
   if (report.curve) return alongRange(report);
-  if (reason === "too_many_arms") {
-    return { label: "Learning", headline: "Too many arms to name one winner" };
-  }
+  if (reason === "too_many_arms") return amongMany(report);
   if (state === "inconclusive") return { tone: "warn", label: "No verdict", headline: "No winner" };
   return { label: "Learning", headline: "Too early to call" };
 }
@@ -56,6 +54,17 @@ function personalised(lift) {
     loss: { tone: "warn", label: "Behind", headline: "The holdout is doing better" },
   };
   return standings[direction(lift)] ?? { label: "Learning", headline: "Learning who likes what" };
+}
+
+function amongMany({ arms }) {
+  const likeliest = arms.reduce((a, b) => (b.probability_best > a.probability_best ? b : a));
+  return {
+    label: "Learning",
+    headline: "Too many arms to name one winner",
+    summary:
+      `"${likeliest.id}" has the highest chance of being the best, at ` +
+      `${chance(likeliest.probability_best)}. For a verdict among so many, use the \`top_two\` policy.`,
+  };
 }
 
 function alongRange({ best_point: best, arms }) {

@@ -1,25 +1,43 @@
-// What an experiment's settings mean for how it is shown.
+// What an experiment's settings and results mean for how it is shown.
 
-import { amount, points, rate } from "../format.js";
+import { aligned, exact, rate } from "../format.js";
 
-export function traitsOf({ policy, reward, arms }) {
+export function traitsOf({ experiment: { policy, reward, arms }, report }) {
   const isBinary = reward.type === "binary";
   const isClustering = policy.name.startsWith("cluster_");
   const hasValues = arms.some((arm) => arm.value !== 1);
-  const comparesRates = isBinary && !hasValues;
+  const values = new Map(arms.map((arm) => [arm.id, arm.value]));
+  const valueOf = (arm) => values.get(arm.id) ?? 1;
+
+  function formatFor(weigh, isRate, unit) {
+    const width = ({ interval }) => (interval ? interval[1] - interval[0] : 0);
+    const typical = (read) => median(report.arms.map((arm) => Math.abs(read(arm) * weigh(arm))));
+    const format = aligned(typical((arm) => arm.mean), typical(width), isRate ? 100 : 1);
+    return (number) => format(number) + (isRate && number != null ? unit : "");
+  }
+
+  const format = formatFor(() => 1, isBinary, "%");
   return {
     isClustering,
     hasValues,
+    valueOf,
     isRange: policy.name === "continuous",
     hasPrices: arms.some((arm) => arm.price != null),
     /** Duels and measurements earn nothing, so they have no arm to ship. */
     earns: !isClustering && policy.name !== "condorcet",
     rewardName: isBinary ? "Success rate" : "Average reward",
-    reward: isBinary ? rate : amount,
+    rewardAxis: { format, tick: isBinary ? rate : exact },
+    reward: format,
     /** Reward × value, and a difference between two of those. */
-    worth: comparesRates ? rate : amount,
-    gain: comparesRates ? points : amount,
+    worth: formatFor(valueOf, isBinary && !hasValues, "%"),
+    gain: formatFor(valueOf, isBinary && !hasValues, " pts"),
   };
+}
+
+/** Of those above zero. */
+function median(numbers) {
+  const sorted = numbers.filter(Boolean).sort((a, b) => a - b);
+  return sorted[Math.floor(sorted.length / 2)];
 }
 
 /** "gain" or "loss" once an estimated difference is clear of zero. */

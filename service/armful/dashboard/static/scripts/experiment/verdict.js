@@ -4,7 +4,7 @@ import { count, rate, signed } from "../format.js";
 import { html, nothing } from "../html.js";
 import { facts } from "../parts/card.js";
 import { prose } from "../parts/notices.js";
-import { badge, standingOf } from "./standing.js";
+import { standingOf } from "./standing.js";
 import { direction } from "./traits.js";
 
 export function verdict({ experiment, report, traits, actions }) {
@@ -25,10 +25,7 @@ export function verdict({ experiment, report, traits, actions }) {
     <section class="card verdict ${standing.tone}" aria-label="Verdict">
       <div class="finding">
         <div>
-          <div class="headline" aria-live="polite">
-            <h2>${standing.headline}</h2>
-            ${badge(standing)}
-          </div>
+          <h2 aria-live="polite">${standing.headline}</h2>
           <p>${prose(standing.summary)}</p>
         </div>
         ${isPinned || canShip ? button : nothing}

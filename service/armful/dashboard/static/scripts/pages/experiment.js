@@ -51,7 +51,7 @@ export function experimentPage({ show, signal, id }) {
   function sections({ experiment, report, history }) {
     colours = colourArms(report.arms, colours);
     const colourOf = (arm) => colours.get(arm) ?? NEUTRAL;
-    const traits = traitsOf(experiment);
+    const traits = traitsOf({ experiment, report });
     const view = { experiment, report, history, traits, actions, colours, colourOf };
     // The commands stay until the second of them has been run too.
     beganEmpty ??= !report.decisions;
@@ -70,7 +70,7 @@ export function experimentPage({ show, signal, id }) {
 
 /** What is particular to the policy, which says more than its arms do. */
 function findings({ report, traits }) {
-  if (report.demand) return demandCharts(report.demand);
+  if (report.demand) return demandCharts(report.demand, traits);
   if (report.curve) return rangeChart(report.curve, traits);
   if (report.duels) return duelMatrix(report.duels);
   return traits.isClustering ? groupsCard(report) : nothing;

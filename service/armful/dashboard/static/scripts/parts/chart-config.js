@@ -2,7 +2,9 @@
 
 const FEW_POINTS = 12;
 const NAME_CHARACTERS = 32;
-const BAND_OPACITY = "24"; // appended to a hex colour
+// These are appended to a hex colour.
+const BAND_OPACITY = "24";
+const LESSER_OPACITY = "66";
 
 export function chartConfig(spec, style) {
   const paint = (name) => style.getPropertyValue(name).trim();
@@ -26,8 +28,10 @@ export function chartConfig(spec, style) {
 function datasets({ type, stacked }, { name, values, band }, colour) {
   const main = { label: name, data: values, backgroundColor: colour, borderColor: colour };
   if (type === "bar") {
-    const shape = stacked ? { barPercentage: 1, categoryPercentage: 1 } : { borderRadius: 3 };
-    return [{ ...main, ...shape }];
+    if (stacked) return [{ ...main, barPercentage: 1, categoryPercentage: 1 }];
+    const highest = Math.max(...values);
+    const backgroundColor = values.map((value) => colour + (value < highest ? LESSER_OPACITY : ""));
+    return [{ ...main, backgroundColor, borderRadius: 3 }];
   }
   const isSparse = values.filter((value) => value != null).length <= FEW_POINTS;
   const line = { ...main, borderWidth: 2, pointRadius: isSparse ? 3 : 0, spanGaps: true };
@@ -44,7 +48,7 @@ function datasets({ type, stacked }, { name, values, band }, colour) {
 }
 
 function scales({ x, y, stacked }, paint) {
-  const color = paint("--muted");
+  const [color, yTick] = [paint("--muted"), y.tick ?? y.format];
   return {
     x: {
       stacked,
@@ -66,7 +70,7 @@ function scales({ x, y, stacked }, paint) {
       title: { display: Boolean(y.title), text: y.title, color },
       grid: { color: paint("--line"), drawTicks: false },
       border: { display: false },
-      ticks: { color, padding: 8, maxTicksLimit: 6, callback: (value) => y.format(value) },
+      ticks: { color, padding: 8, maxTicksLimit: 6, callback: (value) => yTick(value) },
     },
   };
 }

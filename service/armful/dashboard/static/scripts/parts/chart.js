@@ -11,7 +11,7 @@ const scheme = matchMedia("(prefers-color-scheme: dark)");
  * - `label`: what the chart shows, for screen readers
  * - `type`: "line" or "bar", and `stacked` for bars that are shares of a whole
  * - `x`: `{ title, values, format }`, `numeric` if spaced by value, `isTime` if it needs no title
- * - `y`: `{ title, format }`, and `fromZero`
+ * - `y`: `{ title, format }`, `fromZero`, and `tick` if the axis has a format of its own
  * - `series`: each `{ name, colour, values }`, and `band` with an interval for each value
  */
 export const chart = (spec) => html`<armful-chart .spec=${spec}></armful-chart>`;

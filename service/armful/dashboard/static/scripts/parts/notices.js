@@ -15,9 +15,11 @@ export function toast(message) {
 
 /** One of the server's sentences, which mark code with backticks and quote the names of arms. */
 export const prose = (sentence) =>
-  sentence
-    .split(/("[^"]*"|`[^`]+`)/)
-    .map((part) => (/^`[^`]+`$/.test(part) ? html`<code>${part.slice(1, -1)}</code>` : part));
+  sentence.split(/("[^"]*"|`[^`]+`)/).map((part, index) => {
+    if (index % 2 === 0) return part;
+    const inner = part.slice(1, -1);
+    return part[0] === "`" ? html`<code>${inner}</code>` : html`“<bdi>${inner}</bdi>”`;
+  });
 
 export const loading = html`<p class="placeholder loading" role="status">Loading…</p>`;
 

@@ -6,7 +6,7 @@ export const CONTENDERS = [
   {
     name: "epsilon_greedy",
     title: "Epsilon-greedy",
-    detail: "Plays the leader, and explores 10% of the time.",
+    detail: "The leader, but 10% at random.",
     checked: true,
   },
   { name: "etc", title: "Explore, then commit", detail: "Tests on the first fifth, then picks one." },

@@ -1,7 +1,7 @@
 // How the policies compared.
 
-import { amount, count, plural, rate, share } from "../format.js";
-import { html, nothing } from "../html.js";
+import { aligned, amount, count, plural, rate, share } from "../format.js";
+import { html } from "../html.js";
 import { card } from "../parts/card.js";
 import { chart } from "../parts/chart.js";
 import { prose } from "../parts/notices.js";
@@ -21,8 +21,8 @@ export function comparison({ results, horizon, runs, warnings }) {
       {
         title: headline(ranked, runs),
         note: `Regret is the successes lost by not always showing the best arm, so lower is better.
-          Lines average ${plural(runs, "run")} of ${plural(horizon, "decision")}, and bands hold
-          nine runs in ten.`,
+          Lines average ${plural(runs, "run")} of ${plural(horizon, "decision")}, and bands are
+          their margins of error.`,
       },
       regretChart(rows),
     )}
@@ -34,7 +34,7 @@ function headline([best, next], runs) {
   if (!next || runs < 2) return "Regret over time";
   const noise = Math.hypot(best.regret.stderr, next.regret.stderr);
   const isClear = next.regret.mean - best.regret.mean > 2 * noise;
-  return isClear ? `${best.name} lost the least` : `${best.name} and ${next.name} did about as well`;
+  return isClear ? `${best.name} lost the least` : `${best.name} and ${next.name} are too close to call`;
 }
 
 const regretChart = (rows) =>
@@ -43,7 +43,7 @@ const regretChart = (rows) =>
     type: "line",
     x: {
       title: "Decisions",
-      values: rows[0].curve.map((point) => point.step),
+      values: [0, ...rows[0].curve.map((point) => point.step)],
       format: count,
       numeric: true,
     },
@@ -51,19 +51,21 @@ const regretChart = (rows) =>
     series: rows.map(({ name, colour, curve }) => ({
       name,
       colour,
-      values: curve.map((point) => point.mean),
-      band: curve.map(({ low, high }) => [low, high]),
+      values: [0, ...curve.map((point) => point.mean)],
+      band: [[0, 0], ...curve.map(band)],
     })),
   });
 
-const COLUMNS = [
-  ["Regret", ({ regret }) => html`${amount(regret.mean)} ${margin(regret)}`],
-  ["Success rate", (row) => rate(row.mean_reward)],
-  ["Ended on the best arm", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
-  ["Declared a winner", (row) => share(row.verdict_rate)],
-];
+const band = ({ mean, stderr }) => [Math.max(mean - 2 * stderr, 0), mean + 2 * stderr];
 
-const margin = ({ stderr }) => (stderr > 1e-6 ? html`<small>± ${amount(2 * stderr)}</small>` : nothing);
+const tenths = aligned(10);
+
+const COLUMNS = [
+  ["Regret", ({ regret }) => html`${tenths(regret.mean)} <small>± ${tenths(2 * regret.stderr)}</small>`],
+  ["Success rate", (row) => rate(row.mean_reward)],
+  ["Runs that found the best", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
+  ["Runs with a verdict", (row) => share(row.verdict_rate)],
+];
 
 const table = (rows) => html`
   <table class="stacking" aria-label="Results by policy">

@@ -1,0 +1,68 @@
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.server import ARMFUL, Api, clean_environment, eventually, ok
+
+
+@contextmanager
+def running_demo(folder, **variables):
+    """The process, and a client of the address that it prints."""
+    with subprocess.Popen(
+        [*ARMFUL, "demo", "--port", "0"],
+        env=clean_environment(TMPDIR=str(folder), **variables),
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        # A test run that was started in the background hands down an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            line = process.stdout.readline()
+            address = re.search(r"http://127\.0\.0\.1:\d+", line)
+            assert address, line
+            with Api(address[0]) as api:
+                yield process, api
+        finally:
+            process.kill()
+
+
+def stops_cleanly(process, folder, stop):
+    assert list(folder.glob("armful-demo-*/demo.db"))
+    process.send_signal(stop)
+    assert process.wait(60) == 0
+    assert process.stdout.read().strip() == "Press Ctrl-C to stop. Nothing is kept."
+    assert list(folder.iterdir()) == []
+
+
+def test_the_demo_feeds_three_experiments_and_leaves_nothing_after_ctrl_c(tmp_path):
+    with running_demo(tmp_path) as (process, api):
+        ids = [experiment["id"] for experiment in ok(api.get("/experiments"))["items"]]
+        assert ids == ["article-ad", "plan-price", "checkout-test"]
+
+        eventually(lambda: api.report("article-ad")["lift"], seconds=60)
+        for id in ids:
+            eventually(lambda id=id: any(arm["rewarded"] for arm in api.report(id)["arms"]), 60)
+        assert api.report("plan-price")["demand"]
+
+        ok(api.delete("/experiments/article-ad"))
+        before = api.report("plan-price")["decisions"]
+        eventually(lambda: api.report("plan-price")["decisions"] > before + 400, seconds=60)
+        stops_cleanly(process, tmp_path, signal.SIGINT)
+
+
+def test_the_demo_ignores_a_real_servers_variables_and_stops_on_sigterm(tmp_path):
+    real = {"ARMFUL_DATABASE_URL": f"sqlite:///{tmp_path}/real.db", "ARMFUL_ADMIN_KEY": "secret"}
+    with running_demo(tmp_path, **real) as (process, api):
+        assert api.get("/experiments").status_code == 200
+        stops_cleanly(process, tmp_path, signal.SIGTERM)
+
+
+def test_the_demo_sends_nothing_to_a_server_that_has_its_port(sqlite_server):
+    command = [*ARMFUL, "demo", "--port", str(sqlite_server.port)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "Pick another with --port" in result.stderr
+    assert sqlite_server.api.get("/experiments/article-ad").status_code == 404
