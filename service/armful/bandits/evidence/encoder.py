@@ -108,20 +108,22 @@ class Encoder(Stateful):
     def scales(self) -> tuple[Array, Array, Array]:
         """Each column's mean, the gain that standardises it, and its variance then: (R, width).
 
-        A column that has never varied gets a gain of zero.
+        A number's mean and gain come from the rows that have it. A column that has never varied
+        gets a gain of zero.
         """
-        mean, square, fractional = divide(self.sums, self.rows[:, None])
+        present = self.sums[0][:, self._presence]
+        mean, square, fractional = divide(self.sums, present)
         variance = square - mean**2
         indicator = (fractional == 0) & ((self.shifts == 0) | (self.shifts == 1))
         sd = np.where(indicator, INDICATOR_SD, np.sqrt(np.abs(variance)))
         gain = divide(np.ones(1), sd * (variance > 1e-12 * square))
-        return mean, gain, variance * gain**2
+        return mean, gain, variance * gain**2 * divide(present, self.rows[:, None])
 
     def standardiser(self) -> Array:
         """(R, width, width): `x @ this` has centred columns of unit spread, and the intercept."""
         mean, gain, _ = self.scales()
         matrix: Array = gain[:, None] * np.eye(self.width)
-        matrix[:, 0] = -mean * gain
+        matrix[:, self._presence, np.arange(self.width)] -= mean * gain  # absent is average
         matrix[:, 0, 0] = 1
         return matrix
 
@@ -139,9 +141,14 @@ class Encoder(Stateful):
     def _index(self) -> None:
         """Lay the slots out for `encode`, which runs on every request."""
         numbers = {name: slot for (kind, name, _), slot in self.slots.items() if kind == "number"}
+        # For each slot, the one that says whether it is present: the intercept if it always is.
+        self._presence = [
+            self.slots.get(("present", _whole(name), ""), 0) if kind == "number" else 0
+            for kind, name, _ in self.slots
+        ]
         self._vector = [slot for name, slot in numbers.items() if isinstance(name, int)]
         self._numbers = {
-            name: (slot, float(self.shifts[0, slot]), self.slots.get(("present", name, ""), 0))
+            name: (slot, float(self.shifts[0, slot]), self._presence[slot])
             for name, slot in numbers.items()
         }
 
