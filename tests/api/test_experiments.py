@@ -86,7 +86,7 @@ def test_an_arm_added_late_is_tried_but_does_not_take_everything(api, missing):
 
 
 def test_a_retired_arm_keeps_its_history_and_its_rewards_in_flight(api):
-    name = "a/b ?#%"
+    name = "a/b\n ?#%"
     id = api.create([name, "other"])
     decision = api.choose(id, candidates=[name])
     ok(api.patch(f"/experiments/{id}/arms/{quote(name, safe='')}", json={"active": False}))

@@ -4,6 +4,7 @@ from asyncio import to_thread
 from inspect import getdoc
 
 from fastapi import Response
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from armful.api import schemas
 from armful.api.problems import declared
@@ -14,6 +15,15 @@ from armful.live.definition import ArmPatch, Definition, ExperimentPatch, NewArm
 from armful.live.reading import number_in, page
 
 router = make_router("Experiments")
+
+
+class AnyText(PathConvertor):
+    """An arm's id may hold slashes and line breaks."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", AnyText())
 
 
 @router.post(
@@ -63,7 +73,7 @@ async def add_arm(id: ExperimentId, call: Call, body: NewArm) -> Response:
 
 
 @router.patch(
-    "/experiments/{id}/arms/{arm:path}", response_model=schemas.Experiment, responses=declared(404)
+    "/experiments/{id}/arms/{arm:text}", response_model=schemas.Experiment, responses=declared(404)
 )
 async def update_arm(id: ExperimentId, arm: str, call: Call, body: ArmPatch) -> Response:
     """Retire or bring back an arm, or change its payload, value or cost."""
