@@ -25,6 +25,13 @@ def test_an_arm_that_had_its_traffic_in_better_times_does_not_win():
     assert report.verdict.state == "collecting"
 
 
+def test_a_starved_arm_with_no_clicks_is_not_taken_to_be_noiseless():
+    trial, arm = Trial(), np.repeat([0, 1], [19_800, 200])
+    clicked = (arm == 0) & (np.arange(20_000) % 20 == 0)
+    trial.learn(events(arm, 1.0 * clicked, distribution=np.array([[[0.99, 0.01]]])))
+    assert trial.report().verdict.state == "collecting"
+
+
 def test_decisions_made_while_an_arm_was_pinned_prove_nothing():
     trial = Trial(pinned=0)
     trial.clicks([0.1, 0.1], 1_000)

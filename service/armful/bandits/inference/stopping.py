@@ -75,6 +75,14 @@ def loses_to_some(wins: Array, opponents: Array) -> Array:
     return _any_of(doubt, opponents)
 
 
+def holds_its_own(wins: Array) -> Array:
+    """(R, K, K): against "the row's arm wins at most a third of its duels with the column's".
+
+    It is the likelihood ratio of a half to a third.
+    """
+    return np.asarray(wins * np.log(3 / 2) + wins.mT * np.log(3 / 4))
+
+
 def entries_differ(n: tuple[Array, Array], means: tuple[Array, Array]) -> Array:
     """Against "two rows are equal", from each entry's count and mean (..., d), with unit noise.
 

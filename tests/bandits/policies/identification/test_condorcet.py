@@ -3,6 +3,7 @@ import pytest
 
 from armful.bandits.policies.registry import parse_policy
 from armful.errors import Invalid
+from armful.offline.environments.structured import Duels
 from armful.offline.simulator import play
 from benchmarks.stopping import SLACK, searches
 from tests.support.results import Trial, within_risk
@@ -38,6 +39,25 @@ def test_arms_that_beat_each_other_in_a_circle_have_no_winner():
     trial = duels(3)
     report = trial.search(judge(trial, lambda arm, other: (arm - other) % 3 == 1))
     assert (report.answer, report.verdict.reason) == (None, "contradiction")
+
+
+def test_a_circle_seldom_yields_an_answer():
+    circle = Duels(preferences=[[0.5, 0.7, 0.3], [0.3, 0.5, 0.7], [0.7, 0.3, 0.5]])
+    rng, policy = np.random.default_rng(0), parse_policy("condorcet")
+    answer = play(circle, policy, horizon=2_000, runs=100, rng=rng).answer
+    assert answer.finished.all()
+    assert within_risk(answer.conclusive, 0.05)
+
+
+def test_the_last_survivor_plays_on_while_its_own_record_is_in_doubt():
+    trial = duels(3)
+    trial.load(np.repeat([1, 2, 0], [30, 30, 6]), 1, partner=np.repeat([0, 1, 2], [30, 30, 6]))
+    report = trial.report()
+    assert (report.duels.eliminated, report.answer) == (["0", "1"], None)
+    decisions = trial.choose(1_000)
+    assert np.mean(decisions.arm == 2) == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(1_000))
+    trial.reward(decisions, decisions.arm[0] == 2)
+    assert trial.report().answer.arm == "2"
 
 
 def test_an_arm_that_lost_only_to_a_retired_one_is_back_in_the_running():

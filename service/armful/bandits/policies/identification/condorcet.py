@@ -5,7 +5,7 @@ import numpy as np
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.duels import Wins
 from armful.bandits.evidence.search import Search
-from armful.bandits.inference.stopping import DUEL_PRIOR, loses_to_some
+from armful.bandits.inference.stopping import DUEL_PRIOR, holds_its_own, loses_to_some
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs
 from armful.bandits.policies.base import Feedback
@@ -44,9 +44,12 @@ class Condorcet(Identification):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Pairs:
         problem, wins = knowledge.problem, knowledge[Wins].wins
-        run, arm = np.nonzero(survivors(problem, knowledge[Search]))
+        left = survivors(problem, knowledge[Search])
+        run, arm = np.nonzero(left)
         shape = (min(max(BANK_CELLS // wins.size, 2), draws), len(arm), problem.size)
         chance = rng.beta(wins[run, arm] + DUEL_PRIOR, wins[run, :, arm] + DUEL_PRIOR, shape)
+        # The last survivor first meets the opponents that it has yet to hold its own against.
+        chance -= self._untested(knowledge)[run, arm] & (left.sum(axis=1) == 1)[run, None]
         toughest = np.where(_opponents(problem)[arm], chance, np.inf).argmin(axis=2)
         weights = np.zeros(wins.shape)
         np.add.at(weights, (run, arm, toughest), 1)
@@ -62,9 +65,10 @@ class Condorcet(Identification):
         left = (problem.active & ~search.eliminated).sum(axis=1)
         doubt = np.where(survivors(problem, search), doubt, np.inf)
         search.best = np.where(searching, doubt.argmin(axis=1), search.best)
-        # Where arms beat each other in a circle, one is still the last to fall. So a last
-        # survivor whose own record is in doubt plays on, until it is cleared or falls too.
-        search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0)
+        # Where arms beat each other in a circle, one is still the last to fall. So the last
+        # survivor plays on until its own record is sound, or it falls too.
+        untested = self._untested(knowledge)[np.arange(problem.runs), search.best].any(axis=1)
+        search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0) & ~untested
         search.finished |= left == 0
 
     def spent(self, knowledge: Knowledge) -> Array:
@@ -82,6 +86,12 @@ class Condorcet(Identification):
             "eliminated": [ids[slot] for slot in np.flatnonzero(knowledge[Search].eliminated[0])],
         }
         return {"duels": table}
+
+    def _untested(self, knowledge: Knowledge) -> Array:
+        """(R, K, K): where the row's arm might, for all that is known, lose two duels in three."""
+        threshold = np.log(knowledge.problem.size / self.delta)
+        unproved = holds_its_own(knowledge[Wins].wins) < threshold
+        return np.asarray(unproved & _opponents(knowledge.problem))
 
 
 def _opponents(problem: Problem) -> Array:
