@@ -41,7 +41,7 @@ DATASET_CELLS = 16_000_000
 """Rows × encoded features in a simulated data set."""
 
 EVALUATION_ROWS = 1_000_000
-EVALUATION_VALUES = 4_000_000
+EVALUATION_VALUES = 2_000_000
 """Context values, arm features and candidates in the rows that an evaluation holds."""
 
 LOG_ROW_CHARACTERS = 4 << 20

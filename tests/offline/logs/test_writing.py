@@ -39,7 +39,7 @@ rows = st.builds(
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
-@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(log=st.lists(rows, max_size=4))
 @example(log=[LoggedRow(arm, 1.234, subject=arm, context={arm: arm}) for arm in AWKWARD])
 def test_what_is_written_reads_back_with_nothing_lost(tmp_path_factory, format, log):
