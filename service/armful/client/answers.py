@@ -63,6 +63,7 @@ class Experiment(Answer):
     pinned_arm: str | None
     tolerance: float | None
     created_at: datetime
+    pruned_before: datetime | None = None
 
 
 class PolicyInfo(Answer):

@@ -54,13 +54,13 @@ class Session:
         self._deadline, self._attempt_timeout = deadline, attempt
         self._fallback_deadline = min(deadline, fallback_deadline)
         self._is_down = False
+        address = _address(url)
+        self._url, self._host = str(address).rstrip("/"), address.netloc.decode()
         self._http = httpx.AsyncClient(
-            base_url=_address(url),
             headers={"Authorization": f"Bearer {key}"} if key else None,
             limits=POOL,
             timeout=None,  # httpx times each read alone, which a dripping answer never exceeds
         )
-        self._host = self._http.base_url.netloc.decode()
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -130,12 +130,13 @@ class Session:
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def _request(self, call: Call) -> httpx.Request:
+        query = {name: value for name, value in call.query.items() if value is not None}
         as_json = {} if call.body is None else {"Content-Type": "application/json"}
         try:
             return self._http.build_request(
                 call.method,
-                call.path,
-                params={name: value for name, value in call.query.items() if value is not None},
+                self._url + call.path,  # httpx's `base_url` would parse it three times
+                params=query or None,
                 headers={**as_json, **call.headers},
                 content=call.upload if call.body is None else wire.encode(call.body),
             )
