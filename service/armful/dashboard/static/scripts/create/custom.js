@@ -22,9 +22,11 @@ export function customGoal(policies, redraw) {
       onChange: choose,
     })}
     ${policies.map((policy) => (policy === chosen ? parameterFields(policy.parameters) : nothing))}
-    ${chosen.name === "continuous"
-      ? nothing
-      : field("Arms", "arms", { rows: 4, hint: "One on each line." })}
+    ${
+      chosen.name === "continuous"
+        ? nothing
+        : field("Arms", "arms", { rows: 4, hint: "One on each line." })
+    }
   `;
 
   function define(values) {

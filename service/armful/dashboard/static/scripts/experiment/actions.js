@@ -24,9 +24,11 @@ export function actionsOn(id, live) {
     const { state, arm: proven } = live.data.report.verdict;
     const doubt = html`
       <p class="notice warn">
-        ${state === "winner"
-          ? html`The winner is ${named(proven)}, not this arm.`
-          : "This arm has not been shown to be the best."}
+        ${
+          state === "winner"
+            ? html`The winner is ${named(proven)}, not this arm.`
+            : "This arm has not been shown to be the best."
+        }
       </p>
     `;
     openDialog({
@@ -71,7 +73,10 @@ export function actionsOn(id, live) {
     openDialog({
       title: "Add an arm",
       fields: [
-        field("Name", "arm", { required: true, hint: "Your application must be ready to show it." }),
+        field("Name", "arm", {
+          required: true,
+          hint: "Your application must be ready to show it.",
+        }),
         hasPrices ? number("Price", "price") : nothing,
         hasPrices ? number("Cost", "cost", experiment.arms[0].cost ?? 0) : nothing,
         hasValues && !hasPrices ? number("Value", "value", 1, "What a reward is worth.") : nothing,

@@ -107,7 +107,9 @@ function note({ report, traits }) {
   const sentences = [
     arms.length > FIRST_ROWS && `${count(arms.length)} in all.`,
     hasDots && "The dot is the estimate, and the band is where the truth probably lies.",
-    verdict.reason === "contextual" && "Each arm has its own audience, so these are not a ranking.",
+    hasDots &&
+      verdict.reason === "contextual" &&
+      "Each arm has its own audience, so these are not a ranking.",
     unlisted?.decisions && `${plural(unlisted.decisions, "decision")} went to unlisted candidates.`,
   ];
   return sentences.filter(Boolean).join(" ");
@@ -143,7 +145,7 @@ function badges({ experiment, report }, { id, active }) {
 
 function buttons({ experiment, traits, actions }, { id, active }) {
   const button = (text, action) => html`
-    <button type="button" class="quiet small" aria-label=${`${text} ${id}`} @click=${() => action(id)}>
+    <button type="button" class="quiet small" aria-label="${text} ${id}" @click=${() => action(id)}>
       ${text}
     </button>
   `;

@@ -43,9 +43,11 @@ function reward({ traits, colourOf }, shown) {
     cell: ({ id, mean, interval }) => html`
       <div class="estimate">
         <div>${traits.reward(mean)}${within(mean == null ? null : interval, traits.reward)}</div>
-        ${mean == null
-          ? nothing
-          : intervalPlot({ value: mean, interval, scale, colour: colourOf(id) })}
+        ${
+          mean == null
+            ? nothing
+            : intervalPlot({ value: mean, interval, scale, colour: colourOf(id) })
+        }
       </div>
     `,
   };

@@ -19,8 +19,10 @@ export function demandCharts(demand, traits) {
           label: "Demand at each price",
           type: "line",
           x: { ...x, numeric: true },
-          y: { ...traits.rewardAxis, fromZero: true },
-          series: [{ name: "Sold", colour, values: column("conversion"), band: column("interval") }],
+          y: traits.rewardAxis,
+          series: [
+            { name: "Sold", colour, values: column("conversion"), band: column("interval") },
+          ],
         }),
       )}
       ${card(

@@ -27,7 +27,10 @@ export function featuresCard({ report, colours }) {
     </div>
   `;
   return card(
-    { title: "What matters", note: "Where an arm does clearly better or worse than it usually does." },
+    {
+      title: "What matters",
+      note: "Where an arm does clearly better or worse than it usually does.",
+    },
     models.length
       ? html`<div class="tiles">${models.map(model)}</div>`
       : placeholder("No part of the context stands out yet."),

@@ -21,12 +21,14 @@ export function groupsCard({ answer, groups: soFar, arms }) {
   );
 }
 
+const rest = (number) => html`<li>and ${count(number)} more</li>`;
+
 const group = (title, ids) => html`
   <div class="tile">
     <h3 class="name">${title} <span class="hint">${plural(ids.length, "arm")}</span></h3>
     <ul class="chips">
       ${ids.slice(0, MOST_NAMES).map((id) => html`<li>${id}</li>`)}
-      ${ids.length > MOST_NAMES ? html`<li>and ${count(ids.length - MOST_NAMES)} more</li>` : nothing}
+      ${ids.length > MOST_NAMES ? rest(ids.length - MOST_NAMES) : nothing}
     </ul>
   </div>
 `;

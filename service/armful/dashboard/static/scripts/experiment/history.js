@@ -11,7 +11,7 @@ const MOST_PERIODS = 200;
 export function historyCharts(view) {
   const served = view.history.periods.filter((period) => !period.imported);
   const periods = served.length ? served : view.history.periods;
-  if (!periods.length) return nothing;
+  if (!periods.length || !view.report.arms.length) return nothing;
 
   const { x, slots } = timeline(periods);
   let source = "";

@@ -39,7 +39,7 @@ export function firstStepsCard({ id, policy, reward }) {
   return card(
     {
       title: "Send the first decision",
-      note: "Your application makes these two calls. If you try them here, they count like any other.",
+      note: "Your application makes these two calls. A trial of them counts like any other.",
     },
     commands(firstRound(id, outcome)),
   );

@@ -4,6 +4,8 @@ import { chance, exact } from "../format.js";
 import { html } from "../html.js";
 import { direction } from "./traits.js";
 
+const NOTABLE_CHANCE = 0.05;
+
 export const named = (arm) => html`“<bdi>${arm}</bdi>”`;
 
 export const badge = ({ tone, label }) => html`<span class="badge ${tone}">${label}</span>`;
@@ -57,13 +59,17 @@ function personalised(lift) {
 }
 
 function amongMany({ arms }) {
-  const likeliest = arms.reduce((a, b) => (b.probability_best > a.probability_best ? b : a));
+  const { id, probability_best: best } = arms.reduce((a, b) =>
+    b.probability_best > a.probability_best ? b : a,
+  );
+  const finding =
+    best < NOTABLE_CHANCE
+      ? "No arm stands out yet."
+      : `"${id}" has the highest chance of being the best, at ${chance(best)}.`;
   return {
     label: "Learning",
     headline: "Too many arms to name one winner",
-    summary:
-      `"${likeliest.id}" has the highest chance of being the best, at ` +
-      `${chance(likeliest.probability_best)}. For a verdict among so many, use the \`top_two\` policy.`,
+    summary: `${finding} The \`top_two\` policy can name a winner among this many.`,
   };
 }
 

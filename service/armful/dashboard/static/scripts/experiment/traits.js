@@ -12,7 +12,11 @@ export function traitsOf({ experiment: { policy, reward, arms }, report }) {
   function formatFor(weigh, isRate, unit) {
     const width = ({ interval }) => (interval ? interval[1] - interval[0] : 0);
     const typical = (read) => median(report.arms.map((arm) => Math.abs(read(arm) * weigh(arm))));
-    const format = aligned(typical((arm) => arm.mean), typical(width), isRate ? 100 : 1);
+    const format = aligned(
+      typical((arm) => arm.mean),
+      typical(width),
+      isRate ? 100 : 1,
+    );
     return (number) => format(number) + (isRate && number != null ? unit : "");
   }
 
@@ -26,7 +30,7 @@ export function traitsOf({ experiment: { policy, reward, arms }, report }) {
     /** Duels and measurements earn nothing, so they have no arm to ship. */
     earns: !isClustering && policy.name !== "condorcet",
     rewardName: isBinary ? "Success rate" : "Average reward",
-    rewardAxis: { format, tick: isBinary ? rate : exact },
+    rewardAxis: { format, tick: isBinary ? rate : exact, fromZero: isBinary },
     reward: format,
     /** Reward × value, and a difference between two of those. */
     worth: formatFor(valueOf, isBinary && !hasValues, "%"),

@@ -34,7 +34,8 @@ export function verdict({ experiment, report, traits, actions }) {
     </section>
     <div class="warnings">
       ${report.warnings.map(
-        ({ detail }) => html`<p class="notice warn"><strong>Check this.</strong> ${prose(detail)}</p>`,
+        ({ detail }) =>
+          html`<p class="notice warn"><strong>Check this.</strong> ${prose(detail)}</p>`,
       )}
     </div>
   `;

@@ -47,16 +47,22 @@ export function listPage({ show, signal }) {
   function narrow(newQuery, newLimit) {
     [query, limit] = [newQuery, newLimit];
     draw();
-    fetchReports(matching(live.data).slice(0, limit).filter(({ id }) => !reports.has(id)));
+    fetchReports(
+      matching(live.data)
+        .slice(0, limit)
+        .filter(({ id }) => !reports.has(id)),
+    );
   }
 
   function list(experiments) {
     const found = matching(experiments);
     const shown = found.slice(0, limit);
     return html`
-      ${experiments.length >= SEARCHABLE_FROM
-        ? search("Find an experiment", (text) => narrow(text, ROWS))
-        : nothing}
+      ${
+        experiments.length >= SEARCHABLE_FROM
+          ? search("Find an experiment", (text) => narrow(text, ROWS))
+          : nothing
+      }
       <div class="card flush">
         ${shown.length ? table(shown, reports) : placeholder("No experiment matches.")}
         ${showMore(shown.length, found.length, () => narrow(query, limit + ROWS))}

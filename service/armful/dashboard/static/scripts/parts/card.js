@@ -20,9 +20,11 @@ export const placeholder = (text) => html`<p class="placeholder">${text}</p>`;
 /** Each fact is a label and a value. Those that are false are left out. */
 export const facts = (kind, pairs) => html`
   <dl class=${kind}>
-    ${pairs.filter(Boolean).map(([term, value]) => html`<div><dt>${term}</dt><dd>${value}</dd></div>`)}
+    ${pairs.filter(Boolean).map(fact)}
   </dl>
 `;
+
+const fact = ([term, value]) => html`<div><dt>${term}</dt><dd>${value}</dd></div>`;
 
 /** The foot of a list that is shown in parts. */
 export function showMore(shown, total, onClick) {

@@ -52,6 +52,7 @@ function scales({ x, y, stacked }, paint) {
   return {
     x: {
       stacked,
+      ...(x.values.length === 1 && { offset: true }),
       ...(x.numeric && { type: "linear", bounds: "data" }),
       title: { display: !x.isTime, text: x.title, color },
       grid: { display: false },

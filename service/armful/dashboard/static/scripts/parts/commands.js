@@ -5,7 +5,9 @@ import { html, nothing } from "../html.js";
 import { adminKey } from "../key.js";
 import { toast } from "./notices.js";
 
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+const NEXT_LINE = " \\\n  ";
+const escaped = (text) => text.replaceAll("'", "'\\''");
+const quoted = (text) => `'${escaped(text)}'`;
 
 /** The commands for one decision and its reward. `outcome` holds the reward's fields. */
 export const firstRound = (id, outcome = { reward: 1 }) => [
@@ -13,14 +15,19 @@ export const firstRound = (id, outcome = { reward: 1 }) => [
   ["Report how it went", "reward", { experiment_id: id, subject: "visitor-1", ...outcome }],
 ];
 
+const keyNote = html`<p class="hint">Your key is covered here, and included when you copy.</p>`;
+
 /** Each step is a title, a path and the body to post there. */
-export const commands = (steps) => html`<ol class="commands">${steps.map(command)}</ol>`;
+export const commands = (steps) => html`
+  <ol class="commands">${steps.map(command)}</ol>
+  ${adminKey() ? keyNote : nothing}
+`;
 
 function command([title, path, body]) {
   const url = /^[\w:/.-]+$/.test(BASE) ? BASE + path : quoted(BASE + path);
-  const key = adminKey() && html`<span class="secret">${quoted(`X-API-Key: ${adminKey()}`)}</span>`;
-  const header = key ? html` -H ${key}` : nothing;
-  const data = ` \\\n  -d ${quoted(JSON.stringify(body))}`;
+  const key = adminKey() && html`<span class="secret">${escaped(adminKey())}</span>`;
+  const header = key ? html`${NEXT_LINE}-H 'X-API-Key: ${key}'` : nothing;
+  const data = `${NEXT_LINE}-d ${quoted(JSON.stringify(body))}`;
   return html`
     <li>
       <div class="step">

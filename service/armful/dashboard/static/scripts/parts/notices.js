@@ -35,7 +35,7 @@ export const deadEnd = (title, detail) => html`
 export function trouble({ error, data, paused }) {
   if (!error) return nothing;
   return html`
-    <p class="notice bad" role="alert">
+    <p class="notice bad trouble" role="alert">
       <strong>${prose(error.message)}</strong>
       ${data ? "What you see may be out of date." : nothing}
       ${paused ? nothing : "Trying again…"}

@@ -9,7 +9,11 @@ export const CONTENDERS = [
     detail: "The leader, but 10% at random.",
     checked: true,
   },
-  { name: "etc", title: "Explore, then commit", detail: "Tests on the first fifth, then picks one." },
+  {
+    name: "etc",
+    title: "Explore, then commit",
+    detail: "Tests on the first fifth, then picks one.",
+  },
   { name: "ucb", title: "UCB", detail: "Gives each arm the benefit of the doubt." },
   { name: "kl_ucb", title: "KL-UCB", detail: "Like UCB, and better at low rates." },
   { name: "top_two", title: "Top two", detail: "Aims at an early verdict." },

@@ -1,6 +1,6 @@
 // How the policies compared.
 
-import { aligned, amount, count, plural, rate, share } from "../format.js";
+import { aligned, amount, count, plural, share } from "../format.js";
 import { html } from "../html.js";
 import { card } from "../parts/card.js";
 import { chart } from "../parts/chart.js";
@@ -34,7 +34,9 @@ function headline([best, next], runs) {
   if (!next || runs < 2) return "Regret over time";
   const noise = Math.hypot(best.regret.stderr, next.regret.stderr);
   const isClear = next.regret.mean - best.regret.mean > 2 * noise;
-  return isClear ? `${best.name} lost the least` : `${best.name} and ${next.name} are too close to call`;
+  return isClear
+    ? `${best.name} lost the least`
+    : `${best.name} and ${next.name} are too close to call`;
 }
 
 const regretChart = (rows) =>
@@ -59,12 +61,16 @@ const regretChart = (rows) =>
 const band = ({ mean, stderr }) => [Math.max(mean - 2 * stderr, 0), mean + 2 * stderr];
 
 const tenths = aligned(10);
+const percent = aligned(0.01, 0.01, 100);
 
 const COLUMNS = [
-  ["Regret", ({ regret }) => html`${tenths(regret.mean)} <small>± ${tenths(2 * regret.stderr)}</small>`],
-  ["Success rate", (row) => rate(row.mean_reward)],
-  ["Runs that found the best", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
-  ["Runs with a verdict", (row) => share(row.verdict_rate)],
+  [
+    "Regret",
+    ({ regret }) => html`${tenths(regret.mean)} <small>± ${tenths(2 * regret.stderr)}</small>`,
+  ],
+  ["Success rate", (row) => `${percent(row.mean_reward)}%`],
+  ["Best arm found", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
+  ["Verdict reached", (row) => share(row.verdict_rate)],
 ];
 
 const table = (rows) => html`
