@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -150,3 +151,11 @@ def test_dollars_and_cents_give_the_same_allocation(one_api):
     assert 0.55 < shares[0][0] < 0.95
     assert shares[0][0] == pytest.approx(shares[1][0], abs=1e-6)
     assert shares[0][1] == pytest.approx(shares[1][1], abs=0.2)  # each is drawn from 256 samples
+
+
+def test_an_import_sent_again_with_its_key_counts_once(api):
+    id, headers = api.create(), {"Idempotency-Key": "history"}
+    send = partial(api.post, f"/experiments/{id}/import", headers=headers)
+    assert [ok(send(content="arm,reward\na,1\nb,0\n")) for _ in "12"] == [{"imported": 2}] * 2
+    assert send(content="arm,reward\na,0\n").json()["code"] == "idempotency_key_reused"
+    assert api.report(id)["decisions"] == 2

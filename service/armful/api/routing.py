@@ -12,7 +12,7 @@ from starlette.types import Receive
 
 from armful import limits
 from armful.api import bodies, problems
-from armful.errors import TooSlow
+from armful.errors import Invalid, TooSlow
 from armful.live.service import Service
 
 T = TypeVar("T")
@@ -25,6 +25,15 @@ class Incoming:
     service: Service
     headers: Mapping[bytes, bytes]
     receive: Receive
+
+    @property
+    def idempotency_key(self) -> str | None:
+        raw = self.headers.get(b"idempotency-key")
+        if raw and len(key := raw.decode(errors="backslashreplace")) > limits.TEXT_CHARACTERS:
+            raise Invalid(
+                f"`Idempotency-Key` may have at most {limits.TEXT_CHARACTERS} characters."
+            )
+        return key if raw else None
 
     async def unless_abandoned(self, work: Awaitable[T]) -> T:
         """Cancels `work` if the caller hangs up. The body must have been read."""

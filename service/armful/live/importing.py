@@ -4,31 +4,25 @@ Another process checks the whole file and spools its rows. They are then stored 
 transactions, unseen, and one last transaction reveals them together with what they taught.
 """
 
-import pickle
+import hashlib
 import secrets
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-import orjson
-
-from armful.errors import Invalid, Unavailable
-from armful.live import folding, replay, workers
+from armful.errors import Unavailable
+from armful.live import folding, replay, spooling, workers
 from armful.live.catalog import Catalog
-from armful.live.clock import SECOND, Clock
+from armful.live.clock import Clock
 from armful.live.editing import Editor
-from armful.live.experiment import Experiment, Lengths, note_length
-from armful.live.outcomes import reward_value, within_bounds
+from armful.live.experiment import Experiment
 from armful.live.pace import Pace
-from armful.offline.logs.reading import ReadOptions, read_log
-from armful.offline.logs.row import LoggedRow
+from armful.live.requests import reused_key
+from armful.offline.logs.reading import ReadOptions
 from armful.storage import ids, imports, learning, log
-from armful.storage.database import Database
-from armful.storage.records import Decision
+from armful.storage.database import Collision, Database
+from armful.storage.records import Receipt
 
-CHUNK_ROWS = 512
 HOLD_WAIT_SECONDS = 60.0
 
 
@@ -39,29 +33,53 @@ class Importer:
         self._database, self._catalog, self._editor = database, catalog, editor
         self._clock, self._pace = clock, pace
 
-    def run(self, experiment: Experiment, file: Path, options: ReadOptions) -> int:
+    def run(self, experiment: Experiment, file: Path, options: ReadOptions, key: str | None) -> int:
         """Blocks. `file` must be in a private folder, where the spool goes too."""
+        receipt = None if key is None else self._receipt(experiment, file, options, key)
+        if receipt and receipt.answer:
+            return int(receipt.answer)
         id, spool = secrets.randbits(52), file.with_name("spool")
         arguments = experiment, file, options, spool, id, self._clock()
-        count, lengths = workers.run(_spool, self._pace.check, *arguments)
+        count, lengths = workers.run(spooling.write, self._pace.check, *arguments)
         if lengths != experiment.setup.lengths:
             self._editor.fix_lengths(experiment.key, lengths)
         with self._database.writing() as connection:
             imports.begin(connection, id, experiment.key, self._clock())
         try:
-            for chunk in _chunks(spool):
+            for chunk in spooling.chunks(spool):
                 with self._pace.step(), self._database.writing() as connection:
                     _require(imports.keep_alive(connection, id, self._clock()))
                     log.add_decisions(connection, chunk)
-            self._reveal(experiment.key, id, spool)
+            receipts = [receipt._replace(answer=b"%d" % count)] if receipt else []
+            self._reveal(experiment.key, id, spool, receipts)
         except BaseException:
             with suppress(Unavailable), self._database.writing() as connection:
                 imports.abandon(connection, id)
             raise
         return count
 
-    def _reveal(self, key: int, id: int, spool: Path) -> None:
+    def _receipt(
+        self, experiment: Experiment, file: Path, options: ReadOptions, key: str
+    ) -> Receipt:
+        """The receipt for this idempotency key. A new one has no answer yet."""
+        with file.open("rb") as source:
+            digest = hashlib.file_digest(source, "blake2b")
+        digest.update(options.model_dump_json(exclude_none=True).encode())
+        new = Receipt(
+            ids.for_receipt(experiment.key, b"i", key), self._clock(), digest.digest(), b""
+        )
+        with self._database.reading() as connection:
+            receipt = log.find_receipts(connection, [new.id]).get(new.id, new)
+        if receipt.fingerprint != new.fingerprint:
+            raise reused_key()
+        return receipt
+
+    def _reveal(self, key: int, id: int, spool: Path, receipts: list[Receipt]) -> None:
         with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:
+            if log.find_receipts(hold.connection, [receipt.id for receipt in receipts]):
+                raise Collision(
+                    "Another request has just imported this file. Retry for its answer."
+                )
             now = self._clock()
             learned = folding.read(hold.connection, key, now)
             experiment, before = learned.experiment, learning.pack(learned.knowledge.dump())
@@ -71,6 +89,7 @@ class Importer:
             with hold.writing() as connection:
                 _require(imports.keep_alive(connection, id, now))
                 imports.end(connection, id)
+                log.add_receipts(connection, receipts)
                 learning.save_state(connection, key, state, learned.messages)
         knowledge = experiment.knowledge(state)
         self._catalog.publish(folding.Learned(experiment, knowledge, learned.version + 1, []))
@@ -81,127 +100,10 @@ def _require(alive: bool) -> None:
         raise Unavailable("The import was interrupted, and nothing was imported. Send it again.")
 
 
-def _spool(
-    progress: workers.Progress,
-    experiment: Experiment,
-    file: Path,
-    options: ReadOptions,
-    spool: Path,
-    import_id: int,
-    now: int,
-) -> tuple[int, Lengths]:
-    lengths, count = experiment.setup.lengths.copy(), 0
-    rows = read_log(file, options)
-    with spool.open("wb") as output:
-        while chunk := list(islice(rows, CHUNK_ROWS)):
-            times = [now if row.time is None else round(row.time * SECOND) for row in chunk]
-            # The row's number keeps the file's order among rows of one time.
-            orders = (max(t, 0) * ids.ORDER_PER_MICROSECOND + n for n, t in enumerate(times, count))
-            new_ids = ids.for_decisions(experiment.key, orders, len(chunk))
-            decisions = []
-            for row, id, moment in zip(chunk, new_ids, times, strict=True):
-                try:
-                    decision = _decision(experiment, row, id, min(moment, now), import_id, lengths)
-                except _BadCell as error:
-                    column, detail = error.args
-                    where = f"Line {row.line}, column `{column}`"
-                    raise Invalid(
-                        f"{where}: {detail} Nothing was imported.", "invalid_row"
-                    ) from None
-                decisions.append(tuple(decision))
-            pickle.dump(decisions, output)
-            count += len(chunk)
-            progress(0)
-    return count, lengths
-
-
-class _BadCell(Exception):
-    """A column's name, and what is wrong in it."""
-
-
-def _decision(
-    experiment: Experiment, row: LoggedRow, id: bytes, at: int, import_id: int, lengths: Lengths
-) -> Decision:
-    column = "arm"
-    try:
-        slot = _slot(experiment, row.arm, has_features=bool(row.features))
-        column, reward = "reward", None
-        if row.reward is not None or row.observation is not None:
-            reward = reward_value(experiment, row.reward, row.observation)
-            if reward or not experiment.problem.silence_is_zero:
-                within_bounds(experiment, reward)
-        column = "context"
-        note_length(lengths, "context", row.context)
-        column = "features"
-        note_length(lengths, "features", row.features)
-        column = "opponent" if experiment.policy.feedback == "duel" else "feature"
-        partner = _partner(experiment, row, slot)
-    except Invalid as error:
-        raise _BadCell(column, error.detail) from None
-    features = row.features
-    if experiment.policy.scores_features and not features:
-        features = experiment.features_of(slot)
-    return Decision(
-        id,
-        at,
-        experiment.arms[slot].id or row.arm,
-        slot,
-        row.probability,
-        held_out=row.holdout,
-        subject=row.subject,
-        context=_json(row.context),
-        features=_json(features),
-        candidates=_json(row.candidates),
-        position=row.position,
-        partner=partner,
-        import_id=import_id,
-        reward=reward,
-        observation=_json(row.observation),
-        void=row.void or None,
-    )
-
-
-def _slot(experiment: Experiment, arm: str, has_features: bool = False) -> int:
-    problem = experiment.problem
-    if arm and arm in problem.slots:
-        return problem.slots[arm]
-    if has_features and experiment.setup.unlisted_slot is not None:
-        return experiment.setup.unlisted_slot
-    if experiment.policy.points is None:
-        raise Invalid(f"{arm!r} is not an arm of this experiment. Add it first.")
-    with suppress(ValueError):
-        if problem.positions.min() <= float(arm) <= problem.positions.max():
-            return int(np.abs(problem.positions - float(arm)).argmin())
-    raise Invalid(f"{arm!r} is not a number within this experiment's range.")
-
-
-def _partner(experiment: Experiment, row: LoggedRow, slot: int) -> int | None:
-    policy = experiment.policy
-    if policy.feedback == "duel":
-        if row.opponent is None or (opponent := _slot(experiment, row.opponent)) == slot:
-            raise Invalid("A duel needs another arm as its opponent.")
-        return opponent
-    if policy.feedback == "entry":
-        if row.feature is None or not 0 <= row.feature < (policy.row_length or 0):
-            raise Invalid(f"It must be an index below {policy.row_length}.")
-        return row.feature
-    return None
-
-
-def _json(value: object) -> str | None:
-    return orjson.dumps(value).decode() if value else None
-
-
-def _chunks(spool: Path) -> Iterator[list[Decision]]:
-    with spool.open("rb") as source:
-        while source.peek(1):
-            yield list(map(Decision._make, pickle.load(source)))
-
-
 def _learn(
     progress: workers.Progress, experiment: Experiment, state: bytes, spool: Path, now: int
 ) -> bytes:
-    knowledge, chunks = experiment.knowledge(state), _chunks(spool)
+    knowledge, chunks = experiment.knowledge(state), spooling.chunks(spool)
     while decisions := [row for chunk in islice(chunks, 4) for row in chunk]:
         replay.teach(knowledge, decisions, now)
         progress(0)

@@ -12,6 +12,7 @@ from sqlalchemy import exc
 from armful.errors import Unavailable, database_away
 
 logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())  # a command reports the error itself
 
 UNIQUE_VIOLATION, DEADLOCK, LOCK_TIMEOUT = "23505", "40P01", "55P03"
 

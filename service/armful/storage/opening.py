@@ -68,6 +68,10 @@ def _migrate(database: Database) -> None:
             _inspect(connection, known)
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        if lost := tables.metadata.tables.keys() - inspect(connection).get_table_names():
+            raise CannotStart(
+                f"The database is damaged: it has no table `{min(lost)}`. Restore a backup."
+            )
 
 
 def _inspect(connection: Connection, known_schemas: set[str]) -> None:

@@ -24,6 +24,8 @@ CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
     "tcp_user_timeout": "10000",
     "keepalives_idle": "10",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
     "application_name": "armful",
 }
 

@@ -14,7 +14,9 @@ from armful.errors import CannotStart, Unavailable, database_away
 from armful.storage.database import Busy, Database, Hold, plain_errors
 
 BUSY_SECONDS = 1.0
+PAGE_BYTES = 4096
 WRITER_PRAGMAS = (
+    f"page_size = {PAGE_BYTES}",
     "journal_mode = WAL",
     "synchronous = FULL",  # NORMAL can lose acknowledged commits on power loss
     "journal_size_limit = 67108864",
@@ -29,6 +31,7 @@ class Sqlite(Database):
         self.path = path.resolve()
         self.url = f"sqlite:///{self.path}"
         self._owner = filelock.FileLock(f"{self.path}.lock", thread_local=False)
+        self._check_not_cut_short()
         if serving:
             self._take_ownership()
         self._readers = self._engine(("query_only = ON",), connections=4, extra=32)
@@ -78,8 +81,9 @@ class Sqlite(Database):
                 source.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
             partial.replace(target)
-        except sqlite3.Error as error:
-            raise Unavailable(f"Could not copy {self.path} to {target}: {error}.") from None
+        except (sqlite3.Error, Unavailable) as error:
+            cause = error.__cause__ or error
+            raise Unavailable(f"Could not copy {self.path} to {target}: {cause}.") from None
         finally:
             partial.unlink(missing_ok=True)
 
@@ -87,6 +91,17 @@ class Sqlite(Database):
         self._readers.dispose()
         self._writer.dispose()
         self._owner.release()
+
+    def _check_not_cut_short(self) -> None:
+        """SQLite would take a stub for a new database, and fill a cut page with zeros."""
+        journal = Path(f"{self.path}-wal")  # it repairs the ragged end that a full disk can leave
+        if not self.path.is_file() or (journal.is_file() and journal.stat().st_size):
+            return
+        if self.path.stat().st_size % PAGE_BYTES:
+            raise CannotStart(
+                f"{self.path} is damaged, or is not a database: it ends in the middle of a page. "
+                "It was left as it is. Restore a backup."
+            )
 
     def _take_ownership(self) -> None:
         try:

@@ -1,7 +1,7 @@
 """Import and export."""
 
+import asyncio
 import threading
-from asyncio import to_thread
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,13 +10,13 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from armful import limits
 from armful.api import bodies, schemas
 from armful.api.problems import declared
-from armful.api.routing import Call, ExperimentId, make_router, reply
-from armful.errors import Unavailable, overloaded
+from armful.api.routing import Call, ExperimentId, header, make_router, reply
+from armful.errors import TooSlow, Unavailable, overloaded
 from armful.live import studies, workers
 from armful.live.blocking import query
 from armful.offline.logs.reading import ReadOptions
@@ -25,6 +25,7 @@ router = make_router("Offline")
 router.responses |= declared(404)
 
 TRANSFERS_AT_ONCE = 4
+READER_PAUSE_SECONDS = 60.0
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 FILE = {media_type: {"schema": {"type": "string"}} for media_type in MEDIA_TYPES.values()}
 
@@ -34,13 +35,14 @@ _transfers = threading.Semaphore(TRANSFERS_AT_ONCE)
 @router.post(
     "/experiments/{id}/import",
     response_model=schemas.Imported,
-    openapi_extra={"requestBody": {"required": True, "content": FILE}},
+    openapi_extra={"requestBody": {"required": True, "content": FILE}}
+    | header("Idempotency-Key", "Makes sending the same file again harmless."),
 )
 async def import_log(
     id: ExperimentId, call: Call, options: Annotated[ReadOptions, Query()]
 ) -> Response:
     """Add past decisions from CSV or JSON Lines, gzipped or not. All or nothing."""
-    experiment = await query(call.service.reader.experiment, id)
+    experiment, key = await query(call.service.reader.experiment, id), call.idempotency_key
     with _transfer(), TemporaryDirectory(prefix="armful-import-") as folder:
         file = Path(folder, "upload")
         try:
@@ -49,7 +51,7 @@ async def import_log(
                     output.write(chunk)
         except OSError as error:
             raise Unavailable(f"The server could not hold the file: {error.strerror}.") from None
-        count = await to_thread(call.service.importer.run, experiment, file, options)
+        count = await asyncio.to_thread(call.service.importer.run, experiment, file, options, key)
     return reply({"imported": count})
 
 
@@ -69,8 +71,14 @@ class _Export(StreamingResponse):
         self._chunks = chunks
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_or_give_up(message: Message) -> None:
+            try:
+                await asyncio.wait_for(send(message), READER_PAUSE_SECONDS)
+            except TimeoutError:
+                raise TooSlow("The caller stopped reading.") from None
+
         with _transfer(), closing(self._chunks):  # stops the worker if the caller hangs up
-            await super().__call__(scope, receive, send)
+            await super().__call__(scope, receive, send_or_give_up)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from typing import Any, TypeVar
 
 from fastapi import Response
 
-from armful import limits
 from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, header, make_router, reply
@@ -93,12 +92,9 @@ def _failure(item: RewardRequest | Invalid, error: ArmfulError) -> dict[str, Any
 
 def _keyed(body: R, call: Incoming) -> R:
     """`body`, with the key from the header if there is one."""
-    raw = call.headers.get(b"idempotency-key")
-    if not raw:
+    key = call.idempotency_key
+    if key is None:
         return body
-    key = raw.decode(errors="backslashreplace")
-    if len(key) > limits.TEXT_CHARACTERS:
-        raise Invalid(f"`Idempotency-Key` may have at most {limits.TEXT_CHARACTERS} characters.")
     if body.idempotency_key not in (None, key):
         raise Invalid("`Idempotency-Key` and `idempotency_key` differ. Send one of them.")
     return body.model_copy(update={"idempotency_key": key})
@@ -106,5 +102,5 @@ def _keyed(body: R, call: Incoming) -> R:
 
 def _refuse_key_header(call: Incoming) -> None:
     # Ignoring it would let the caller believe that a retry is safe.
-    if b"idempotency-key" in call.headers:
+    if call.idempotency_key is not None:
         raise Invalid("A batch takes no `Idempotency-Key`. Give each item an `idempotency_key`.")
