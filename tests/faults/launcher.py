@@ -60,14 +60,18 @@ def set_traps(levers):
 
 
 def answer_before_committing():
-    """The bug that the checker must catch: each transaction stays open until the next begins."""
+    """The bug that the checker must catch: the writer's transaction stays open until the next."""
     writing, turn, unfinished = Sqlite.writing, threading.Lock(), ExitStack()
 
     @contextmanager
     def hasty_writing(database):
         with turn:
             unfinished.close()
-            yield unfinished.enter_context(writing(database))
+            if threading.current_thread().name == "writer":
+                yield unfinished.enter_context(writing(database))
+            else:
+                with writing(database) as connection:
+                    yield connection
 
     Sqlite.writing = hasty_writing
 

@@ -139,3 +139,13 @@ def test_sigterm_answers_what_has_begun_and_turns_the_rest_away(sqlite_url):
         assert "Traceback" not in server.output
         server.start()
         assert server.api.report(id)["decisions"] == 5
+
+
+def test_sigterm_ends_a_server_whose_database_is_silent(own_postgres):
+    constants = {"live.writer.STUCK_SECONDS": 1, "live.blocking.QUICK_SECONDS": 1}
+    with rigs.on_postgres(own_postgres, replicas=1, constants=constants) as rig:
+        [server] = rig.servers
+        rig.proxy.flowing.clear()
+        assert server.api.get("/readyz").status_code == 503
+        server.process.terminate()
+        server.process.wait()
