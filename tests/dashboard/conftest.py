@@ -13,6 +13,7 @@ FLAGS = [
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
+    "--disable-gpu",  # emulating one is slower than drawing without
 ]
 PATIENCE_MS = 60_000
 

@@ -44,5 +44,10 @@ def play(api, id, count, reward, **body):
     api.reward_many((decision, reward(decision)) for decision in api.choose_many(id, count, **body))
 
 
+def come_back(page):
+    """As on a return to the tab, which refreshes it without the usual pause."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")

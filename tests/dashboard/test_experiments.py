@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from tests.dashboard.steps import (
     arm_row,
     button,
+    come_back,
     confirm,
     fits_the_screen,
     play,
@@ -142,6 +143,7 @@ def test_a_refresh_leaves_focus_and_half_typed_text_alone(page, api):
 
     page.get_by_label("Find an arm").press_sequentially("item-29")
     api.choose_many(id, 123)
+    come_back(page)
     expect(verdict).to_contain_text("123")
     page.keyboard.type("9")
     expect(arms.get_by_role("rowheader")).to_have_text(["item-299"])
@@ -149,6 +151,7 @@ def test_a_refresh_leaves_focus_and_half_typed_text_alone(page, api):
     button(page, "Add an arm").press("Enter")
     page.keyboard.type("item-29")
     api.choose_many(id, 333)
+    come_back(page)
     expect(verdict).to_contain_text("456")
     page.keyboard.type("99\n")
     expect(arms.get_by_role("rowheader")).to_have_text(["item-299", "item-2999"])

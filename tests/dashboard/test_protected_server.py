@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.steps import button, section, visit
+from tests.dashboard.steps import button, come_back, section, visit
 from tests.support.needs import missing
 from tests.support.server import Server, ok
 
@@ -67,6 +67,7 @@ def test_the_first_commands_work_as_shown(page, server):
         subprocess.run(["sh", "-c", command], env=bare, check=True, capture_output=True)
     assert sum(arm["reward_sum"] for arm in server.api.arms("banner").values()) == 1
 
+    come_back(page)
     expect(commands).to_have_count(0)
     page.get_by_role("link", name="banner").click()
     expect(section(page, "Arms").get_by_role("rowheader")).to_have_text(["red", "green", "blue"])
@@ -80,6 +81,7 @@ def test_an_outage_is_shown_and_the_page_recovers_by_itself(page, server, refusa
     visit(page, id)
     server.kill()
     try:
+        come_back(page)
         expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached.")
         expect(section(page, "Arms")).to_be_visible()
     finally:
