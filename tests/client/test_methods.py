@@ -134,7 +134,7 @@ def test_waiting_ends_with_the_deadline_a_cancellation_or_a_failure(client, bann
 
 
 def test_any_text_is_an_arms_id(client, new_id):
-    ids = ["a/b", "a/../b", ".", "..", "/", "a b", "a?b=1", "a#b", "%2F", "a+b", "é☃", "b", 7]
+    ids = ["a/b", "a/../b", ".", "..", "/", "a b", "a?b=1", "a#b", "%2F", "a+b", "é\n☃", "b", 7]
     client.create_experiment(new_id, ids)
     for index, id in enumerate(ids):
         arms = client.update_arm(new_id, id, payload=index).arms
