@@ -189,7 +189,7 @@ def main():
         if arguments.only in name:
             fixed_policies(name, arguments.runs)
             if name.startswith("clicks of 10"):
-                learning_policy(name, max(arguments.runs // 4, 1))
+                learning_policy(name, arguments.runs)
     if arguments.data:
         open_bandit(arguments.data)
 

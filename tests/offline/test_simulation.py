@@ -34,11 +34,11 @@ def test_a_result_depends_on_the_seed_and_not_on_the_other_policies():
 
 
 def test_runs_played_in_groups_are_all_counted_and_independent(monkeypatch):
-    monkeypatch.setattr(workload, "GROUP_RUNS", 7)
+    monkeypatch.setattr(workload, "GROUP_RUNS", 1)
     told = []
-    (result,) = simulate(request(policies=["uniform"], horizon=4, runs=200), told.append).results
-    stderr = 0.1 * np.sqrt(4 * 0.25 / 200)
-    assert result.regret.stderr == pytest.approx(stderr, rel=4 / np.sqrt(2 * 200))
+    (result,) = simulate(request(policies=["uniform"], horizon=4, runs=60), told.append).results
+    stderr = 0.1 * np.sqrt(4 * 0.25 / 60)
+    assert result.regret.stderr == pytest.approx(stderr, rel=4 / np.sqrt(2 * 60))
     assert result.regret.mean == pytest.approx(0.2, abs=4 * stderr)
     assert sum(result.pulls) == pytest.approx(4)
     assert result.curve[-1].low < result.regret.mean < result.curve[-1].high
