@@ -148,4 +148,7 @@ def test_sigterm_ends_a_server_whose_database_is_silent(own_postgres):
         rig.proxy.flowing.clear()
         assert server.api.get("/readyz").status_code == 503
         server.process.terminate()
-        server.process.wait()
+        try:
+            server.process.wait(30)
+        finally:
+            server.kill()

@@ -65,7 +65,8 @@ def test_a_server_killed_in_mid_import_leaves_nothing_visible_and_no_job_running
         live = api.choose(id)
         job, worker = start_job(server)
         file = b"arm,reward\n" + b"a,1\nb,0\n" * 10_000
-        caller.begin(f"/experiments/{id}/import", len(file), file)
+        retry = {"Idempotency-Key": "history"}
+        caller.begin(f"/experiments/{id}/import", len(file), file, **retry)
         eventually(lambda: count_rows(database_url, "decisions") > 1, seconds=90)
         assert api.report(id)["decisions"] == 1
         server.kill()
@@ -80,6 +81,11 @@ def test_a_server_killed_in_mid_import_leaves_nothing_visible_and_no_job_running
         assert failure(server, job) == "worker_died"
         eventually(lambda: not count_rows(database_url, "unfinished_imports"), seconds=60)
         assert count_rows(database_url, "decisions") == 1
+
+        for _ in range(2):
+            answer = api.post(f"/experiments/{id}/import", content=file, headers=retry)
+            assert ok(answer) == {"imported": 20_000}
+        assert api.report(id)["decisions"] == count_rows(database_url, "decisions") == 20_001
 
 
 def test_studies_end_cleanly_when_their_worker_dies_or_their_caller_leaves(sqlite_url):
