@@ -15,7 +15,6 @@ def upgrade() -> None:
         sa.Column("arm", sa.Text(), nullable=False),
         sa.Column("slot", sa.Integer(), nullable=False),
         sa.Column("probability", sa.Double(), nullable=True),
-        sa.Column("baseline", sa.Double(), nullable=True),
         sa.Column("distribution", sa.LargeBinary(), nullable=True),
         sa.Column("held_out", sa.Boolean(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=True),

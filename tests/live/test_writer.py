@@ -19,7 +19,7 @@ def outcomes(commit, names, before_waiting=lambda writer: None):
         try:
             return await asyncio.gather(*futures, return_exceptions=True)
         finally:
-            group.close()
+            await group.close()
 
     return asyncio.run(scenario())
 
@@ -78,6 +78,6 @@ def test_nobody_waits_on_a_database_that_has_gone_silent(monkeypatch):
         release.set()
         await answered.wait()
         await group.submit(Write("c", size=1))
-        group.close()
+        await group.close()
 
     asyncio.run(scenario())

@@ -50,6 +50,13 @@ def test_prices_fit_a_ladder():
     assert fitted.conversion == pytest.approx([0.5, 0.25], abs=0.01)
 
 
+def test_an_untried_high_price_sells_no_better_than_the_one_below_it():
+    arms = [Arm(str(price), value=price, position=price) for price in (49, 19, 29)]
+    rows = log(**{"19": [1, 0] * 50, "29": [1] * 5 + [0] * 95})
+    untried, _, below = fit_environment(problem(arms, priced=True), rows).conversion
+    assert untried <= below < 0.06
+
+
 def test_points_fit_a_curve(rng):
     x = np.linspace(0, 1, 51)
     world = problem([Arm(f"{point}", position=point) for point in x.tolist()], binary=False)

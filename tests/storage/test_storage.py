@@ -38,7 +38,7 @@ def test_the_migrations_build_the_tables_that_the_code_describes(database):
 
 
 def test_every_column_comes_back_as_it_went_in(database):
-    [full] = decisions(1, [2**52], baseline=1 / 3, distribution=b"\0\1", held_out=True)
+    [full] = decisions(1, [2**52], delay=1 / 3, distribution=b"\0\1", held_out=True)
     full = full._replace(arm="'); DROP %s ? é𝄞", subject="NULL", context='{"a":1}', position=3)
     full = full._replace(import_id=2**51, reward=-1e-300, void=False, partner=0, probability=None)
     rows = [*decisions(1, range(1, 778)), full]

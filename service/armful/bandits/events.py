@@ -34,8 +34,6 @@ class Events:
     reward: Array
     probability: Array
     """NaN where an imported log had none."""
-    baseline: Array
-    """The mean reward that was expected just before the decision."""
     group: Array
 
     delay: Array | None = None

@@ -47,7 +47,6 @@ class Snapshot:
         self.plan = policy.plan(knowledge, rng, draws)
         self.answer = policy.answer(knowledge)
         counts = Counts.of(ledger)
-        self.baseline = counts.pooled_mean  # (R, 1)
         self.decisions = counts.tally.issued.sum(axis=1)
         # Until there is an outcome or a prior, only chance could tell the arms apart.
         unheard = ~(counts.tally.observed + ledger.timeline.closed[:, 0]).any(axis=1)

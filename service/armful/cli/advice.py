@@ -43,7 +43,7 @@ def advise(simulation: "Simulation", size: int | None, unit: str) -> list[str]:
         earning = f"a bandit and {rival} earn about the same"
     else:
         share = f" ({gain / horizon / test.mean_reward:+.1%})" if test.mean_reward > 0 else ""
-        more = f"{number(abs(gain))} {unit} {'more' if gain > 0 else 'less'}"
+        more = f"{number(abs(gain), digits=2)} {unit} {'more' if gain > 0 else 'less'}"
         earning = f"a bandit earns about {more} than {rival}{share}"
     needed = size * len(simulation.arms)
     proving = f"A classic A/B test needs {needed:,} decisions to tell the best arm from the next"

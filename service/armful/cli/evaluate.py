@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from armful.offline.logs.row import LoggedRow
 
 FEW_ARMS = 8
+ESTIMATORS = ("IPS", "SNIPS", "doubly robust", "replay")
 
 
 class Missing(StrEnum):
@@ -109,15 +110,15 @@ def _usual(problem: "Problem") -> list[Any]:
 def _show(answer: "Evaluation", confidence: float) -> None:
     say(f"Reward per decision, with {100 * confidence:g}% intervals.", "bold")
     say(f"The log's {answer.decisions:,} decisions earned {_estimate(answer.logged)}.")
-    rows = (
-        (
-            policy_name(result.policy),
-            *map(_estimate, (result.ips, result.snips, result.dr, result.replay)),
-            number(round(result.effective_sample_size)),
-        )
-        for result in answer.results
-    )
-    show_table(("Policy", "IPS", "SNIPS", "Doubly robust", "Replay", "Effective rows"), rows)
+    rows = []
+    for result in answer.results:
+        estimates = result.ips, result.snips, result.dr, result.replay
+        heading = [policy_name(result.policy), number(round(result.effective_sample_size))]
+        for name, estimate in zip(ESTIMATORS, estimates, strict=True):
+            ends = (estimate.value, *estimate.interval) if estimate else (None,) * 3
+            rows.append([*heading, name, *map(number, ends)])
+            heading = ["", ""]
+    show_table(("Policy", "Effective rows", "Estimator", "Estimate", "From", "To"), rows)
     concerned: dict[str, list[str]] = {}
     for result in answer.results:
         name = policy_name(result.policy)

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from armful.cli import backup, demo, evaluate, remote, serve, simulate
+from armful.cli.output import printable
 from armful.errors import ArmfulError
 
 app = typer.Typer(
@@ -27,5 +28,5 @@ def main() -> None:
     try:
         app(prog_name="armful")
     except ArmfulError as error:
-        typer.echo(f"armful: {error.detail}", err=True)
+        typer.echo(f"armful: {printable(error.detail)}", err=True)
         sys.exit(1)

@@ -36,13 +36,13 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Columns with nothing in them are left out."""
     cells = list(rows)
     used = [i for i in range(len(columns)) if any(row[i] != ABSENT for row in cells)]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for index in used:
         table.add_column(columns[index], justify="right" if index else "left", overflow="fold")
     for row in cells:
         table.add_row(*(Text(printable(row[index])) for index in used))
     console = Console()
-    (console if console.is_terminal else Console(width=PIPE_WIDTH)).print(table)
+    (console if console.is_terminal else Console(width=PIPE_WIDTH)).print("", table, "")
 
 
 def show_json(answer: Any) -> None:
@@ -63,10 +63,10 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda fraction: bar.update(task, completed=fraction, total=1)
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, digits: int = 4) -> str:
     if value is None:
         return ABSENT
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
 def percent(share: float | None) -> str:

@@ -1,11 +1,11 @@
 """Draws answers with matplotlib, which is an optional extra."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from armful.cli.options import explained
 from armful.cli.output import policy_name, printable
@@ -14,6 +14,7 @@ from armful.errors import Invalid
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from armful.client.reports import Report
     from armful.offline.evaluation.evaluate import Evaluation
     from armful.offline.simulation import Simulation
 
@@ -80,17 +81,17 @@ def plot_evaluation(evaluation: "Evaluation", path: Path) -> None:
         axes.set_xlabel(f"{evaluation.measure.replace('_', ' ').capitalize()} per decision")
 
 
-def plot_report(report: Mapping[str, Any], path: Path) -> None:
-    arms = sorted(report["arms"], key=lambda arm: -arm["decisions"])[:MOST_ARMS]
+def plot_report(report: "Report", path: Path) -> None:
+    arms = sorted(report.arms, key=lambda arm: -arm.decisions)[:MOST_ARMS]
     with _axes(path, height=2 + 0.3 * len(arms)) as axes:
         found = [
-            (row, arm["mean"], arm["interval"] or (arm["mean"], arm["mean"]))
+            (row, arm.mean, arm.interval or (arm.mean, arm.mean))
             for row, arm in enumerate(arms)
-            if arm["mean"] is not None
+            if arm.mean is not None
         ]
         _draw_intervals(axes, found, "C0", "mean")
-        _name_rows(axes, [arm["id"] for arm in arms])
-        axes.set(xlabel="Reward per decision", title=_label(report["experiment_id"]))
+        _name_rows(axes, [arm.id for arm in arms])
+        axes.set(xlabel="Reward per decision", title=_label(report.experiment_id))
 
 
 def _draw_intervals(

@@ -1,19 +1,18 @@
 """`armful import`, `armful export` and `armful report`, which talk to a server."""
 
 import gzip
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from armful.cli import options
-from armful.cli.options import check_readable, explained, given, parse_json
+from armful.cli.options import check_readable, explained, given
 from armful.cli.output import (
     number,
     percent,
@@ -26,16 +25,16 @@ from armful.cli.output import (
     with_interval,
 )
 from armful.cli.plots import check_plot, plot_report
-from armful.errors import ArmfulError, Invalid, Unavailable
+from armful.errors import Forbidden, Invalid, Unauthorized
 
 if TYPE_CHECKING:
-    import httpx
+    from armful.client import Client
+    from armful.client.reports import Report
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 CHUNK_BYTES = 1 << 18
-CONNECT_SECONDS = 10.0
-ANSWER_SECONDS = 60.0
-_EXPERIMENT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+ANSWER_SECONDS = 5.0
+"""For a short call, retries included. Transfers have the client's long deadline."""
 
 
 class Format(StrEnum):
@@ -62,18 +61,13 @@ def import_log(
     """Add past decisions to an experiment: all of the file, or none of it."""
     check_readable(log)
     reading = given(date_order=date_order, decimal=decimal, timezone=timezone, ignore=ignore)
-    # A wrong id or key is better heard before the upload, which a refusal would cut off.
-    _fetch(url, key, experiment, "")
-    with (
-        explained(),
-        progress_bar("Importing") as progress,
-        _call(url, key, experiment, "/import", reading, _chunks(log, progress)) as response,
-    ):
-        answer = parse_json(response.read(), "The server's answer")
+    with explained(), _connected(url, key) as client, progress_bar("Importing") as progress:
+        client.experiment(experiment)  # a wrong id or key is better heard before the upload
+        imported = client.import_log(experiment, _chunks(log, progress), **reading)
     if as_json:
-        show_json(answer)
+        show_json({"imported": imported})
     else:
-        say(f"Imported {answer['imported']:,} rows into {experiment}.")
+        say(f"Imported {imported:,} rows into {experiment}.")
 
 
 def export_log(
@@ -89,11 +83,10 @@ def export_log(
 ) -> None:
     """Save an experiment's decisions, in a form that `armful import` reads."""
     named_json = file and {".jsonl", ".ndjson", ".json"}.intersection(file.suffixes)
-    query = given(format=format or (Format.jsonl if named_json else Format.csv))
+    as_lines = format == Format.jsonl if format else named_json
     bar = progress_bar("Exporting") if file else nullcontext()
-    download = _call(url, key, experiment, "/export", query)
-    with explained(), bar, _destination(file) as write, download as response:
-        for chunk in response.iter_bytes():
+    with explained(), _connected(url, key) as client, bar, _destination(file) as write:
+        for chunk in client.export_log(experiment, "jsonl" if as_lines else "csv"):
             write(chunk)
     if file:
         say(f"Saved {experiment} to {file}.")
@@ -108,35 +101,46 @@ def report(
 ) -> None:
     """Show how an experiment's arms are doing, and whether one has won."""
     check_plot(plot)
-    answer = _fetch(url, key, experiment, "/report")
+    with _connected(url, key) as client:
+        answer = client.report(experiment)
     if as_json:
-        show_json(answer)
+        show_json(answer.model_dump(mode="json", exclude_unset=True))
     else:
         _show_report(answer)
     if plot:
         plot_report(answer, plot)
 
 
-def _show_report(answer: dict[str, Any]) -> None:
-    say(f"{answer['experiment_id']}: {answer['decisions']:,} decisions.", "bold")
+def _show_report(answer: "Report") -> None:
+    say(f"{answer.experiment_id}: {answer.decisions:,} decisions.", "bold")
     rows = (
         (
-            arm["id"] if arm["active"] else f"{arm['id']} (retired)",
-            *(number(arm[count]) for count in ("decisions", "rewarded", "pending")),
-            with_interval(arm["mean"], arm["interval"]),
-            percent(arm["probability_best"]),
-            percent(arm["allocation"]),
+            arm.id if arm.active else f"{arm.id} (retired)",
+            *map(number, (arm.decisions, arm.rewarded, arm.pending)),
+            *map(number, (arm.mean, *(arm.interval or (None, None)))),
+            percent(arm.probability_best),
+            percent(arm.allocation),
         )
-        for arm in answer["arms"]
+        for arm in answer.arms
     )
-    columns = ("Arm", "Decisions", "Rewarded", "Pending", "Mean", "Chance best", "Traffic now")
+    columns = (
+        "Arm",
+        "Decisions",
+        "Rewarded",
+        "Pending",
+        "Mean",
+        "From",
+        "To",
+        "P(best)",
+        "Traffic",
+    )
     show_table(columns, rows)
-    say(answer["verdict"]["summary"])
-    if lift := answer["lift"]:
-        say(f"Lift over the holdout: {with_interval(lift['value'], lift['interval'])}.")
-    for index, group in enumerate((answer["answer"] or {}).get("groups") or (), start=1):
+    say(answer.verdict.summary)
+    if lift := answer.lift:
+        say(f"Lift over the holdout: {with_interval(lift.value, lift.interval)}.")
+    for index, group in enumerate(answer.groups or (), start=1):
         say(f"Group {index}: {', '.join(group)}")
-    warn(warning["detail"] for warning in answer["warnings"])
+    warn(warning.detail for warning in answer.warnings)
 
 
 def _chunks(path: Path, progress: Callable[[float], None]) -> Iterator[bytes]:
@@ -168,52 +172,13 @@ def _write_to_terminal(chunk: bytes) -> None:
     sys.stdout.write("\n".join(map(printable, lines)))
 
 
-def _fetch(url: str, key: str | None, experiment: str, route: str) -> Any:
-    with _call(url, key, experiment, route) as response:
-        return parse_json(response.read(), f"The answer from {url}")
-
-
 @contextmanager
-def _call(
-    url: str,
-    key: str | None,
-    experiment: str,
-    route: str,
-    query: dict[str, str] | None = None,
-    upload: Iterator[bytes] | None = None,
-) -> Iterator["httpx.Response"]:
-    import httpx
+def _connected(url: str, key: str | None) -> Iterator["Client"]:
+    from armful.client import Client
 
-    if not _EXPERIMENT_ID.fullmatch(experiment):
-        raise Invalid(f"{experiment!r} is not an experiment's id.")
-    # The variable may list several keys, for rotation.
-    token = (key or "").split(",")[0].strip()
-    if not (token.isascii() and token.isprintable()):
-        raise Invalid("The key holds characters that a header cannot.")
+    first_key = (key or "").split(",")[0]  # the variable may list several, for rotation
     try:
-        with httpx.stream(
-            "POST" if upload else "GET",
-            f"{url.rstrip('/')}/experiments/{experiment}{route}",
-            params=query,
-            content=upload,
-            headers={"Authorization": f"Bearer {token}"} if token else None,
-            timeout=httpx.Timeout(None if upload else ANSWER_SECONDS, connect=CONNECT_SECONDS),
-        ) as response:
-            if not response.is_success:
-                raise _refusal(response, url)
-            yield response
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-        raise Invalid(f"{url!r} is not an address like {DEFAULT_URL}.") from None
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        raise Unavailable(f"No server at {url} ({error}). Start one, or set --url.") from None
-    except httpx.HTTPError as error:
-        doubt = " Read the report before importing again." if upload else ""
-        raise Unavailable(f"The connection to {url} broke off ({error}).{doubt}") from None
-
-
-def _refusal(response: "httpx.Response", url: str) -> ArmfulError:
-    if response.headers.get("content-type", "").startswith("application/problem+json"):
-        problem = parse_json(response.read(), "The server's answer")
-        cure = " Set --key or ARMFUL_ADMIN_KEY." if response.status_code in (401, 403) else ""
-        return ArmfulError(printable(f"{problem.get('detail')}{cure}"), problem.get("code"))
-    return Unavailable(f"{url} answered {response.status_code}. Is it an armful server?")
+        with Client(url, first_key, deadline=ANSWER_SECONDS) as client:
+            yield client
+    except (Unauthorized, Forbidden) as error:
+        raise type(error)(f"{error.detail} Here, set --key or ARMFUL_ADMIN_KEY.") from None

@@ -148,7 +148,7 @@ def _show(answer: "Simulation", roles: dict[str, str]) -> None:
         (
             policy_name(result.policy) + (f" ({roles[result.policy.name]})" if roles else ""),
             _average(result.regret),
-            f"{result.mean_reward:.4g}",
+            number(result.mean_reward),
             percent(result.error_rate),
             percent(result.verdict_rate),
             _average(result.samples),
@@ -163,5 +163,5 @@ def _show(answer: "Simulation", roles: dict[str, str]) -> None:
 def _average(average: "Average | None") -> str:
     if average is None:
         return ABSENT
-    stderr = round(average.stderr, 12)
-    return f"{number(average.mean)} ± {number(float(f'{stderr:.2g}'))}"
+    stderr = average.stderr * (average.stderr > 1e-9 * abs(average.mean))  # not rounding error
+    return f"{number(average.mean, digits=3)} ± {number(stderr, digits=2)}"

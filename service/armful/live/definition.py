@@ -141,8 +141,6 @@ class Definition(Model):
                 raise ValueError(f"{arm.id!r} cannot be both pinned and retired")
             if arm.prior and self.reward.type == "binary" and not 0 <= arm.prior.mean <= 1:
                 raise ValueError(f"the prior mean of {arm.id!r} must be a rate from 0 to 1")
-        if self.policy.feedback != "reward" and (self.holdout or self.pinned_arm):
-            raise ValueError(f"`{self.policy.name}` takes no `holdout` and no `pinned_arm`")
         return self
 
 

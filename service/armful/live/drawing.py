@@ -81,7 +81,6 @@ class Drawer:
             arms,
             slots,
             choice.probability[0].tolist(),
-            repeat(float(served.snapshot.baseline[0, 0])),
             _distributions(experiment.problem.size, query.arms, choice.distribution[0]),
             map(HELD_OUT.__getitem__, choice.group[0].tolist()),
             [request.subject for request in requests],

@@ -165,8 +165,6 @@ def _check(experiment: Experiment) -> None:
     if len(problem.slots) < problem.size:
         policy.refuse("has points too close together to tell apart. Widen its range.")
     policy.check(problem)
-    if policy.feedback == "row" and experiment.definition.reward.aggregate in ("sum", "max"):
-        policy.refuse("takes whole rows, so `reward.aggregate` must be `first` or `last`.")
     if policy.contextual and not policy.scores_features:
         width = experiment.setup.lengths.get("context", 0) + 1
         if problem.size * policy.memory.slices * width**2 > limits.MODEL_CELLS:

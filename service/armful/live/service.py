@@ -92,7 +92,7 @@ async def running(
     finally:
         service.pace.stop()
         await service.jobs.close()
-        await asyncio.to_thread(service.traffic.writer.close)
+        await service.traffic.writer.close()
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)

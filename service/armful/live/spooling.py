@@ -16,6 +16,7 @@ from armful.live.experiment import Experiment, Lengths, note_length
 from armful.live.outcomes import reward_value, within_bounds
 from armful.offline.logs.reading import ReadOptions, read_log
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.source import bad_row
 from armful.storage import ids
 from armful.storage.records import Decision
 
@@ -42,23 +43,12 @@ def write(
             new_ids = ids.for_decisions(experiment.key, orders, len(chunk))
             decisions = []
             for row, id, moment in zip(chunk, new_ids, times, strict=True):
-                try:
-                    decision = _decision(experiment, row, id, min(moment, now), import_id, lengths)
-                except _BadCell as error:
-                    column, detail = error.args
-                    where = f"Line {row.line}, column `{column}`"
-                    raise Invalid(
-                        f"{where}: {detail} Nothing was imported.", "invalid_row"
-                    ) from None
+                decision = _decision(experiment, row, id, min(moment, now), import_id, lengths)
                 decisions.append(tuple(decision))
             pickle.dump(decisions, output)
             count += len(chunk)
             progress(0)
     return count, lengths
-
-
-class _BadCell(Exception):
-    """A column's name, and what is wrong in it."""
 
 
 def _decision(
@@ -79,7 +69,7 @@ def _decision(
         column = "opponent" if experiment.policy.feedback == "duel" else "feature"
         partner = _partner(experiment, row, slot)
     except Invalid as error:
-        raise _BadCell(column, error.detail) from None
+        raise bad_row(row.line, error.detail, column) from None
     features = row.features
     if experiment.policy.scores_features and not features:
         features = experiment.features_of(slot)

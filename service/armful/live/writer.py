@@ -1,10 +1,10 @@
 """Group commit: one thread stores everything that is waiting, and only then is anyone answered."""
 
 import asyncio
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from armful.errors import Unavailable, database_away, overloaded
@@ -13,6 +13,9 @@ from armful.storage.database import Collision
 
 QUEUE_ITEMS = 20_000
 COMMIT_ITEMS = 2_000
+AMPLE_ITEMS = 128
+QUIET_TURNS = 3
+"""From an answer to its caller's next request, the event loop turns about this often."""
 COLLISION_RETRIES = 10
 STUCK_SECONDS = 4.0
 
@@ -33,15 +36,13 @@ class Writer:
         """`commit` runs in the writer's thread, and `after` in the event loop."""
         self._commit, self._after = commit, after
         self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "writer")
         self._queue: deque[Write] = deque()
-        self._wake = threading.Event()
-        self._closing = False
+        self._draining: asyncio.Task[None] | None = None
         self._current: tuple[float, Sequence[Write]] | None = None  # and since when
         self._stuck = False
         self.depth = 0
         """Items that have been submitted and not yet answered."""
-        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
-        self._thread.start()
 
     def submit(self, write: Write) -> asyncio.Future[None]:
         """Resolves once `write` is stored, or raises its error."""
@@ -49,46 +50,57 @@ class Writer:
         self.depth += write.size
         write.done = self._loop.create_future()
         self._queue.append(write)
-        if len(self._queue) == 1:
-            # Wake the thread once the loop has read the other requests that are ready.
-            self._loop.call_soon(self._wake.set)
+        if self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
         return write.done
 
     def check_room(self, size: int) -> None:
         if self._stuck:
             raise database_away()
-        if self.depth + size > QUEUE_ITEMS or self._closing:
+        if self.depth + size > QUEUE_ITEMS:
             raise overloaded()
 
     def watch(self) -> None:
         """Call now and then: if the database has gone silent, nobody is left waiting on it."""
-        current = self._current
-        if current and time.monotonic() - current[0] > STUCK_SECONDS:
+        if self._current and time.monotonic() - self._current[0] > STUCK_SECONDS:
             self._stuck = True
-            for write in (*current[1], *self._queue.copy()):
+            for write in (*self._current[1], *self._queue):
                 if not write.done.done():
                     write.done.set_exception(database_away())
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Store what is waiting, and stop."""
-        self._closing = True
-        self._wake.set()
-        self._thread.join(STUCK_SECONDS)
+        if self._draining:
+            await asyncio.wait([self._draining], timeout=STUCK_SECONDS)
+        self._thread.shutdown(wait=False)
 
-    def _run(self) -> None:
-        while self._queue or not self._closing:
-            if not self._queue:
-                self._wake.wait()
-                self._wake.clear()
-                continue
-            writes, size = [], 0
-            while self._queue and size < COMMIT_ITEMS:
-                writes.append(self._queue.popleft())
-                size += writes[-1].size
-            self._current = time.monotonic(), writes
-            self._store([write for write in writes if not write.done.done()])
-            self._current = None
-            self._loop.call_soon_threadsafe(self._answer, writes, size)
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                await self._let_arrivals_join()
+                writes, size = [], 0
+                while self._queue and size < COMMIT_ITEMS:
+                    writes.append(self._queue.popleft())
+                    size += writes[-1].size
+                self._current = time.monotonic(), writes
+                awaited = [write for write in writes if not write.done.done()]
+                await self._loop.run_in_executor(self._thread, self._store, awaited)
+                self._current = None
+                self._answer(writes, size)
+        finally:
+            self._draining = None
+
+    async def _let_arrivals_join(self) -> None:
+        """Let the event loop turn until it has read every request that is already here.
+
+        Much of a commit's cost is the same whatever its size. There is no timer: on a quiet
+        server this takes microseconds.
+        """
+        quiet_turns = 0
+        while quiet_turns < QUIET_TURNS and self.depth < AMPLE_ITEMS:
+            before = len(self._queue)
+            await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if len(self._queue) == before else 0
 
     def _store(self, writes: Sequence[Write]) -> None:
         for retries_left in range(COLLISION_RETRIES, -1, -1):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
@@ -35,6 +36,8 @@ def describe(problem: Problem, gathered: Gathered, progress: Progress) -> Descri
         detail = f"All {len(history):,} outcomes so far are {history.reward[0]:g}"
         raise Invalid(f"{detail}, so there is nothing to fit yet.", "too_little_data")
     means = _means(problem, history.arm, history.reward)
+    if problem.priced and problem.binary:
+        means = _falling(problem, history.arm, means)
     values = None if (problem.values == 1).all() else problem.values.tolist()
     if not problem.priced and problem.size > 1 and not np.isnan(problem.positions).any():
         return _curve(problem, history)
@@ -52,6 +55,15 @@ def _means(problem: Problem, arm: Array, reward: Array) -> Array:
     totals = np.bincount(arm, reward, problem.size) + reward.mean()
     means: Array = totals / (np.bincount(arm, minlength=problem.size) + 1)
     return means
+
+
+def _falling(problem: Problem, arm: Array, conversion: Array) -> Array:
+    """Demand that never rises with the price, or an untried high price would look the best."""
+    order = problem.positions.argsort()
+    offers = np.bincount(arm, minlength=problem.size)[order] + 1
+    falling = np.empty_like(conversion)
+    falling[order] = isotonic_regression(conversion[order], weights=offers, increasing=False).x
+    return falling
 
 
 def _noise(problem: Problem, history: History, means: Array) -> Description:

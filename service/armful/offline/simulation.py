@@ -159,6 +159,7 @@ def _summarise(
     picked, declared = each_run(lambda runs: runs.answer.arm), each_run(lambda runs: runs.declared)
     samples = each_run(lambda runs: runs.samples)
     simple_regret = wrong_verdict = None
+    wrong = each_run(lambda runs: environment.is_wrong(runs.answer, horizon, policy.slack))
     if gaps is not None and picked is not None:
         simple_regret = gaps[picked]
     if gaps is not None and declared is not None:
@@ -170,11 +171,11 @@ def _summarise(
         mean_reward=np.concatenate([group.earned for group in groups]).mean(),
         pulls=(sum(group.pulls[0] for group in groups) / np.array(regret.shape[1])).tolist(),
         simple_regret=_mean(simple_regret),
-        error_rate=_mean(each_run(lambda runs: environment.is_wrong(runs.answer, horizon))),
+        error_rate=_mean(wrong),
         verdict_rate=None if declared is None else _mean(declared >= 0),
         wrong_verdict_rate=_mean(wrong_verdict),
         samples=None if samples is None else _average(samples),
-        finished_rate=None if samples is None else _mean(each_run(lambda r: r.answer.finished)),
+        finished_rate=None if samples is None else _mean(each_run(lambda r: r.answer.conclusive)),
         curve=[
             CurvePoint(step=step, low=low, high=high, **dict(_average(row)))
             for step, row, low, high in zip(groups[0].steps, regret, lows, highs, strict=True)

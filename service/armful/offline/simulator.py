@@ -26,7 +26,7 @@ from armful.offline.environments.base import Environment, Rounds
 from armful.offline.peeking import Peeker
 
 CURVE_POINTS = 100
-BLOCK_CELLS = 2_000_000
+BLOCK_CELLS = 4_000_000
 """Bounds the arrays of one block of steps, and so the memory."""
 FEWEST_DRAWS = 16
 """A bank of M draws loses 1/M of the overlap between arms on which a verdict rests."""
@@ -95,7 +95,7 @@ def play(
         rounds = environment.rounds(steps, runs, rng)
         query = Query(len(steps), arms, rounds.eligible, values, rounds.context, rounds.features)
         choice = snapshot.choose(query, rng)
-        events = _events(steps, rounds, choice, environment.pay(rounds, choice, rng), snapshot)
+        events = _events(steps, rounds, choice, environment.pay(rounds, choice, rng), problem)
 
         step += len(steps)
         knowledge.learn(post.send(events), step)
@@ -110,7 +110,7 @@ def play(
         accumulate(pulls, (events.arm,), events.issued * playing[:, None])
         if step == pace.checkpoints[len(curve)]:
             curve.append(regret.copy())
-            progress(step)
+        progress(step)
 
     if delay:  # hear the last outcomes out, as a finished experiment would
         knowledge.learn(post.collect(np.inf), step + 2 * problem.window)
@@ -154,9 +154,7 @@ class _Pace:
         return min(step + int(length), self._stops[bisect_right(self._stops, step)])
 
 
-def _events(
-    steps: Array, rounds: Rounds, choice: Choice, paid: Array, snapshot: Snapshot
-) -> Events:
+def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: Problem) -> Events:
     arm = choice.column
     ones = np.ones(arm.shape)
     features = None
@@ -169,9 +167,8 @@ def _events(
         observed=ones,
         reward=paid if paid.ndim == 2 else paid.mean(axis=2),
         probability=choice.probability,
-        baseline=ones * snapshot.baseline,
         group=choice.group,
-        distribution=choice.distribution if snapshot.problem.size <= limits.COMPARED_ARMS else None,
+        distribution=choice.distribution if problem.size <= limits.COMPARED_ARMS else None,
         context=rounds.context,
         features=features,
         partner=choice.partner,

@@ -21,7 +21,6 @@ class Decision(NamedTuple):
     arm: str
     slot: int
     probability: float | None
-    baseline: float | None = None
     distribution: bytes | None = None
     held_out: bool | None = None
     subject: str | None = None

@@ -60,7 +60,6 @@ decisions = Table(
     Column("arm", Text, nullable=False),
     Column("slot", Integer, nullable=False),
     Column("probability", Double),
-    Column("baseline", Double),
     Column("distribution", LargeBinary),  # little-endian float32, by slot
     Column("held_out", Boolean),
     Column("subject", Text),

@@ -70,7 +70,6 @@ class Stage:
             observed=ones,
             reward=paid if paid.ndim == 2 else paid.mean(axis=2),
             probability=choice.probability,
-            baseline=0 * ones,
             group=choice.group,
             distribution=choice.distribution,
             context=rounds.context,

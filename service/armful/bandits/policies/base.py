@@ -90,5 +90,10 @@ class Policy(Model, ABC):
                 f"`reward.max`. {alternative}"
             )
 
+    @property
+    def slack(self) -> float:
+        """How far behind the best arm an answer may be, and still be right."""
+        return 0.0
+
     def refuse(self, reason: str) -> NoReturn:
         raise Invalid(f"The policy `{self.name}` {reason}", "unsuitable_policy")

@@ -12,7 +12,7 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Lift, Verdict
 from armful.bandits.reporting.records import Records
-from armful.bandits.reporting.wording import amount, duration, percent, quoted, roughly
+from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly
 from armful.bandits.types import Array
 
 STARVED = 0.2
@@ -33,9 +33,9 @@ def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Ve
     elif lift is None or lift.interval is None:
         finding = f"too few decisions have settled to compare the policy with {holdout}"
     elif lift.interval[0] > 0 or lift.interval[1] < 0:
-        direction = "more" if lift.value > 0 else "less"
+        direction = "ahead of" if lift.value > 0 else "behind"
         finding = (
-            f"the policy earns {amount(abs(lift.value))} {direction} per decision than {holdout}, "
+            f"the policy is {margin_of(problem, abs(lift.value))} {direction} {holdout}, "
             f"with {percent(confidence)} confidence"
         )
     else:
@@ -85,8 +85,8 @@ def _concluded(
         rivals = np.flatnonzero(standing.rivals[0])
         closest = rivals[standing.lead.value[0, rivals].argmin()]
         summary = (
-            f"{name} is the best arm, {sure}: it earns about "
-            f"{amount(standing.lead.value[0, closest])} more per decision than "
+            f"{name} is the best arm, {sure}: it is about "
+            f"{margin_of(problem, standing.lead.value[0, closest])} ahead of "
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
@@ -95,7 +95,7 @@ def _concluded(
         tied = np.flatnonzero(level[0])
         others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
         summary = (
-            f"{name} and {others} are within {amount(margin[0])} per decision of each other, "
+            f"{name} and {others} are within {margin_of(problem, margin[0])} of each other, "
             f"{sure}, so {name} is as good a choice as any."
         )
         return Verdict(state="equivalent", arm=problem.arms[leader].id, summary=summary)

@@ -18,6 +18,13 @@ def amount(number: float) -> str:
     return np.format_float_positional(number, 3, fractional=False, trim="-")
 
 
+def margin_of(problem: Problem, difference: float) -> str:
+    """A difference in reward × value, which for plain rates is one in percentage points."""
+    if problem.binary and (problem.values == 1).all():
+        return f"{amount(100 * difference)} percentage points"
+    return f"{amount(difference)} per decision"
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 

@@ -75,10 +75,10 @@ class Environment(Model, ABC):
         """(K,): how far each arm is behind the best at the end, if there is one best arm."""
         return None
 
-    def is_wrong(self, answer: Answer, horizon: int) -> Array | None:
-        """(R,): whether each run's answer is false."""
+    def is_wrong(self, answer: Answer, horizon: int, slack: float = 0.0) -> Array | None:
+        """(R,): whether each run's answer is false, or for an arm, more than `slack` behind."""
         gaps = self.gaps(horizon)
-        return None if gaps is None or answer.arm is None else gaps[answer.arm] > 0
+        return None if gaps is None or answer.arm is None else gaps[answer.arm] > slack
 
     def changes(self) -> list[int]:
         """The steps at which the world changes abruptly."""

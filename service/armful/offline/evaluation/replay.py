@@ -12,6 +12,8 @@ from armful.offline.evaluation.target import Target
 from armful.offline.logs.history import History
 from armful.offline.results import Progress, stretch
 
+STALENESS, RERUN_STALENESS = 0.002, 0.1
+"""A plan lasts until the run has grown by at least this share."""
 RERUNS = 6
 RERUN_ROWS = 20_000
 """Longer runs differ no more than shorter ones, so a part of the log is enough to be safe."""
@@ -55,13 +57,14 @@ def replay_learner(
     rarest = max(history.probability.min(), 1 / (clip or np.inf))
     kept = np.flatnonzero(rng.random(len(history)) * history.probability < rarest)
     weight = np.zeros(len(history))
-    weight[kept[newcomer().replay(history[kept], stretch(progress, 0, 0.5))]] = 1 / rarest
+    matched = newcomer().replay(history[kept], STALENESS, stretch(progress, 0, 0.5))
+    weight[kept[matched]] = 1 / rarest
 
     times, means = history.time[kept[:RERUN_ROWS]], []
     for rerun in range(RERUNS):
         rows = rng.choice(kept, len(times))
         part = stretch(progress, 0.5 + 0.5 * rerun / RERUNS, 0.5 / RERUNS)
-        matched = newcomer().replay(replace(history[rows], time=times), part)
+        matched = newcomer().replay(replace(history[rows], time=times), RERUN_STALENESS, part)
         if matched.any():
             means.append(predicted[rows[matched]].mean())
     return Replayed(weight, float(np.std(means, ddof=1)) if len(means) > 1 else 0.0)

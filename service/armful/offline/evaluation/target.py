@@ -17,9 +17,8 @@ from armful.offline.reward_model import RewardModel, block_rows
 
 CONTEXTUAL_DRAWS = 16
 STALENESS = 0.02
-FEWEST_PLANS = 500
-"""A policy that forgets must plan again often, however long the log."""
-LEAST_STALENESS = 0.002
+FORGETFUL_PLANS = 500
+"""A policy that forgets must plan again this often, however long the log."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ class Target:
         self._longest = block_rows(problem)
         if policy.learns:
             self._longest = max(self._longest // CONTEXTUAL_DRAWS, 1)
-        self._usable = problem.active.copy()
+        ended = not problem.active.any()
+        self._usable = problem.active | np.array([ended and arm.id != "" for arm in problem.arms])
         if isinstance(policy, Fixed):  # asking what a retired arm earned is fair
             self._usable[problem.slots[policy.arm]] = True
 
@@ -62,7 +62,7 @@ class Target:
         while start < count:
             length = self._longest
             if self.policy.learns:
-                length = min(length, max(int(min(STALENESS * start, count / FEWEST_PLANS)), 1))
+                length = min(length, self._between_plans(STALENESS * start, count))
             rows = slice(start, start + length)
             part = history[rows]
             chances, worth = self._chances(part), model.predict(rows) * values
@@ -76,17 +76,16 @@ class Target:
             progress(start / count)
         return followed
 
-    def replay(self, history: History, progress: Progress) -> Array:
+    def replay(self, history: History, least_staleness: float, progress: Progress) -> Array:
         """Which rows the policy would have chosen itself, learning from those alone.
 
         Li, Chu, Langford and Wang, "Unbiased offline evaluation of contextual-bandit-based news
         article recommendation algorithms" (2011). Every arm must be equally likely in `history`.
         """
         matched, coins = np.zeros(len(history), bool), self._rng.random(len(history))
-        start = steps = 0
+        share, start, steps = max(self.policy.staleness, least_staleness), 0, 0
         while start < len(history):
-            share = max(self.policy.staleness, LEAST_STALENESS)
-            wanted = max(int(min(share * steps, len(history) / FEWEST_PLANS)), 1)
+            wanted = self._between_plans(share * steps, len(history) / self.problem.size)
             part = history[start : start + min(2 * wanted * self.problem.size, self._longest)]
             chance = self._chances(part)[np.arange(len(part)), part.arm]
             hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
@@ -96,6 +95,10 @@ class Target:
             steps += len(hits)
             progress(start / len(history))
         return matched
+
+    def _between_plans(self, usual: float, total: float) -> int:
+        forgets = np.isfinite(self.policy.memory.span)
+        return max(int(min(usual, total / FORGETFUL_PLANS) if forgets else usual), 1)
 
     def _learn(self, part: History) -> None:
         self._knowledge.learn(part.events(), self._knowledge.now)

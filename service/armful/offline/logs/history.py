@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -54,7 +54,6 @@ class History:
             observed=ones,
             reward=self.reward[None],
             probability=self.probability[None],
-            baseline=0 * ones,
             group=np.zeros(ones.shape, np.int8),
             context=self.contexts,
             features=_listed(self.features),
@@ -70,72 +69,91 @@ class Gathered:
     duels: bool
 
 
+class _Kept(NamedTuple):
+    """What is needed of a row, in half the memory. The first fields are those of `History`."""
+
+    arm: int
+    reward: float
+    probability: float | None
+    time: float | None
+    context: RawFeatures
+    features: RawFeatures
+    candidates: list[str] | None
+    partner: int
+    observation: list[float] | None
+    pending: bool
+
+
 def gather(problem: Problem, rows: Iterable[LoggedRow], progress: Progress) -> Gathered:
     """The latest rows with a final outcome, as many as the limits allow."""
-    kept: deque[LoggedRow] = deque()
+    kept: deque[_Kept] = deque()
     counts: Counter[str] = Counter()
-    slots, held = problem.slots, 0
+    slots, held, duels = problem.slots, 0, False
     for index, row in enumerate(rows):
         if not index % ROWS_BETWEEN_REPORTS:
             progress(index / (index + limits.EVALUATION_ROWS / 4))  # the length is not known
         if row.void or (row.reward is None and not _has_outcome(row, problem)):
             continue
+        counts["listed" if row.arm in slots else "unlisted"] += not row.pending
         if row.arm not in slots:
-            counts["unlisted"] += not row.pending
             continue
-        counts["listed"] += not row.pending
-        kept.append(row)
-        held += _values(row)
+        duels = duels or row.opponent is not None
+        if row.position and row.position > 1:
+            counts["ranked"] += 1
+        kept.append(_keep(row, slots))
+        held += _values(kept[-1])
         while len(kept) > limits.EVALUATION_ROWS or held > limits.EVALUATION_VALUES:
             held -= _values(kept.popleft())
             counts["dropped"] += 1
 
-    ordered = list(kept)
-    if all(row.time is not None for row in ordered):
-        ordered.sort(key=attrgetter("time"))
+    history, pending = _columns(kept)
     progress(1.0)
-    history = _history(problem, ordered)
-    pending = np.array([row.pending for row in ordered], bool)
     early = _early(history, pending) & problem.silence_is_zero
     counts.update(pending=int(pending.sum()), early=int(early.sum()))
-    counts["ranked"] = sum((row.position or 1) > 1 for row in ordered)
-    return Gathered(
-        history[~(pending | early)],
-        _caveats(counts),
-        listed_share=1 - counts["unlisted"] / max(counts["unlisted"] + counts["listed"], 1),
-        duels=any(row.opponent is not None for row in ordered),
-    )
+    listed_share = 1 - counts["unlisted"] / max(counts["unlisted"] + counts["listed"], 1)
+    return Gathered(history[~(pending | early)], _caveats(counts), listed_share, duels)
 
 
 def _has_outcome(row: LoggedRow, problem: Problem) -> bool:
     return problem.silence_is_zero or row.pending or row.observation is not None
 
 
-def _values(row: LoggedRow) -> int:
+def _keep(row: LoggedRow, slots: dict[str, int]) -> _Kept:
+    partner = slots.get(row.opponent) if row.opponent else row.feature
+    return _Kept(
+        slots[row.arm],
+        row.reward or 0.0,
+        row.probability,
+        row.time,
+        row.context,
+        row.features,
+        row.candidates,
+        -1 if partner is None else partner,
+        row.observation,
+        row.pending,
+    )
+
+
+def _values(row: _Kept) -> int:
     named = len(row.context or ()) + len(row.features or ())
     return named + len(row.candidates or ()) + len(row.observation or ())
 
 
-def _history(problem: Problem, rows: list[LoggedRow]) -> History:
-    def objects(name: str) -> Array:
-        return np.fromiter(map(attrgetter(name), rows), object, len(rows))
-
-    slots = problem.slots
-    partners = (
-        slots.get(row.opponent, -1) if row.opponent else -1 if row.feature is None else row.feature
-        for row in rows
-    )
-    return History(
-        arm=np.array([slots[row.arm] for row in rows], int),
-        reward=np.nan_to_num(objects("reward").astype(float)),
-        probability=objects("probability").astype(float),
-        time=np.maximum.accumulate(np.nan_to_num(objects("time").astype(float))),
-        context=objects("context"),
-        features=objects("features"),
-        candidates=objects("candidates"),
-        partner=np.fromiter(partners, int, len(rows)),
-        observation=objects("observation"),
-    )
+def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
+    """The rows in time order, if all have a time, and which of them are pending. Empties `kept`."""
+    kinds: dict[str, type] = {"arm": int, "partner": int, "pending": bool}
+    kinds |= dict.fromkeys(("reward", "probability", "time"), float)
+    columns = {
+        name: np.fromiter(map(attrgetter(name), kept), kinds.get(name, object), len(kept))
+        for name in _Kept._fields
+    }
+    kept.clear()
+    if not np.isnan(columns["time"]).any():
+        order = columns["time"].argsort(kind="stable")
+        columns = {name: column[order] for name, column in columns.items()}
+    columns["time"] = np.maximum.accumulate(np.nan_to_num(columns["time"]))
+    pending = columns.pop("pending")
+    return History(**columns), pending
 
 
 def _early(history: History, pending: Array) -> Array:

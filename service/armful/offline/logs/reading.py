@@ -148,7 +148,8 @@ def _read_columns(
     fields = {}
     try:
         for index, field, read in columns:
-            fields[field] = read(cells[index])
+            if cells[index] != "" or field == "arm":  # most of an export's cells are empty
+                fields[field] = read(cells[index])
     except ValueError as error:
         raise bad_row(line, str(error), names[index].strip()) from None
     return fields

@@ -17,6 +17,8 @@ _AT_RISK = re.compile(
 
 
 def escaped(text: str) -> str:
+    if text[:1].isalpha() and not text[-1].isspace():
+        return text
     return f"'{text}" if _AT_RISK.match(text) else text
 
 
@@ -26,4 +28,4 @@ def is_escaped(cell: str) -> bool:
 
 def unescaped(cell: str) -> str:
     """A cell's text, without its padding."""
-    return cell[1:] if is_escaped(cell) else cell.strip()
+    return cell[1:] if cell[:1] == "'" and is_escaped(cell) else cell.strip()

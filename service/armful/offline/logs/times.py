@@ -54,10 +54,11 @@ class Times:
     def _seconds(self, text: str) -> float:
         if len(text) > LONGEST:
             raise ValueError(text)
-        if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
-            return self._counted(float(text.replace(",", ".")))
-        if short := _SHORT.fullmatch(text):
-            text = self._year_first(short)
+        if text[4:5] != "-" or not text[:4].isdigit():  # the usual spelling needs no search
+            if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
+                return self._counted(float(text.replace(",", ".")))
+            if short := _SHORT.fullmatch(text):
+                text = self._year_first(short)
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:

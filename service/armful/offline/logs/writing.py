@@ -35,7 +35,9 @@ def _csv(rows: list[LoggedRow]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     for row in rows:
-        cells = [value if value is None else _cell(value) for value in _values(row)]
+        values = list(_values(row))
+        values[_TIME] = None
+        cells = ["" if value is None else _cell(value) for value in values]
         cells[_TIME] = _time(row.time)
         writer.writerow(cells)
     return text.getvalue().encode()
@@ -59,7 +61,8 @@ def _json_line(row: LoggedRow) -> bytes:
     return orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _time(seconds: float | None) -> str | None:
+def _time(seconds: float | None) -> str:
     if seconds is None:
-        return None
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+        return ""
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return orjson.dumps(moment, option=orjson.OPT_UTC_Z)[1:-1].decode()  # faster than isoformat

@@ -39,6 +39,10 @@ class TopTwo(Identification):
     """A rough guess at the binary reward's rate. A good one saves traffic, and a bad one costs
     traffic but not safety."""
 
+    @property
+    def slack(self) -> float:
+        return self.epsilon
+
     def check(self, problem: Problem) -> None:
         if (problem.values[problem.active] <= 0).any():
             self.refuse("needs every active arm's value to be above 0.")
