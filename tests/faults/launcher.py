@@ -67,7 +67,7 @@ def answer_before_committing():
     def hasty_writing(database):
         with turn:
             unfinished.close()
-            if threading.current_thread().name == "writer":
+            if threading.current_thread().name.startswith("writer"):
                 yield unfinished.enter_context(writing(database))
             else:
                 with writing(database) as connection:

@@ -87,11 +87,13 @@ class Load:
             thread.start()
         return self
 
-    def __exit__(self, failure, *exception):
+    def __exit__(self, kind, error, traceback):
         self._stopping.set()
         try:
-            if not failure:
+            if error is None:
                 eventually(lambda: not any(t.is_alive() for t in self._threads), seconds=60)
+            elif self.record.problems:
+                error.add_note(f"The callers had noticed: {self.record.problems[:3]}")
         finally:
             self._giving_up.set()
 
