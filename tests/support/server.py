@@ -17,6 +17,7 @@ ARMFUL = (sys.executable, "-m", "armful")
 def clean_environment(**variables):
     """This process's environment without its own armful settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("ARMFUL_")}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server would compile the source again
     return kept | variables
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from armful import limits
 from armful.errors import Invalid, TooLarge, TooSlow
@@ -24,25 +24,25 @@ async def chunks(
     _check_size(int(headers.get(b"content-length", 0)), limit)
     size, more = 0, True
     while more:
-        chunk, more = await _next_chunk(receive)
+        message = await _next_message(receive)
+        chunk, more = _content(message), message.get("more_body", False)
         size += len(chunk)
         _check_size(size, limit)
         yield chunk
 
 
-async def whole(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> bytes:
-    _check_size(int(headers.get(b"content-length", 0)), limit)
-    first, more = await _next_chunk(receive)
-    _check_size(len(first), limit)
-    if not more:
-        return first
-    body, deadline = bytearray(first), time.monotonic() + PAUSES_PER_BODY * limits.BODY_SECONDS
-    while more:
+async def whole(
+    receive: Receive, headers: Mapping[bytes, bytes], limit: int, arrived: bool
+) -> bytes:
+    if arrived:  # as nearly always, which saves setting a timer
+        only = _content(await receive())
+        _check_size(len(only), limit)
+        return only
+    body, deadline = bytearray(), time.monotonic() + PAUSES_PER_BODY * limits.BODY_SECONDS
+    async for chunk in chunks(receive, headers, limit):
         if time.monotonic() > deadline:
             raise TooSlow("The body is arriving too slowly. Send it again.")
-        chunk, more = await _next_chunk(receive)
         body += chunk
-        _check_size(len(body), limit)
     return bytes(body)
 
 
@@ -61,15 +61,19 @@ def parse(model: type[M], body: bytes) -> M:
     raise Invalid(describe(found, from_json(body)))
 
 
-async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
+async def _next_message(receive: Receive) -> Message:
     try:
         async with asyncio.timeout(limits.BODY_SECONDS):
-            message = await receive()
+            return await receive()
     except TimeoutError:
         raise TooSlow(f"The body paused for {limits.BODY_SECONDS:g} s. Send it again.") from None
+
+
+def _content(message: Message) -> bytes:
     if message["type"] == "http.disconnect":
         raise TooSlow("The caller left before the body was complete.")
-    return message.get("body", b""), message.get("more_body", False)
+    content: bytes = message.get("body", b"")
+    return content
 
 
 def _check_size(size: int, limit: int) -> None:

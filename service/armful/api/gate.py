@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from armful import limits
 from armful.api import problems
 from armful.api.access import Access, Guard
+from armful.api.protocol import ARRIVED
 from armful.api.routing import Incoming, Route
 from armful.errors import ArmfulError, overloaded, shutting_down
 from armful.live.service import Service
@@ -61,7 +62,8 @@ class Gate:
             if route is None:
                 await self._app(scope, receive, noting_status)
             else:
-                response = await route.respond(Incoming(service, headers, receive), parameters)
+                call = Incoming(service, headers, receive, scope["state"].get(ARRIVED, False))
+                response = await route.respond(call, parameters)
                 status = response.status_code
                 await response(scope, receive, send)
         except (Exception, asyncio.CancelledError) as error:

@@ -25,6 +25,7 @@ class Incoming:
     service: Service
     headers: Mapping[bytes, bytes]
     receive: Receive
+    arrived: bool = False
 
     @property
     def idempotency_key(self) -> str | None:
@@ -80,7 +81,8 @@ class Route(APIRoute):
     async def respond(self, call: Incoming, path_parameters: Mapping[str, Any]) -> Response:
         assert self.body_model is not None
         body = bodies.parse(
-            self.body_model, await bodies.whole(call.receive, call.headers, self.body_limit)
+            self.body_model,
+            await bodies.whole(call.receive, call.headers, self.body_limit, call.arrived),
         )
         response: Response = await self.endpoint(**path_parameters, body=body, call=call)
         return response

@@ -1,6 +1,5 @@
 """Runs the application under uvicorn, in one process or several."""
 
-import asyncio
 import gc
 import os
 import sys
@@ -10,11 +9,10 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from armful import limits
 from armful.api import logs
 from armful.api.app import create_app
+from armful.api.protocol import KEEP_ALIVE_SECONDS, Protocol
 from armful.live.clock import Clock, system_clock
 from armful.live.metrics import SHARED_DIRECTORY
 from armful.settings import Settings
@@ -22,9 +20,6 @@ from armful.storage.opening import open_for_serving
 
 DRAIN_SECONDS = 8
 """Within the ten that container runtimes allow before they kill."""
-KEEP_ALIVE_SECONDS = 75
-"""Longer than the usual load balancer's, so that it never sends on a closing connection."""
-HEAD_BYTES = 64 << 10
 
 
 def serve(settings: Settings, clock: Clock = system_clock) -> None:
@@ -71,40 +66,3 @@ def _start(settings: Settings, clock: Clock) -> ASGIApp:
     # The writer needs the interpreter for a moment after each query, and must not queue for it.
     sys.setswitchinterval(0.0005)
     return create_app(settings, open_for_serving(settings.database_url), clock)
-
-
-class Protocol(HttpToolsProtocol):
-    """Hangs up on a caller whose bytes never add up to a request. Uvicorn would wait for ever."""
-
-    _patience: asyncio.TimerHandle | None = None
-    _head_bytes = 0
-    _stalling = False
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._patience = self.loop.call_later(KEEP_ALIVE_SECONDS, transport.close)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_waiting()
-        super().connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        in_head = self.cycle is None or self.cycle.scope is not self.scope
-        if not in_head and not self.cycle.response_complete:  # the application has the request
-            if self._patience:
-                self._stop_waiting()
-            return
-        if not self._stalling:
-            self._stop_waiting()
-            self._stalling = True
-            self._patience = self.loop.call_later(limits.BODY_SECONDS, self.transport.close)
-        # The rest of a refused body is not counted, so that its sender gets to read the refusal.
-        self._head_bytes += len(data) * in_head
-        if self._head_bytes > HEAD_BYTES:
-            self.transport.close()
-
-    def _stop_waiting(self) -> None:
-        if self._patience:
-            self._patience.cancel()
-        self._patience, self._head_bytes, self._stalling = None, 0, False

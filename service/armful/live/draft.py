@@ -6,7 +6,7 @@ from collections.abc import Collection
 import orjson
 
 from armful.live.changes import Changes
-from armful.storage import learning, log
+from armful.storage import bulk, learning, log
 from armful.storage.database import Connection
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
 
@@ -60,12 +60,13 @@ class Draft:
 
     def write(self) -> None:
         connection = self.connection
-        # What can collide with another replica goes first, before work is spent on the rest.
-        log.add_receipts(connection, self._new_receipts)
-        log.claim_assignments(connection, self._claimed.values(), self._replaced)
-        log.overwrite_assignments(connection, self._latest.values())
-        log.add_decisions(connection, self.new_decisions)
-        log.save_outcomes(connection, self._updated.values())
-        log.add_reward_events(connection, self.reward_events)
         messages = {key: changes.message() for key, changes in self.changes.items() if changes}
-        learning.post(connection, messages, self.now)
+        # New and updated decisions never overlap: nobody knows an id before it is committed.
+        with bulk.together(connection):
+            log.add_receipts(connection, self._new_receipts)
+            log.claim_assignments(connection, self._claimed.values(), self._replaced)
+            log.overwrite_assignments(connection, self._latest.values())
+            log.add_decisions(connection, self.new_decisions)
+            log.save_outcomes(connection, self._updated.values())
+            log.add_reward_events(connection, self.reward_events)
+            learning.post(connection, messages, self.now)

@@ -5,6 +5,7 @@ the interpreter's lock back and forth for every row.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
@@ -16,6 +17,28 @@ Rows = Sequence[Sequence[Any]]
 Columns = Mapping[str, Sequence[Any]]
 
 SQLITE_MOST_ROWS = 256
+HELD = "held statements"
+
+
+@contextmanager
+def together(connection: Connection) -> Iterator[None]:
+    """On Postgres, send the inserts and updates made inside as one statement, at the end.
+
+    They must not depend on each other.
+    """
+    if connection.dialect.name == "sqlite":
+        yield
+        return
+    held: list[tuple[str, tuple[Any, ...]]] = []
+    connection.info[HELD] = held
+    try:
+        yield
+    finally:
+        del connection.info[HELD]
+    if held:
+        steps = ", ".join(f"step{at} AS ({text})" for at, (text, _) in enumerate(held))
+        parameters = tuple(chain.from_iterable(parameters for _, parameters in held))
+        connection.exec_driver_sql(f"WITH {steps} SELECT", parameters)
 
 
 def insert(connection: Connection, table: Table, rows: Rows, replace: bool = False) -> None:
@@ -34,7 +57,7 @@ def insert(connection: Connection, table: Table, rows: Rows, replace: bool = Fal
         suffix = f" ON CONFLICT (id) DO UPDATE SET {changes}"
     for source, parameters in _sources(connection, table, columns):
         statement = f"INSERT INTO {table.name} ({', '.join(columns)}) {source}{suffix}"
-        connection.exec_driver_sql(statement, parameters)
+        _write(connection, statement, parameters)
 
 
 def update(connection: Connection, table: Table, columns: Columns) -> None:
@@ -42,7 +65,7 @@ def update(connection: Connection, table: Table, columns: Columns) -> None:
     changes = ", ".join(f"{name} = new.column{at}" for at, name in enumerate(columns, 1) if at > 1)
     for source, parameters in _sources(connection, table, columns):
         statement = f"UPDATE {table.name} SET {changes} FROM ({source}) AS new WHERE id = column1"
-        connection.exec_driver_sql(statement, parameters)
+        _write(connection, statement, parameters)
 
 
 def delete(connection: Connection, table: Table, columns: Columns) -> None:
@@ -68,6 +91,13 @@ def fetch(
     for source, parameters in _sources(connection, table, {key: keys}):
         rows += connection.exec_driver_sql(f"{query} ({source}){suffix}", parameters).all()
     return rows
+
+
+def _write(connection: Connection, statement: str, parameters: tuple[Any, ...]) -> None:
+    if HELD in connection.info:
+        connection.info[HELD].append((statement, parameters))
+    else:
+        connection.exec_driver_sql(statement, parameters)
 
 
 def _sources(

@@ -143,7 +143,7 @@ def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
     """The rows in time order, if all have a time, and which of them are pending. Empties `kept`."""
     kinds: dict[str, type] = {"arm": int, "partner": int, "pending": bool}
     kinds |= dict.fromkeys(("reward", "probability", "time"), float)
-    columns = {
+    columns: dict[str, Array] = {
         name: np.fromiter(map(attrgetter(name), kept), kinds.get(name, object), len(kept))
         for name in _Kept._fields
     }
