@@ -10,7 +10,11 @@ from tests.faults.rigged import RiggedServer
 from tests.faults.wire import Caller
 from tests.support.server import eventually, ok
 
-IMPATIENT = {"limits.BODY_SECONDS": 0.25, "api.server.KEEP_ALIVE_SECONDS": 1}
+IMPATIENT = {
+    "limits.BODY_SECONDS": 0.25,
+    "api.protocol.KEEP_ALIVE_SECONDS": 1,
+    "api.server.KEEP_ALIVE_SECONDS": 1,
+}
 
 
 @pytest.fixture(scope="module")
