@@ -1,6 +1,8 @@
 """Puts the HTTP application together."""
 
 import gc
+import os
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -32,6 +34,7 @@ from armful.storage.database import Database
 
 DESCRIPTION = """Create an experiment, ask it to choose, and report the reward.
 It learns which arm pays, and tells you when it is sure."""
+LAST_SECONDS = 6.0
 KEY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
@@ -39,7 +42,7 @@ KEY_SCHEMES = {
 
 
 def create_app(settings: Settings, database: Database, clock: Clock = system_clock) -> ASGIApp:
-    """The application closes `database` when it stops."""
+    """The application closes `database` when it stops, and expects the process to end then."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
@@ -47,9 +50,17 @@ def create_app(settings: Settings, database: Database, clock: Clock = system_clo
             async with running(database, settings.retention_days, clock) as service:
                 gc.freeze()  # what start-up made never needs scanning again
                 yield {"service": service}
+                _exit_within(LAST_SECONDS)
 
     api = Api(lifespan=lifespan)
     return Gate(api, Guard(settings), [*traffic.router.routes, *ofrep.router.routes])
+
+
+def _exit_within(seconds: float) -> None:
+    """Python waits at exit for its threads, even one that is stuck on a silent database."""
+    timer = threading.Timer(seconds, os._exit, [1])
+    timer.daemon = True
+    timer.start()
 
 
 class Api(FastAPI):

@@ -111,5 +111,5 @@ def header(name: str, description: str) -> dict[str, Any]:
 
 def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """`content` as JSON. A string is taken to be JSON already."""
-    body = content if isinstance(content, str) else orjson.dumps(content)
+    body = content.encode() if isinstance(content, str) else orjson.dumps(content)
     return Response(body, status, headers, "application/json")

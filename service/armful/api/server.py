@@ -52,7 +52,7 @@ def serve(settings: Settings, clock: Clock = system_clock) -> None:
             f"{__name__}:start_worker",
             factory=True,
             workers=settings.workers,
-            timeout_worker_healthcheck=30,
+            timeout_worker_healthcheck=10,
         )
 
 

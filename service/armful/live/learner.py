@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 from armful.errors import NotFound, Unavailable
@@ -18,29 +19,25 @@ REST_PER_WORK = 12
 """While requests keep coming, learning rests this many times as long as it works."""
 LONGEST_REST_SECONDS = 0.5
 QUIET_SECONDS = 0.02
-BUSY_SECONDS = 0.2
 LAG_SHARE = 0.1
 """A reward waits for the fold if this share of the experiment's events is still unlearned."""
 LAG_WAIT_SECONDS = 0.25
 
 
 class Learner:
-    def __init__(self, database: Database, catalog: Catalog, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, clock: Clock, idle_for: Callable[[], float]
+    ) -> None:
         self._database, self._catalog, self._clock = database, catalog, clock
+        self._idle_for = idle_for
         self._due: dict[int, None] = {}  # oldest first
         self._waiters: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self._wake, self._hurry = asyncio.Event(), asyncio.Event()
-        self._last_write = 0.0
 
-    def notice(self, key: int, just_written: bool = False) -> None:
+    def notice(self, key: int) -> None:
         """The experiment may have something to learn."""
         self._due[key] = None
-        if just_written:
-            self._last_write = time.monotonic()
         self._wake.set()
-
-    def is_busy(self) -> bool:
-        return time.monotonic() - self._last_write < BUSY_SECONDS
 
     async def keep_up(self, served: Served) -> None:
         """Wait briefly for a fold if the snapshot is far behind.
@@ -74,7 +71,7 @@ class Learner:
     async def _rest(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         while not self._waiters:
-            left = min(end, self._last_write + QUIET_SECONDS) - time.monotonic()
+            left = min(end - time.monotonic(), QUIET_SECONDS - self._idle_for())
             if left <= 0:
                 return
             self._hurry.clear()

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from armful.errors import shutting_down
 from armful.storage.database import Hold
 
+BUSY_SECONDS = 0.2
 REST_PER_WORK = 3
 LONGEST_REST_SECONDS = 0.25
 
 
 class Pace:
-    def __init__(self, is_busy: Callable[[], bool]) -> None:
-        self._is_busy = is_busy
+    def __init__(self, idle_for: Callable[[], float]) -> None:
+        self._idle_for = idle_for
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -40,5 +41,6 @@ class Pace:
         self.check()
         started = time.monotonic()
         yield
-        rest = (time.monotonic() - started) * REST_PER_WORK if self._is_busy() else 0.0005
+        is_busy = self._idle_for() < BUSY_SECONDS
+        rest = (time.monotonic() - started) * REST_PER_WORK if is_busy else 0.0005
         self._stopping.wait(min(rest, LONGEST_REST_SECONDS))

@@ -34,8 +34,8 @@ class Service:
         self.database, self.clock = database, clock
         self.metrics = Metrics()
         self.catalog = catalog = Catalog(database, clock)
-        self.learner = Learner(database, catalog, clock)
-        self.pace = Pace(self.learner.is_busy)
+        self.learner = Learner(database, catalog, clock, self._idle_for)
+        self.pace = Pace(self._idle_for)
         self.editor = Editor(database, catalog, clock, self.pace)
         self.reader = Reader(database, catalog, clock)
         self.importer = Importer(database, catalog, self.editor, clock, self.pace)
@@ -48,6 +48,9 @@ class Service:
         """Raises `Unavailable` unless a decision could be stored now."""
         self.traffic.writer.check_room(1)
         await self._probe()
+
+    def _idle_for(self) -> float:
+        return self.traffic.writer.idle_for()
 
     def _try_writing(self) -> None:
         with self.database.writing() as connection:

@@ -129,7 +129,7 @@ class Traffic:
         for write in writes:
             write.served.unlearned += write.size
         for served in {write.served for write in writes}:
-            self._learner.notice(served.experiment.key, just_written=True)
+            self._learner.notice(served.experiment.key)
         self._metrics.queue_depth.set(self.writer.depth)
 
 

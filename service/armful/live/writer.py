@@ -40,6 +40,7 @@ class Writer:
         self._queue: deque[Write] = deque()
         self._draining: asyncio.Task[None] | None = None
         self._current: tuple[float, Sequence[Write]] | None = None  # and since when
+        self._drained_at = 0.0
         self._stuck = False
         self.depth = 0
         """Items that have been submitted and not yet answered."""
@@ -59,6 +60,10 @@ class Writer:
             raise database_away()
         if self.depth + size > QUEUE_ITEMS:
             raise overloaded()
+
+    def idle_for(self) -> float:
+        """Seconds since there was anything to store."""
+        return 0.0 if self._draining else time.monotonic() - self._drained_at
 
     def watch(self) -> None:
         """Call now and then: if the database has gone silent, nobody is left waiting on it."""
@@ -88,7 +93,7 @@ class Writer:
                 self._current = None
                 self._answer(writes, size)
         finally:
-            self._draining = None
+            self._draining, self._drained_at = None, time.monotonic()
 
     async def _let_arrivals_join(self) -> None:
         """Let the event loop turn until it has read every request that is already here.

@@ -15,10 +15,14 @@ LOCK_SPACE = 0x61726D66
 SCHEMA_LOCK = 0
 """No experiment has this key."""
 
-# Postgres ends a transaction whose server has gone silent, or its locks would stall the others.
-BEGIN_WRITING = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
-)
+BEGIN_WRITING = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    -- Or the locks of a server that has gone silent would stall all the others.
+    SET LOCAL idle_in_transaction_session_timeout = '{idle}';
+    -- Writers go by key, but the planner would scan any table of up to tens of thousands of rows.
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL jit = off
+"""
 WRITER_IDLE, HOLDER_IDLE = "8s", "30s"
 CONNECTION_DEFAULTS = {
     "connect_timeout": "3",

@@ -21,6 +21,8 @@ WRITER_PRAGMAS = (
     "synchronous = FULL",  # NORMAL can lose acknowledged commits on power loss
     "journal_size_limit = 67108864",
     "cache_size = -16000",
+    "temp_store = MEMORY",  # or each many-row insert copies the pages that it changes to a file
+    "wal_autocheckpoint = 4000",
 )
 
 
