@@ -11,10 +11,10 @@ from statistics import median
 from typing import NamedTuple
 
 from tests.support.postgres import Postgres, new_database
+from tests.support.processes import ARMFUL, ROOT
 from tests.support.server import Server
 
 KEY = "benchmark-key"
-ROOT = Path(__file__).parents[1]
 
 
 class Figures(NamedTuple):
@@ -42,14 +42,19 @@ def medians(rounds):
 
 
 def armful(database_url):
-    return Server(database_url, key=KEY)
+    return Server(database_url, key=KEY, program=ARMFUL)
 
 
 def peer(name, database_url=""):
     """One of the services in benchmarks/peers, under uvicorn with uvloop and httptools."""
     server = Server(database_url, PEER_DATABASE_URL=database_url, PYTHONPATH=str(ROOT))
-    server.command = [sys.executable, "-m", "uvicorn", f"benchmarks.peers.{name}:app"]
-    server.command += ["--port", str(server.port), "--no-access-log"]
+    server.program = sys.executable, "-m", "uvicorn"
+    server.arguments = [
+        f"benchmarks.peers.{name}:app",
+        "--port",
+        str(server.port),
+        "--no-access-log",
+    ]
     return server
 
 

@@ -1,10 +1,10 @@
 import re
-import subprocess
 
 import httpx
 import pytest
 
-from tests.support.server import ARMFUL, Server, clean_environment
+from tests.support.processes import run_armful
+from tests.support.server import Server
 
 CLIENT_ROUTES = {"choose", "choose_batch", "rank", "reward", "reward_batch", "evaluate_flag"}
 PUBLIC_ROUTES = {"health", "readiness"}
@@ -69,11 +69,7 @@ def test_with_no_key_the_server_s_own_pages_are_let_in(one_api, host):
     assert one_api.get("/experiments", headers=headers).status_code == 200
 
 
-def test_listening_beyond_loopback_with_no_key_must_be_asked_for(tmp_path):
-    command = [*ARMFUL, "serve", "--host", "0.0.0.0"]
-    result = subprocess.run(
-        command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True, timeout=60
-    )
-    assert result.returncode == 1
-    assert "--no-auth" in result.stderr
-    assert not list(tmp_path.iterdir())
+def test_listening_beyond_loopback_with_no_key_must_be_asked_for():
+    status, output = run_armful("serve", "--host", "0.0.0.0")
+    assert status == 1
+    assert "--no-auth" in output

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.support.server import Server, eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import Server, ok
 
 
 def at_once(calls):

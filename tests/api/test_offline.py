@@ -6,7 +6,8 @@ import json
 import pytest
 
 from armful.offline.simulation import SimulationRequest, simulate
-from tests.support.server import Server, eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import Server, ok
 
 ASYNC = {"Prefer": "respond-async"}
 COINS = {"type": "bernoulli", "means": [0.5, 0.4]}

@@ -19,9 +19,9 @@ def test_every_policy_serves_learns_and_survives_a_restart(database_url):
             pending[name], reports[name] = decisions[8:], api.report(name)
         server.restart()
         for name in POLICIES:
-            for field in ("id", "decisions", "rewarded", "pending", "reward_sum", "interval"):
-                after = [arm[field] for arm in api.report(name)["arms"]]
-                assert after == [arm[field] for arm in reports[name]["arms"]], name
+            for before, after in zip(reports[name]["arms"], api.report(name)["arms"], strict=True):
+                for field in ("id", "decisions", "rewarded", "pending", "reward_sum", "interval"):
+                    assert after[field] == before[field], name
             assert {pay(api, decision) for decision in pending[name]} == {"applied"}
             api.choose(name, context=EXAMPLES[name].context)
             arms = api.report(name)["arms"]

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from tests.support.server import Server, eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import Server, ok
 
 ARMS = ["a", "b", "c", "d"]
 RATES = {"a": 0.2, "b": 0.3, "c": 0.7, "d": 0.1}

@@ -3,7 +3,8 @@ from functools import partial
 
 import pytest
 
-from tests.support.server import eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import ok
 
 
 def test_clicks_alone_give_the_true_rate_once_the_window_has_closed(api):

@@ -3,7 +3,8 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.server import ARMFUL, Api, clean_environment, eventually, ok
+from tests.support.processes import ARMFUL, clean_environment, eventually, run_armful
+from tests.support.server import Api, ok
 
 
 @contextmanager
@@ -61,8 +62,7 @@ def test_the_demo_ignores_a_real_servers_variables_and_stops_on_sigterm(tmp_path
 
 
 def test_the_demo_sends_nothing_to_a_server_that_has_its_port(sqlite_server):
-    command = [*ARMFUL, "demo", "--port", str(sqlite_server.port)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode == 1
-    assert "Pick another with --port" in result.stderr
+    status, output = run_armful("demo", "--port", sqlite_server.port)
+    assert status == 1
+    assert "Pick another with --port" in output
     assert sqlite_server.api.get("/experiments/article-ad").status_code == 404

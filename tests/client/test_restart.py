@@ -6,7 +6,8 @@ import pytest
 
 import armful
 from tests.client.conftest import Awaited
-from tests.support.server import Server, eventually
+from tests.support.processes import eventually
+from tests.support.server import Server
 
 FALLBACK_DEADLINE = 0.3
 MARGIN = 5

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.server import Server, clean_environment, ok
+from tests.support.processes import clean_environment
+from tests.support.server import Server, ok
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KEY = "admin-key"

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from tests.faults.proxy import Cut
 from tests.faults.rigged import FOLD_STAGES
-from tests.support.server import eventually
+from tests.support.processes import eventually
 
 LARGEST_SKEW_SECONDS = 5
 
@@ -138,9 +138,13 @@ def _restarting(rig):
 def _cut(rig, cut):
     """Several commits in a row, so that both writes and folds are hit, and retries too."""
     refused = len(rig.load.record.refusals)
-    while len(rig.load.record.refusals) == refused:
+
+    def hit_a_caller():
         rig.proxy.cuts.extend([cut] * rig.rng.randint(2, 5))
         eventually(lambda: not rig.proxy.cuts, seconds=60)
+        return len(rig.load.record.refusals) > refused
+
+    eventually(hit_a_caller, seconds=60)
 
 
 def _see_outage(rig):

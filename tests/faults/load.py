@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.support.server import eventually
+from tests.support.processes import eventually
 
 EXPERIMENTS = {
     "clicks": {},

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 from tests.support.postgres import free_port, scratch_folder, unprivileged
-from tests.support.server import eventually
+from tests.support.processes import eventually
 
 # The pool is smaller than the servers' own, so that their transactions share its connections.
 CONFIGURATION = """

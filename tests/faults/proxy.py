@@ -8,8 +8,7 @@ from contextlib import suppress
 from enum import Enum
 
 COMMIT = b"COMMIT\0"
-"""In the client's query, and in the server's confirmation."""
-WRITE_TAGS = (b"INSERT 0 ", b"UPDATE 1\0")
+WRITES = (b"INSERT INTO ", b"UPDATE states ")
 
 
 class Cut(Enum):
@@ -76,9 +75,9 @@ class Proxy:
             if not data:
                 return
             if source is server:
-                has_written |= any(tag in data for tag in WRITE_TAGS)
                 client.sendall(data)
                 continue
+            has_written |= any(statement in data for statement in WRITES)
             if COMMIT in data and has_written:
                 has_written = False
                 with suppress(IndexError):

@@ -15,7 +15,7 @@ from tests.faults.pgbouncer import PgBouncer
 from tests.faults.proxy import Proxy
 from tests.faults.rigged import RiggedServer, count_rows
 from tests.support.postgres import Postgres, new_database
-from tests.support.server import eventually
+from tests.support.processes import eventually
 
 DISK_MEGABYTES = 96
 

@@ -8,7 +8,8 @@ import pytest
 from armful import limits
 from tests.faults.rigged import RiggedServer
 from tests.faults.wire import Caller
-from tests.support.server import eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import ok
 
 IMPATIENT = {
     "limits.BODY_SECONDS": 0.25,

@@ -14,7 +14,7 @@ from armful import limits
 from tests.faults import rigs
 from tests.faults.rigged import RiggedServer
 from tests.faults.wire import Caller
-from tests.support.server import eventually
+from tests.support.processes import eventually
 
 PATIENT = {
     "storage.sqlite.BUSY_SECONDS": 60,

@@ -2,7 +2,8 @@
 
 from tests.faults.checker import recount
 from tests.faults.load import Load
-from tests.faults.rigged import RiggedServer, run_armful
+from tests.faults.rigged import RiggedServer
+from tests.support.processes import run_armful
 
 
 def test_a_backup_under_load_is_one_moment_of_the_database_and_serves(tmp_path, sqlite_url):

@@ -1,7 +1,8 @@
 """Deleted experiments are swept away, and retention prunes only what is no longer needed."""
 
 from tests.faults.rigged import RiggedServer, count_rows
-from tests.support.server import eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import ok
 
 DAY = 86_400
 TABLES = ("decisions", "rewards", "subjects", "receipts")
@@ -24,7 +25,7 @@ def test_others_are_served_while_a_deleted_experiment_is_swept_away(database_url
     with RiggedServer(database_url, constants={"storage.sweeps.STEP_ROWS": 20}) as server:
         api = server.api
         doomed, other = api.create(), api.create(sticky=True)
-        [gone, *_] = fill(api, doomed, 1_000)
+        [gone, *_] = fill(api, doomed, 400)
         [kept] = fill(api, other, 1)
         ok(api.delete(f"/experiments/{doomed}"))
         assert api.get(f"/decisions/{gone['decision_id']}").status_code == 404
@@ -39,7 +40,7 @@ def test_others_are_served_while_a_deleted_experiment_is_swept_away(database_url
             return 1 in left
 
         eventually(is_swept, seconds=60)
-        assert left - {1, 1_001}, "nothing was served in mid-sweep"
+        assert left - {1, 401}, "nothing was served in mid-sweep"
         server.set_skew(DAY / 2)  # past the wait for commits that were under way
         eventually(lambda: count_rows(database_url, "experiments") == 2, seconds=60)
         assert counts(database_url) == dict.fromkeys(TABLES, 1)

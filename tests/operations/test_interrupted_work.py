@@ -9,7 +9,8 @@ import pytest
 
 from tests.faults.rigged import RiggedServer, count_rows
 from tests.faults.wire import Caller
-from tests.support.server import eventually, ok
+from tests.support.processes import eventually
+from tests.support.server import ok
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 

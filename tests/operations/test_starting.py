@@ -11,9 +11,10 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from tests.faults.rigged import RiggedServer, count_rows, run_armful
+from tests.faults.rigged import RiggedServer, count_rows
 from tests.faults.rigs import together
 from tests.support.postgres import free_port
+from tests.support.processes import run_armful
 
 
 def refusal(database_url):

@@ -1,33 +1,15 @@
 """A real `armful serve` on loopback, and a client with the calls that most tests make."""
 
-import os
+import shutil
 import subprocess
-import sys
 import tempfile
-import time
 import uuid
+from pathlib import Path
 
 import httpx
 
 from tests.support.postgres import free_port
-
-ARMFUL = (sys.executable, "-m", "armful")
-
-
-def clean_environment(**variables):
-    """This process's environment without its own armful settings."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("ARMFUL_")}
-    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server would compile the source again
-    return kept | variables
-
-
-def eventually(condition, seconds=10.0):
-    """The first true value of `condition`, which must come within `seconds`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
+from tests.support.processes import Launched, clean_environment, eventually
 
 
 def ok(response):
@@ -85,19 +67,17 @@ class Api(httpx.Client):
 class Server:
     """Use it in a `with`. It keeps its port, and so its `api`, through restarts."""
 
-    def __init__(self, database_url, *options, key=None, command=(*ARMFUL, "serve"), **variables):
+    def __init__(self, database_url, *options, key=None, program=None, **variables):
+        """With `program`, such as `ARMFUL`, it starts from scratch and not from the launcher."""
         self.database_url, self.port, self.process = database_url, free_port(), None
         self.url = f"http://127.0.0.1:{self.port}"
-        self.command = [
-            *command,
-            "--port",
-            str(self.port),
-            "--database-url",
-            database_url,
-            *options,
-        ]
-        self._environment = clean_environment(ARMFUL_ADMIN_KEY=key or "", **variables)
-        self._log = tempfile.NamedTemporaryFile(prefix="armful-log-")  # noqa: SIM115
+        self.program, self.prelude = program, None
+        self.arguments = ["serve", "--port", str(self.port), "--database-url", database_url]
+        self.arguments += options
+        self.folder = Path(tempfile.mkdtemp(prefix="armful-server-"))
+        self._log = self.folder / "log"
+        self._log.touch()
+        self._variables = {"ARMFUL_ADMIN_KEY": key or "", **variables}
         self.api = Api(self.url, key)
 
     def __enter__(self):
@@ -110,17 +90,24 @@ class Server:
 
     def __exit__(self, *exception):
         self.api.close()
-        self.stop()
-        self._log.close()
+        try:
+            self.stop()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self, wait=True):
-        self.process = subprocess.Popen(
-            self.command,
-            env=self._environment,
-            cwd=tempfile.gettempdir(),
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
-        )
+        if self.program:
+            with self._log.open("a") as log:
+                self.process = subprocess.Popen(
+                    [*self.program, *self.arguments],
+                    env=clean_environment(**self._variables),
+                    cwd=self.folder,
+                    stdout=log,
+                    stderr=log,
+                )
+        else:
+            places = self.folder, self._log
+            self.process = Launched(self.arguments, *places, self.prelude, **self._variables)
         if wait:
             self.wait_until_ready()
 
@@ -155,4 +142,4 @@ class Server:
 
     @property
     def output(self):
-        return os.pread(self._log.fileno(), 1 << 24, 0).decode()
+        return self._log.read_text()

@@ -1,20 +1,14 @@
-"""The `armful` command, with levers that a test can pull while it runs: files in a folder.
-
-It imports everything once and forks for each run, so that a restart costs little.
-"""
+"""Levers that a test can pull while a server runs: files in its folder."""
 
 import importlib
-import json
 import os
 import signal
-import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from armful.api import server
-from armful.cli.main import main
 from armful.live import folding
 from armful.live.clock import SECOND, system_clock
 from armful.storage import bulk, learning
@@ -83,43 +77,11 @@ def override(constants):
         setattr(importlib.import_module(module), name, value)
 
 
-def launch():
-    for name in ("alembic.command", "psycopg", "sqlalchemy.dialects.sqlite", "uvloop"):
-        importlib.import_module(name)
-    order = follow_orders()
-    if order is None:
-        return
-    levers = Path(order["levers"])
-    with Path(os.devnull).open() as nothing, Path(order["log"]).open("a") as log:
-        for file, number in ((nothing, 0), (log, 1), (log, 2)):
-            os.dup2(file.fileno(), number)
-    os.chdir(levers)
-    os.environ.update(order["variables"])
-    sys.argv[1:] = order["arguments"]
-    override(order["constants"])
+def fit(folder, constants, hasty):
+    """Runs in the server's process, before the command does."""
+    levers = Path(folder)
+    override(constants)
     set_traps(levers)
-    if (levers / "hasty").exists():
+    if hasty:
         answer_before_committing()
     server.serve = partial(server.serve, clock=partial(shifted_clock, levers))
-    main()
-
-
-def follow_orders():
-    """Returns an order in the process forked for it, and None here once the tests are gone."""
-    running = set()
-    try:
-        for order in map(json.loads, sys.stdin):
-            if "poll" in order:
-                ended, status = os.waitpid(order["poll"], os.WNOHANG)
-                running.discard(ended)
-                print(os.waitstatus_to_exitcode(status) if ended else "null", flush=True)
-            elif pid := os.fork():
-                running.add(pid)
-                print(pid, flush=True)
-            else:
-                running.clear()
-                return order
-    finally:
-        for pid in running:
-            os.kill(pid, signal.SIGKILL)
-    return None
