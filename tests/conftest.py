@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,6 +8,10 @@ from tests.support.postgres import Postgres, find_binaries, new_database
 from tests.support.server import Server
 
 DATABASES = ["sqlite", "postgres"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would keep scanning all that has been imported
 
 
 @pytest.fixture(scope="session")

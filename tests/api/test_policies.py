@@ -1,4 +1,4 @@
-"""Every registered policy, over HTTP."""
+"""Every registered policy, over HTTP. The frozen dumps take each one through Postgres."""
 
 import pytest
 
@@ -8,8 +8,8 @@ from tests.support.server import Server, ok
 from tests.support.traffic import create_example, pay
 
 
-def test_every_policy_serves_learns_and_survives_a_restart(database_url):
-    with Server(database_url) as server:
+def test_every_policy_serves_learns_and_survives_a_restart(sqlite_url):
+    with Server(sqlite_url) as server:
         api, pending, reports = server.api, {}, {}
         for name in POLICIES:
             create_example(api, name)

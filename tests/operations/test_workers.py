@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.faults.wire import Caller
 from tests.support.postgres import new_database
-from tests.support.processes import ARMFUL, eventually
+from tests.support.processes import eventually
 from tests.support.server import Server
 
 
@@ -17,7 +17,7 @@ from tests.support.server import Server
 def server(postgres_server):
     with (
         new_database(postgres_server) as url,
-        Server(url, "--workers", "2", key="k", program=ARMFUL) as server,
+        Server(url, "--workers", "2", key="k") as server,
     ):
         server.api.headers["Connection"] = "close"  # so that each call may reach either worker
         eventually(lambda: len(workers(server)) == 2, seconds=90)

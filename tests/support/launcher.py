@@ -1,5 +1,6 @@
 """Runs the `armful` command on order. It imports everything once and forks for each run."""
 
+import gc
 import importlib
 import json
 import os
@@ -22,6 +23,7 @@ PRELOADED = (
 def launch():
     for name in PRELOADED:
         importlib.import_module(name)
+    gc.freeze()  # so that forks neither scan nor copy it
     order = follow_orders()
     if order is None:
         return

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import orjson
@@ -11,13 +12,13 @@ from pydantic import TypeAdapter
 
 from armful.bandits.events import Events
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.policies.identification import POLICIES as SEARCHES
+from armful.bandits.policies.identification.base import Identification
 from armful.bandits.policies.registry import POLICIES, parse_policy
 from armful.bandits.problem import Arm
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
+from armful.offline import simulator
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.simulator import play, posed
 from tests.support.events import taught
 from tests.support.policies import EXAMPLES, VARIANTS
 
@@ -35,7 +36,7 @@ def serves(policy):
 
 
 def earns(policy):
-    return policy.learns and not isinstance(policy, SEARCHES)
+    return policy.learns and not isinstance(policy, Identification)
 
 
 class Stage:
@@ -45,7 +46,7 @@ class Stage:
         self.policy = parse_policy(CASES[name].policy)
         environment = parse_environment(environment or CASES[name].environment)
         self.environment = environment.suit(self.policy)
-        self.problem = posed(environment, self.policy, 1, 0)
+        self.problem = simulator.posed(environment, self.policy, 1, 0)
         self.rng = np.random.default_rng(seed)
 
     def query(self, requests=1, arms=None, **fields):
@@ -190,14 +191,11 @@ def test_state_survives_a_restart_with_an_added_arm(name):
 
 @cache
 def played(name, seed, horizon, runs, policy=None):
-    case = CASES[name]
-    return play(
-        parse_environment(case.environment),
-        parse_policy(policy or case.policy),
-        horizon=horizon,
-        runs=runs,
-        rng=np.random.default_rng(seed),
-    )
+    environment = parse_environment(CASES[name].environment)
+    policy, rng = parse_policy(policy or CASES[name].policy), np.random.default_rng(seed)
+    # Learning in long blocks is quick, and only makes it harder for the policy.
+    with patch.object(type(policy), "staleness", 0.1), patch.object(simulator, "CURVE_POINTS", 20):
+        return simulator.play(environment, policy, horizon=horizon, runs=runs, rng=rng)
 
 
 @every()
@@ -217,7 +215,7 @@ def test_a_learning_policy_beats_uniform(name):
     assert regret.mean() + 4 * regret.std() / np.sqrt(len(regret)) < uniform
 
 
-@every(lambda policy: isinstance(policy, SEARCHES))
+@every(lambda policy: isinstance(policy, Identification))
 def test_a_search_finds_the_true_answer(name):
     answer = played(name, 0, 3_000, 6).answer
     assert answer.conclusive.all()
@@ -244,7 +242,11 @@ def test_ties_spread_evenly_while_no_reward_has_come(name):
     stage = Stage(name)
     log = stage.log(30)
     # A search may even its counts out, by leaning to the arms that chance has left behind.
-    silent = [] if isinstance(stage.policy, SEARCHES) else [replace(log, observed=0 * log.observed)]
+    silent = (
+        []
+        if isinstance(stage.policy, Identification)
+        else [replace(log, observed=0 * log.observed)]
+    )
     for batches in ([], silent):
         chances = stage.chances(stage.taught(*batches, window=100.0)[1])
         np.testing.assert_allclose(chances, 1 / len(chances))

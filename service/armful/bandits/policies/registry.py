@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
-from armful.bandits.policies import identification
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.continuous import Continuous
 from armful.bandits.policies.epsilon_decreasing import EpsilonDecreasing
@@ -12,6 +11,11 @@ from armful.bandits.policies.epsilon_greedy import EpsilonGreedy
 from armful.bandits.policies.etc import ExploreThenCommit
 from armful.bandits.policies.exp3 import Exp3
 from armful.bandits.policies.fixed import Fixed
+from armful.bandits.policies.identification.cluster_entries import ClusterEntries
+from armful.bandits.policies.identification.cluster_rows import ClusterRows
+from armful.bandits.policies.identification.condorcet import Condorcet
+from armful.bandits.policies.identification.sequential_halving import SequentialHalving
+from armful.bandits.policies.identification.top_two import TopTwo
 from armful.bandits.policies.kernel_ucb import KernelUcb
 from armful.bandits.policies.kl_ucb import KlUcb
 from armful.bandits.policies.lin_greedy import LinGreedy
@@ -42,7 +46,11 @@ _CLASSES: tuple[type[Policy], ...] = (
     Continuous,
     Exp3,
     TsallisInf,
-    *identification.POLICIES,
+    SequentialHalving,
+    TopTwo,
+    Condorcet,
+    ClusterRows,
+    ClusterEntries,
 )
 
 POLICIES: dict[str, type[Policy]] = {cls.model_fields["name"].default: cls for cls in _CLASSES}
