@@ -12,6 +12,7 @@ from statistics import median
 import orjson
 
 from benchmarks import load
+from tests.support.processes import eventually
 from tests.support.server import Api, ok
 
 ARMS = [str(arm) for arm in range(10)]
@@ -28,6 +29,11 @@ def compare(label, unit, small, large):
         f"  {label:<34}{small:>10,.2f} → {large:>10,.2f} {unit:<6} × {large / small:.2f}",
         flush=True,
     )
+
+
+def finish_learning(api):
+    time.sleep(1)  # the gauge is set twice a second
+    eventually(lambda: "\narmful_learning_lag_seconds 0.0\n" in api.get("/metrics").text, 120)
 
 
 def big_log(start, options):
@@ -67,7 +73,7 @@ def big_job(start, options):
 
     def cost(id, workload="choose", count=0):
         rate = median(load.wrk(server, workload, id, 2, count).rate for _ in range(3))
-        time.sleep(1)
+        finish_learning(api)
         return 1e6 / rate
 
     def created(id, arms, features=0):
@@ -84,7 +90,7 @@ def big_job(start, options):
     compare("Thompson, 10 → 100 arms", "µs", usual, created("hundred", many))
     for number in range(1, 1001):
         api.choose(api.create(ARMS, id=f"e-{number}"))
-    time.sleep(3)
+    finish_learning(api)
     compare("idle, 1 → 1,000 experiments", "% CPU", quiet, idle())
     compare("one busy, beside 1,000 idle", "µs", usual, cost("ten"))
     print(f"  memory with 1,000 experiments: {load.memory(pid):.0f} MB")
