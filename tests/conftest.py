@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from tests.support.needs import missing
 from tests.support.postgres import Postgres, find_binaries, new_database
@@ -12,6 +13,7 @@ DATABASES = ["sqlite", "postgres"]
 
 def pytest_collection_finish():
     gc.freeze()  # or the collector would keep scanning all that has been imported
+    threadpool_limits(1)  # spinning BLAS threads would starve the other tests
 
 
 @pytest.fixture(scope="session")
