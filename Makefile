@@ -11,7 +11,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/armful demo
 
 test: $(VENV)/.development
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check

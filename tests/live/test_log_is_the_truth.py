@@ -183,7 +183,11 @@ def _contents(experiment, knowledge):
     return contents
 
 
-@pytest.mark.parametrize("seed", range(len(SETUPS)))
+@pytest.mark.parametrize(
+    ("database_url", "seed"),
+    [(("sqlite", "postgres")[seed % 2], seed) for seed in range(6)],
+    indirect=["database_url"],
+)
 def test_the_report_and_the_state_follow_from_the_log(database_url, seed):
     history = History(seed, SETUPS[seed % len(SETUPS)])
 

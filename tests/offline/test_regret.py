@@ -4,18 +4,17 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from armful.bandits.policies.registry import parse_policy
 from armful.offline.delay import RandomDelay
 from armful.offline.environments.changing import Adversarial, Drifting
 from armful.offline.environments.contextual import Linear
 from armful.offline.environments.lines import Curve, Pricing
 from armful.offline.environments.stationary import Bernoulli, Gaussian
-from armful.offline.simulator import play
+from tests.support.simulating import simulated
 
 
-def curve(environment, name, horizon, runs, delay=0, **parameters):
-    policy, rng = parse_policy({"name": name, "floor": 0, **parameters}), np.random.default_rng(0)
-    return play(environment, policy, horizon=horizon, runs=runs, rng=rng, delay=delay).regret
+def curve(environment, name, horizon, runs, delay=0, staleness=0.05, **parameters):
+    policy = {"name": name, "floor": 0, **parameters}
+    return simulated(environment, policy, horizon, runs, staleness=staleness, delay=delay).regret
 
 
 def regret(*arguments, **parameters):
@@ -38,7 +37,7 @@ def assert_below(runs, share, baseline):
 def test_explore_then_commit_has_its_exact_regret(m):
     gap, horizon = 0.4, 200
     exact = gap * (m + (horizon - 2 * m) * norm.cdf(-gap * np.sqrt(m / 2)))
-    runs = regret(Gaussian(means=[0, gap]), "etc", horizon, 2_000, m=m)
+    runs = regret(Gaussian(means=[0, gap]), "etc", horizon, 2_000, staleness=None, m=m)
     assert runs.mean() == pytest.approx(exact, abs=4 * stderr(runs))
 
 
@@ -46,7 +45,7 @@ def test_explore_then_commit_has_its_exact_regret(m):
     ("name", "reference", "error"), [("thompson", 165.8, 2.5), ("epsilon_greedy", 230.7, 8.9)]
 )
 def test_regret_matches_a_step_by_step_implementation(name, reference, error):
-    runs = regret(Bernoulli(means=[0.5] + [0.4] * 9), name, 10_000, 80)
+    runs = regret(Bernoulli(means=[0.5] + [0.4] * 9), name, 10_000, 80, staleness=None)
     assert runs.mean() == pytest.approx(reference, abs=4 * np.hypot(error, stderr(runs)))
 
 
@@ -90,10 +89,10 @@ def test_continuous_loses_far_less_than_200_independent_points():
 def test_a_shared_models_regret_grows_no_faster_than_the_root_of_the_traffic():
     catalogue = Linear(theta=[0.4] * 6, arms=50)
     lost = curve(catalogue, "linucb", 1_600, 8, shared=True).mean(axis=1)
-    assert lost[-1] < 2 * lost[24]
+    assert lost[-1] < 2 * lost[4]
 
 
 def test_a_best_arm_whose_clicks_are_slow_is_still_found():
     delay = RandomDelay(mean=[20, 20, 300], window=1_000)
     lost = curve(Bernoulli(means=[0.1, 0.1, 0.2]), "thompson", 6_000, 20, delay).mean(axis=1)
-    assert lost[-1] - lost[49] < 0.1 * (3_000 * 0.1)
+    assert lost[-1] - lost[9] < 0.1 * (3_000 * 0.1)

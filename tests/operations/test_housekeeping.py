@@ -39,7 +39,7 @@ def test_others_are_served_while_a_deleted_experiment_is_swept_away(database_url
             left.add(count_rows(database_url, "decisions"))
             return 1 in left
 
-        eventually(is_swept, seconds=60)
+        eventually(is_swept, seconds=60, longest_pause=0.02)
         assert left - {1, 401}, "nothing was served in mid-sweep"
         server.set_skew(DAY / 2)  # past the wait for commits that were under way
         eventually(lambda: count_rows(database_url, "experiments") == 2, seconds=60)

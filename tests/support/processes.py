@@ -26,12 +26,13 @@ def clean_environment(**variables):
     return kept | variables
 
 
-def eventually(condition, seconds=10.0):
+def eventually(condition, seconds=10.0, longest_pause=0.1):
     """The first true value of `condition`, which must come within `seconds`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(1.2 * pause, longest_pause)
     return value
 
 

@@ -3,22 +3,18 @@
 import numpy as np
 import pytest
 
-from armful.bandits.policies.registry import parse_policy
 from armful.offline.environments.contextual import Linear
 from armful.offline.environments.stationary import Bernoulli
-from armful.offline.simulator import play
 from benchmarks.stopping import drifting, equal_arms
 from tests.support.results import within_risk
+from tests.support.simulating import simulated
 
 HORIZON = 5_000
 FLOORED = {"name": "thompson", "floor": 0.1}
 
 
 def declared(environment, policy, runs, horizon=HORIZON, **options):
-    rng = np.random.default_rng(0)
-    return play(
-        environment, parse_policy(policy), horizon=horizon, runs=runs, rng=rng, **options
-    ).declared
+    return simulated(environment, policy, horizon, runs, staleness=0.05, **options).declared
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import orjson
@@ -17,10 +16,11 @@ from armful.bandits.policies.registry import POLICIES, parse_policy
 from armful.bandits.problem import Arm
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
-from armful.offline import simulator
 from armful.offline.environments.registry import AnyEnvironment
+from armful.offline.simulator import posed
 from tests.support.events import taught
 from tests.support.policies import EXAMPLES, VARIANTS
+from tests.support.simulating import simulated
 
 CASES = EXAMPLES | VARIANTS
 parse_environment = TypeAdapter(AnyEnvironment).validate_python
@@ -46,7 +46,7 @@ class Stage:
         self.policy = parse_policy(CASES[name].policy)
         environment = parse_environment(environment or CASES[name].environment)
         self.environment = environment.suit(self.policy)
-        self.problem = simulator.posed(environment, self.policy, 1, 0)
+        self.problem = posed(environment, self.policy, 1, 0)
         self.rng = np.random.default_rng(seed)
 
     def query(self, requests=1, arms=None, **fields):
@@ -192,10 +192,7 @@ def test_state_survives_a_restart_with_an_added_arm(name):
 @cache
 def played(name, seed, horizon, runs, policy=None):
     environment = parse_environment(CASES[name].environment)
-    policy, rng = parse_policy(policy or CASES[name].policy), np.random.default_rng(seed)
-    # Learning in long blocks is quick, and only makes it harder for the policy.
-    with patch.object(type(policy), "staleness", 0.1), patch.object(simulator, "CURVE_POINTS", 20):
-        return simulator.play(environment, policy, horizon=horizon, runs=runs, rng=rng)
+    return simulated(environment, policy or CASES[name].policy, horizon, runs, seed)
 
 
 @every()

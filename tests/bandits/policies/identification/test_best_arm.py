@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from armful.bandits.policies.registry import parse_policy
 from armful.bandits.problem import Arm
 from armful.errors import Invalid
 from armful.offline.environments.stationary import Bernoulli, Gaussian
-from armful.offline.simulator import play
 from tests.support.results import Trial, within_risk
+from tests.support.simulating import simulated
 
 HALVING = {"name": "sequential_halving", "budget": 600}
 EITHER = pytest.mark.parametrize("policy", [HALVING, "top_two"], ids=["halving", "top_two"])
@@ -18,11 +17,6 @@ def measured(policy, arms=4, **fields):
 
 def clicks(trial, rates):
     return lambda d: trial.rng.random(d.count) < np.array(rates)[d.arm[0]]
-
-
-def simulated(environment, policy, horizon, runs):
-    rng = np.random.default_rng(0)
-    return play(environment, parse_policy(policy), horizon=horizon, runs=runs, rng=rng)
 
 
 @EITHER

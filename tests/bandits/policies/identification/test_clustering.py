@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from armful.bandits.policies.registry import parse_policy
 from armful.errors import Invalid
-from armful.offline.simulator import play
 from benchmarks.stopping import SLACK, searches
 from tests.support.results import Trial, within_risk
+from tests.support.simulating import simulated
 
 CENTRES = np.array([[0, 0, 0], [2, 0, 0], [0, 0, 2]], float)
 MEMBERS = [0, 1, 0, 2, 1, 2]
@@ -104,8 +103,7 @@ def test_it_refuses_more_groups_than_arms(name):
 )
 def test_it_seldom_errs_and_needs_few_measurements(case, runs):
     search = next(search for search in searches() if search.name == case)
-    rng, policy = np.random.default_rng(0), parse_policy(search.policy)
-    runs = play(search.environment, policy, horizon=40_000, runs=runs, rng=rng)
+    runs = simulated(search.environment, search.policy, 40_000, runs, staleness=0.05)
     assert within_risk(search.environment.is_wrong(runs.answer, 0) | ~runs.answer.conclusive, 0.05)
     error = runs.samples.std() / np.sqrt(len(runs.samples))
     assert runs.samples.mean() < SLACK * search.reference + 2 * error

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from armful.bandits.policies.registry import parse_policy
 from armful.errors import Invalid
 from armful.offline.environments.structured import Duels
-from armful.offline.simulator import play
 from benchmarks.stopping import SLACK, searches
 from tests.support.results import Trial, within_risk
+from tests.support.simulating import simulated
 
 
 def duels(arms=4, **parameters):
@@ -43,8 +42,7 @@ def test_arms_that_beat_each_other_in_a_circle_have_no_winner():
 
 def test_a_circle_seldom_yields_an_answer():
     circle = Duels(preferences=[[0.5, 0.7, 0.3], [0.3, 0.5, 0.7], [0.7, 0.3, 0.5]])
-    rng, policy = np.random.default_rng(0), parse_policy("condorcet")
-    answer = play(circle, policy, horizon=2_000, runs=100, rng=rng).answer
+    answer = simulated(circle, "condorcet", 2_000, runs=100).answer
     assert answer.finished.all()
     assert within_risk(answer.conclusive, 0.05)
 
@@ -100,7 +98,6 @@ def test_it_refuses_what_cannot_be_a_duel(fields, cause):
 
 def test_it_seldom_errs_and_needs_few_duels():
     search = next(search for search in searches() if "Bradley" in search.name)
-    rng, policy = np.random.default_rng(0), parse_policy(search.policy)
-    runs = play(search.environment, policy, horizon=20_000, runs=50, rng=rng)
+    runs = simulated(search.environment, search.policy, 20_000, runs=50)
     assert within_risk(search.environment.is_wrong(runs.answer, 0) | ~runs.answer.conclusive, 0.05)
     assert runs.samples.mean() < SLACK * search.reference

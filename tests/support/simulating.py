@@ -1,0 +1,21 @@
+"""Seeded runs of the simulator."""
+
+from unittest.mock import patch
+
+import numpy as np
+
+from armful.bandits.policies.registry import parse_policy
+from armful.offline import simulator
+
+
+def simulated(environment, policy, horizon, runs, seed=0, staleness=0.1, **options):
+    """Learning in long blocks is quick, and makes earning harder rather than easier.
+
+    With a `staleness` of None, the blocks are as short as users get them.
+    """
+    policy, rng = parse_policy(policy), np.random.default_rng(seed)
+    with (
+        patch.object(type(policy), "staleness", staleness or policy.staleness),
+        patch.object(simulator, "CURVE_POINTS", 20),
+    ):
+        return simulator.play(environment, policy, horizon=horizon, runs=runs, rng=rng, **options)
