@@ -3,7 +3,7 @@ import pytest
 
 from armful.bandits.problem import Arm
 from armful.errors import Invalid
-from armful.offline.fitted import fit_environment, simulate_fitted
+from armful.offline.fitted import simulate_fitted
 from armful.offline.logs.row import LoggedRow
 from armful.offline.simulation import SimulationRequest, SimulationSettings, simulate
 from tests.support.events import problem
@@ -14,6 +14,11 @@ EACH = 500
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def fit_environment(problem, rows, policy="uniform"):
+    settings = SimulationSettings(policies=[policy], horizon=1, runs=1)
+    return simulate_fitted(problem, rows, settings).environment
 
 
 def log(**rewards):
@@ -69,7 +74,7 @@ def test_points_fit_a_curve(rng):
 def test_duels_fit_preferences_from_both_sides():
     rows = [LoggedRow("a", 1, opponent="b")] * 50 + [LoggedRow("b", 0, opponent="a")] * 29
     rows += [LoggedRow("b", 1, opponent="a")] * 19
-    fitted = fit_environment(named("a", "b", silence_is_zero=False), rows)
+    fitted = fit_environment(named("a", "b", silence_is_zero=False), rows, "condorcet")
     assert fitted.preferences == [[0.5, 0.8], [0.2, 0.5]]
 
 
@@ -80,7 +85,8 @@ def test_measurements_fit_groups_of_equal_rows(rng, whole_rows):
         entries = rng.normal(centre, 1, 3).tolist()
         single = [LoggedRow(arm, entry, feature=index) for index, entry in enumerate(entries)]
         rows += [LoggedRow(arm, None, observation=entries)] if whole_rows else single
-    fitted = fit_environment(named(*"abcd", binary=False, silence_is_zero=False), rows)
+    policy = {"name": "cluster_rows", "groups": 2, "features": 3}
+    fitted = fit_environment(named(*"abcd", binary=False, silence_is_zero=False), rows, policy)
     a, b, c, d = fitted.matrix
     assert a == c != b == d
     assert fitted.sigma == pytest.approx(1, abs=4 / np.sqrt(2 * 360))

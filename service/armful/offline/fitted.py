@@ -27,11 +27,6 @@ FITTING_SHARE = 0.2
 _parse_environment = TypeAdapter[Any](AnyEnvironment).validate_python
 
 
-def fit_environment(problem: Problem, rows: Iterable[LoggedRow]) -> Environment:
-    """The active arms, in their order, or along their line if they have one."""
-    return _fit(_playable(problem), rows, unwatched)[0]
-
-
 def simulate_fitted(
     problem: Problem,
     rows: Iterable[LoggedRow],
@@ -56,6 +51,7 @@ def simulate_fitted(
 
 
 def _playable(problem: Problem) -> Problem:
+    """The active arms, in their order, or along their line if they have one."""
     arms = [arm for arm in problem.arms if arm.active]
     if not arms:
         raise Invalid("The experiment has no active arm to simulate.", "too_little_data")
