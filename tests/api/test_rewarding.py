@@ -94,6 +94,19 @@ def test_terms_sent_at_once_to_two_replicas_all_count(replicas):
     assert replicas[1].arms(id)["only"]["reward_sum"] == 100
 
 
+def test_voids_that_race_a_reward_and_each_other_take_a_decision_back_once(replicas):
+    id = replicas[0].create(["only"])
+    _, *bots = replicas[0].choose_many(id, 41)
+    with ThreadPoolExecutor(2) as pool:
+        for bot in bots:
+            path = f"/decisions/{bot['decision_id']}/void"
+            calls = [pool.submit(api.post, path) for api in replicas]
+            replicas[0].reward(bot)
+            assert all(ok(call.result())["void"] for call in calls)
+    arm = replicas[1].arms(id)["only"]
+    assert (arm["decisions"], arm["rewarded"], arm["reward_sum"]) == (1, 0, 0)
+
+
 def test_a_reward_by_subject_goes_to_its_latest_decision(api):
     id = api.create()
     api.choose(id, subject=42)
