@@ -61,7 +61,7 @@ def big_log(start, options):
         ("choose and reward", "/s"): lambda server: load.wrk(server, "mixed", "x", 2).rate,
     }
     for (label, unit), measure in measures.items():
-        rounds = [[measure(server) for server in (small, large)] for _ in range(3)]
+        rounds = [[measure(server) for server in (small, large)] for _ in range(5)]
         compare(label, unit, *map(median, zip(*rounds, strict=True)))
 
 
