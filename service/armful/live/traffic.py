@@ -111,9 +111,11 @@ class Traffic:
         await self._learner.keep_up(served)
 
     def _commit(self, writes: Sequence[Write]) -> None:
+        # Before the wait for the database, which is no pause in the traffic.
+        views, began = {write.served for write in writes}, time.monotonic()
         with self._database.writing() as connection:
-            heads = experiments.heads(connection, list({w.served.experiment.key for w in writes}))
-            stale = {served for served in {w.served for w in writes} if _is_stale(served, heads)}
+            heads = experiments.heads(connection, list({view.experiment.key for view in views}))
+            stale = {view for view in views if _is_stale(view, heads, began)}
             kinds: defaultdict[type[Write], list[Any]] = defaultdict(list)
             for write in writes:
                 write.error = Stale() if write.served in stale else None
@@ -128,7 +130,8 @@ class Traffic:
     def _after_commit(self, writes: Sequence[Write]) -> None:
         for write in writes:
             write.served.unlearned += write.size
-        for served in {write.served for write in writes}:
+        for served in {write.served for write in writes if not isinstance(write.error, Stale)}:
+            served.used_at = time.monotonic()
             self._learner.notice(served.experiment.key)
         self._metrics.queue_depth.set(self.writer.depth)
 
@@ -136,12 +139,7 @@ class Traffic:
 _Numbered = tuple[int, RewardRequest, bytes | None]
 
 
-def _is_stale(served: Served, heads: dict[int, tuple[int, int]]) -> bool:
+def _is_stale(served: Served, heads: dict[int, tuple[int, int]], now: float) -> bool:
     revision, version = heads.get(served.experiment.key, (0, 0))
-    now = time.monotonic()
-    if revision != served.experiment.revision:
-        return True
-    if version > served.version and now - served.used_at > PAUSE_SECONDS:
-        return True
-    served.used_at = now
-    return False
+    paused = now - served.used_at > PAUSE_SECONDS
+    return revision != served.experiment.revision or (paused and version > served.version)
