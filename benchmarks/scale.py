@@ -98,6 +98,7 @@ def big_job(start, options):
     server.restart()
     narrow = created("narrow", ARMS, 16)
     compare("LinUCB, 16 → 160 features", "µs", narrow, created("wide", ARMS, 160))
+    print(f"  peak memory with that model: {load.memory(server.process.pid, 'VmHWM'):.0f} MB")
     compare("the same, and 10 → 100 arms", "µs", narrow, created("both", many, 160))
     print(f"  peak memory with that model: {load.memory(server.process.pid, 'VmHWM'):.0f} MB")
     compare(
