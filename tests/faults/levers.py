@@ -11,6 +11,7 @@ from pathlib import Path
 from armful.api import server
 from armful.live import folding
 from armful.live.clock import SECOND, system_clock
+from armful.live.learner import Learner
 from armful.storage import bulk, learning
 from armful.storage.sqlite import Sqlite
 
@@ -68,6 +69,7 @@ def answer_before_committing():
                     yield connection
 
     Sqlite.writing = hasty_writing
+    Learner._fold = lambda *_: 0.0  # or a fold would commit it moments later, and hide the bug
 
 
 def override(constants):

@@ -1,7 +1,6 @@
 """A short sample of what `python -m benchmarks.faults` does at length."""
 
 import copy
-import random
 import sys
 
 import pytest
@@ -48,13 +47,14 @@ def test_nothing_acknowledged_is_lost_or_doubled_behind_pgbouncer(own_postgres):
 
 def test_the_checker_catches_a_server_that_answers_before_it_commits():
     with rigs.on_sqlite(hasty=True) as rig:
-        with Load(rig.servers, seed=5) as rig.load:
-            rig.rng = random.Random(5)
-            for _ in range(12):  # a kill loses nothing if the open transaction is a fold's
-                rig.load.wait_for_writes(5)
-                injections.kill(rig)
-        problems = check(rig.load.record, [rig.servers[0].api])
-    assert any(problem.startswith("lost") for problem in problems)
+        [server] = rig.servers
+        with Load(rig.servers, seed=5) as load:
+            load.wait_for_writes(20)
+        last = server.api.choose(next(iter(load.record.experiments)), context={"ask": 0})
+        load.record.decisions.append((0, None, last))
+        server.kill()
+        server.start()
+        assert f"lost: the decision {last}" in check(load.record, [server.api])
 
 
 def test_the_checker_catches_each_kind_of_lie():
