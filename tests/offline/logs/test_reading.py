@@ -105,6 +105,36 @@ def test_other_columns_are_numbers_booleans_or_text_unless_ignored(read):
     assert row.context["mobile"] is True
 
 
+@pytest.mark.parametrize("name", ["value", "candidate_values", "stands_in_for", "reward_value"])
+def test_a_column_of_ones_own_stays_context_whatever_an_export_calls_its_own(read, name):
+    for content in (
+        f"arm,reward,void,pending,decision_id,{name}\na,1,false,false,d,7",
+        f'{{"arm": "a", "reward": 1, "decision_id": "d", "{name}": 7}}',
+    ):
+        (row,) = read(content)
+        assert (row.context, getattr(row, name)) == ({name: 7}, None)
+
+
+def test_value_is_that_of_the_call_beside_candidate_values(read):
+    content = "arm;reward;Value;Candidate values\na;1;1,234;\nb;0;0,50 €;"
+    assert [(row.value, row.context) for row in read(content)] == [(1.234, None), (0.5, None)]
+    assert read(content, ignore="candidate_values")[0].value == 1.234
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("high;", "'value'.*not a finite number"),
+        ("1;[1]", "'candidate_values'.*1 values for 2 `candidates`"),
+        ("1;[1,true]", "'candidate_values'.*numbers only"),
+        ("1;[1,1e13]", "'candidate_values'.*beyond"),
+    ],
+)
+def test_a_bad_value_is_named_by_line_and_column(read, cells, message):
+    with pytest.raises(Invalid, match=f"Line 2, column {message}"):
+        read(f'arm;reward;candidates;value;candidate_values\na;1;["a","b"];{cells}')
+
+
 @pytest.mark.parametrize(
     ("column", "cell", "cause"),
     [

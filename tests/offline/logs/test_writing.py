@@ -35,17 +35,36 @@ rows = st.builds(
     void=st.booleans(),
     pending=st.booleans(),
     decision_id=st.none() | text,
-)
+    value=st.none() | number,
+    candidate_values=st.none() | st.lists(st.none() | number, min_size=2, max_size=2),
+    stands_in_for=st.none() | text,
+    reward_value=st.none() | number,
+).map(lambda row: row if len(row.candidates or ()) == 2 else replace(row, candidate_values=None))
+ALONE = [
+    LoggedRow("a", 1.0, context={"value": 3}, value=0.0),
+    LoggedRow("a", 1.0, candidates=["a", "b"], candidate_values=[None, 1.234]),
+    LoggedRow("a", 1.0, stands_in_for="4071e235"),
+    LoggedRow("a", 1.0, reward_value=1.234),
+]
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(log=st.lists(rows, max_size=4))
 @example(log=[LoggedRow(arm, 1.234, subject=arm, context={arm: arm}) for arm in AWKWARD])
+@example(log=ALONE)
 def test_what_is_written_reads_back_with_nothing_lost(tmp_path_factory, format, log):
     path = tmp_path_factory.getbasetemp() / "round-trip"
     path.write_bytes(b"".join(write_log(log, format)))
     assert repr([replace(row, line=0) for row in read_log(path)]) == repr(log)
+
+
+def test_columns_keep_their_places():
+    assert next(write_log([], "csv")).decode().strip() == (
+        "arm,reward,probability,time,subject,context,features,candidates,position,opponent,"
+        "feature,observation,holdout,void,pending,decision_id,"
+        "value,candidate_values,stands_in_for,reward_value"
+    )
 
 
 def written_arm(arm):

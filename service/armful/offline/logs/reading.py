@@ -16,7 +16,7 @@ from armful import limits
 from armful.bandits.types import Model, Text
 from armful.errors import Invalid
 from armful.offline.logs.numbers import Mark, Numbers
-from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.row import VALUE_COLUMNS, LoggedRow
 from armful.offline.logs.source import Lines, bad_row, shown
 from armful.offline.logs.table import TITLE_LINES, Table, plain
 from armful.offline.logs.times import Order, Times
@@ -95,14 +95,17 @@ class _Layout:
         self._fields: list[tuple[int, str, Callable[[Any], Any]]] = []
         self._features: list[tuple[int, str, Callable[[Any], Any]]] = []
         present, taken = set(map(plain, names)) - ignored, set()
+        readers = values.readers
+        if set(map(plain, names)).issuperset(VALUE_COLUMNS):
+            readers = readers | values.call_readers
         for index, name in enumerate(names):
             field = plain(name)
             if field in ignored:
                 continue
             if field in ALIASES and ALIASES[field] not in present:
                 field = ALIASES[field]
-            if field in values.readers:
-                self._fields.append((index, field, values.readers[field]))
+            if field in readers:
+                self._fields.append((index, field, readers[field]))
             else:
                 field = name.strip()
                 self._features.append((index, field, values.feature))
@@ -119,6 +122,12 @@ class _Layout:
     def row(self, cells: Sequence[Any], line: int) -> LoggedRow:
         fields = _read_columns(self._fields, cells, self._names, line)
         row = LoggedRow(reward=fields.pop("reward", None), line=line, **fields)
+        if row.candidate_values and len(row.candidate_values) != len(row.candidates or ()):
+            reason = (
+                f"there are {len(row.candidate_values)} values for {len(row.candidates or ())} "
+                "`candidates`. Give one for each, or null for an arm's own."
+            )
+            raise bad_row(line, reason, "candidate_values")
         if self._features:
             named = _read_columns(self._features, cells, self._names, line)
             if None in named.values():

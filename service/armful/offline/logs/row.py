@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 from armful.bandits.types import RawFeatures
 
+VALUE_COLUMNS = ("value", "candidate_values")
+"""A file has per-call values only if it names both. Alone, `value` is a user's own context."""
+CALL_COLUMNS = (*VALUE_COLUMNS, "stands_in_for", "reward_value")
+"""These are fields beside `VALUE_COLUMNS`, and context otherwise."""
+
 
 @dataclass(slots=True)
 class LoggedRow:
@@ -29,5 +34,17 @@ class LoggedRow:
     """Whether its reward may still come. An import settles it all the same."""
     decision_id: str | None = None
     """Written by an export. An import makes its own."""
+    value: float | None = None
+    """What a unit of the arm's reward was worth on this call. None means the arm's own `value`."""
+    candidate_values: list[float | None] | None = None
+    """The same for each of `candidates`."""
+    stands_in_for: str | None = None
+    """The decision of a sticky subject in whose place this one was shown."""
+    reward_value: float | None = None
+    """Replaces `value` for a reward that was earned while a stand-in was shown."""
     line: int = 0
     """Where a file has it, for messages."""
+
+    @property
+    def counts(self) -> bool:
+        return not self.void and self.stands_in_for is None

@@ -46,6 +46,12 @@ class Values:
             "pending": lambda value: bool(self.flag(value)),
             "decision_id": self.label,
         }
+        self.call_readers: dict[str, Callable[[Any], Any]] = {
+            "value": self.amount,
+            "candidate_values": self.candidate_values,
+            "stands_in_for": self.label,
+            "reward_value": self.amount,
+        }
 
     def arm(self, value: Any) -> str:
         if arm := self.label(value):
@@ -62,6 +68,9 @@ class Values:
             value = FLAGS.get(value.strip().lower(), value)
         if isinstance(value, bool):
             return float(value)
+        return self.amount(value)
+
+    def amount(self, value: Any) -> float | None:
         number = self._number(value)
         return None if number is None else _within(number, limits.REWARD_MAGNITUDE)
 
@@ -123,6 +132,12 @@ class Values:
     def candidates(self, value: Any) -> list[str] | None:
         arms = self._list(value, "arms")
         return None if arms is None else list(map(_label, arms))
+
+    def candidate_values(self, value: Any) -> list[float | None] | None:
+        entries = self._list(value, "numbers or nulls")
+        if entries is not None:
+            _vector([entry for entry in entries if entry is not None], limits.REWARD_MAGNITUDE)
+        return entries
 
     def observation(self, value: Any) -> list[float] | None:
         entries = self._list(value, "numbers")

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import orjson
 
-from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.row import CALL_COLUMNS, VALUE_COLUMNS, LoggedRow
 from armful.offline.logs.spreadsheet import escaped
 
 Format = Literal["csv", "jsonl"]
@@ -58,6 +58,8 @@ def _json_line(row: LoggedRow) -> bytes:
     }
     if row.time is not None:
         item["time"] = _time(row.time)
+    if not item.keys().isdisjoint(CALL_COLUMNS):
+        item |= {name: getattr(row, name) for name in VALUE_COLUMNS}  # even if null
     return orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE)
 
 
