@@ -44,6 +44,8 @@ class Decision(Answer):
     arm: str
     probability: float
     """Exactly the chance with which this arm was drawn on this call."""
+    value: float | None = None
+    """What the arm was worth on this call."""
     payload: Any
     expires_at: datetime
     """A reward after this is `late`."""
@@ -56,6 +58,8 @@ class Decision(Answer):
     """In a duel. A reward of 1 means that `arm` won."""
     feature: int | None = None
     """The entry that `cluster_entries` wants measured."""
+    stands_in_for: str | None = None
+    """The sticky subject's own decision, which cannot be shown now. Rewards count under it."""
 
 
 class Decisions(Answer):
@@ -78,6 +82,8 @@ class LoggedDecision(Decision):
     """Those of the arm, under a shared model."""
     candidates: list[str] | None
     """The eligible arms, if the call named up to 100."""
+    candidate_values: list[float | None] | None
+    """The `value` that the call gave each of them, if it gave any."""
     holdout: bool
     imported: bool
     void: bool

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 import numpy as np
 
@@ -15,6 +15,13 @@ class Group(IntEnum):
     NEITHER = 0
     POLICY = 1
     HOLDOUT = 2
+
+
+class Call(IntFlag):
+    """What is worth knowing about the call that asked for a decision."""
+
+    NO_SUBJECT = 1
+    CANDIDATES = 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,12 @@ class Events:
     """True for imported rows, whose outcome is final whatever their age."""
     late: Array | None = None
     """How many rewards came after the window."""
+    value: Array | None = None
+    """What a reward was worth on that call. NaN where it is the arm's own value."""
+    call: Array | None = None
+    """`Call` flags."""
+    moved: Array | None = None
+    """Signed: the subject was shown another arm while this decision could still be rewarded."""
     distribution: Array | None = None
     """(R, n|1, K): every arm's chance. Zeros where it was not logged."""
     context: FeatureRows | None = None

@@ -1,6 +1,7 @@
 """All the evidence of one experiment, and the single function by which it learns."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,16 +9,24 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.ledger import Ledger
+from armful.bandits.evidence.rounding import Rounding
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
 E = TypeVar("E", bound=Evidence)
+
+CLOCK_TOLERANCE = 30.0
+"""Replicas' clocks may differ by this many seconds. Beyond it, one of them is wrong."""
 
 
 class Knowledge:
     def __init__(self, problem: Problem, evidence: Iterable[Evidence] = ()) -> None:
         self.problem = problem
         self.now = 0.0
+        self.has_traces = False
+        """Whether evidence that is not reversible still shows a voided decision."""
+        self.misdated = (0.0, 0.0)
+        """The time given to the decisions that were dated in the future, and their latest date."""
         self.ledger = Ledger(problem)
         self.evidence = {item.key: item for item in (self.ledger, *evidence)}
 
@@ -35,13 +44,40 @@ class Knowledge:
             events = None
         # Replicas' clocks differ, so time is the latest that any of them has seen.
         self.now = max(self.now, now, 0.0 if events is None else float(events.time.max()))
-        for item in self.evidence.values():
+        for item in self.evidence.values():  # the ledger first
+            item.keep_apart(self.ledger.timeline.cuts)
             item.advance(self.now)
             if events is not None:
                 item.update(events)
+                self.has_traces |= not item.reversible and bool(events.issued.min() < 0)
+
+    def redated(self, events: Events, now: float) -> Events:
+        """`events`, with those from a clock that was far ahead of `now` moved to the present.
+
+        They all get one time, which is kept, so that their rewards meet them there.
+        """
+        future = events.time > now + CLOCK_TOLERANCE
+        if not future.any():
+            return events
+        moment, latest = self.misdated
+        if moment > now or ((events.issued[future] > 0).any() and moment < now - CLOCK_TOLERANCE):
+            moment = now
+        self.misdated = moment or now, max(latest, float(events.time.max()))
+        return replace(events, time=np.where(future, self.misdated[0], events.time))
+
+    def needs_rebuild(self, now: float) -> bool:
+        """Whether learning the log afresh would give something else, at the time `now`."""
+        rounding = self.get(Rounding)
+        was_ahead = self.now > now + CLOCK_TOLERANCE
+        has_caught_up = 0 < self.misdated[1] <= now + CLOCK_TOLERANCE / 2
+        return self.has_traces or was_ahead or has_caught_up or bool(rounding and rounding.spoilt)
 
     def dump(self) -> dict[str, Array]:
-        arrays = {"now": np.array([self.now])}
+        arrays = {
+            "now": np.array([self.now]),
+            "has_traces": np.array([self.has_traces]),
+            "misdated": np.array(self.misdated),
+        }
         for key, item in self.evidence.items():
             arrays |= item.dump(f"{key}.")
         return arrays
@@ -49,6 +85,9 @@ class Knowledge:
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Load a dump. Evidence that it does not hold stays empty."""
         self.now = float(arrays["now"][0])
+        if "misdated" in arrays:
+            self.has_traces = bool(arrays["has_traces"][0])
+            self.misdated = float(arrays["misdated"][0]), float(arrays["misdated"][1])
         stored = {name.partition(".")[0] for name in arrays}
         for key in stored & self.evidence.keys():
             self.evidence[key].restore(arrays, f"{key}.")

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from armful import limits
 from armful.bandits.types import Array
 
 
@@ -38,17 +39,35 @@ class Problem:
     """Whether a decision is settled by its first reward, before its window closes."""
 
     priced: bool = False
+    sticky: bool = False
     control: int | None = None
     holdout: float = 0.0
     pinned: int | None = None
+    unlisted: int | None = None
+    """The slot that collects the candidates that are not arms. It is no arm itself."""
 
     @property
     def size(self) -> int:
+        """The number of slots."""
         return len(self.arms)
+
+    @property
+    def arm_count(self) -> int:
+        return self.size - (self.unlisted is not None)
+
+    @property
+    def comparable(self) -> bool:
+        """Whether there are few enough arms to log every arm's chance, as a verdict needs."""
+        return self.arm_count <= limits.COMPARED_ARMS
+
+    @cached_property
+    def listed(self) -> Array:
+        """(K,): which slots are arms."""
+        return np.asarray(np.arange(self.size) != self.unlisted)
 
     @cached_property
     def slots(self) -> dict[str, int]:
-        return {arm.id: slot for slot, arm in enumerate(self.arms)}
+        return {arm.id: slot for slot, arm in enumerate(self.arms) if slot != self.unlisted}
 
     @cached_property
     def active(self) -> Array:

@@ -85,6 +85,8 @@ class Decision(Answer):
     point: float | None = None
     opponent: str | None = None
     feature: int | None = None
+    value: float | None = None
+    stands_in_for: str | None = None
     fallback: bool = False
     """The service gave no answer, so this is the caller's own `fallback`."""
 
@@ -105,6 +107,7 @@ class LoggedDecision(Decision):
     context: Features
     features: Features
     candidates: list[str] | None
+    candidate_values: list[float | None] | None = None
     holdout: bool
     imported: bool
     void: bool

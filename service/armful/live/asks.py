@@ -18,6 +18,8 @@ class Options:
     ids: list[str]
     slots: list[int]
     values: list[float]
+    given: list[float | None]
+    """The values that the call gave."""
     features: list[RawFeatures]
 
 
@@ -68,7 +70,7 @@ def _options(
 ) -> Options:
     arms, slots = experiment.arms, experiment.problem.slots
     shared = experiment.policy.scores_features
-    options, seen = Options([], [], [], []), set()
+    options, seen = Options([], [], [], [], []), set()
     for candidate in candidates:
         if isinstance(candidate, str):
             id, value, features = candidate, None, None
@@ -89,6 +91,7 @@ def _options(
         options.ids.append(id)
         options.slots.append(slot)
         options.values.append(arms[slot].value if value is None else value)
+        options.given.append(value)
         if shared:
             options.features.append(features or experiment.features_of(slot))
     return options

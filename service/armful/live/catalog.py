@@ -37,12 +37,13 @@ class Stale(Exception):
 class Served:
     """One experiment at one moment."""
 
-    def __init__(self, learned: folding.Learned) -> None:
+    def __init__(self, learned: folding.Learned, seed: int | None) -> None:
         self.experiment, self.version = learned.experiment, learned.version
-        self.now = learned.knowledge.now
+        self.unstored = len(learned.messages)
         policy, arms = self.experiment.policy, self.experiment.problem.size
         self.draws = min(BANK_DRAWS, BANK_CELLS // arms)
-        self.snapshot = Snapshot(policy, learned.knowledge, np.random.default_rng(), self.draws)
+        rng = np.random.default_rng(None if seed is None else [seed, self.experiment.key])
+        self.snapshot = Snapshot(policy, learned.knowledge, rng, self.draws)
         self.used_at = time.monotonic()
         # A policy that forgets must not act on a snapshot that has outlived its memory.
         self.good_until = self.used_at + max(policy.memory.span, 0.25)
@@ -50,13 +51,13 @@ class Served:
         """Decisions and rewards that this process has stored since."""
 
     @property
-    def order(self) -> tuple[int, int, int, float]:
-        return self.experiment.key, self.experiment.revision, self.version, self.now
+    def order(self) -> tuple[int, int, int, int]:
+        return self.experiment.key, self.experiment.revision, self.version, self.unstored
 
 
 class Catalog:
-    def __init__(self, database: Database, clock: Clock) -> None:
-        self._database, self._clock = database, clock
+    def __init__(self, database: Database, clock: Clock, seed: int | None) -> None:
+        self._database, self._clock, self.seed = database, clock, seed
         self._served: dict[str | int, Served] = {}  # by id and by key
         self._lock = threading.Lock()
         self._reload, self._revision = SharedQuery(self._load), SharedQuery(self._read_revision)
@@ -82,7 +83,7 @@ class Catalog:
 
     def publish(self, learned: folding.Learned) -> Served:
         """Serve from `learned`, unless another thread has something newer."""
-        served = Served(learned)
+        served = Served(learned, self.seed)
         with self._lock:
             current = self._served.get(served.experiment.id)
             if current and current.order > served.order:

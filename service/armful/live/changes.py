@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from armful import limits
-from armful.bandits.events import Events, Group
+from armful.bandits.events import Call, Events, Group
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.live.clock import SECOND
 from armful.storage.learning import pack, unpack
@@ -35,31 +36,49 @@ class Changes:
 
     def __init__(self) -> None:
         self.decisions: list[Decision] = []
-        self.signs: list[tuple[int, int, int]] = []  # issued, observed, late
+        self.signs: list[tuple[int, int, int, int]] = []  # issued, observed, late, moved
 
     def __len__(self) -> int:
         return len(self.decisions)
 
-    def add(self, decision: Decision, issued: int = 0, observed: int = 0, late: int = 0) -> None:
+    def add(
+        self, decision: Decision, issued: int = 0, observed: int = 0, late: int = 0, moved: int = 0
+    ) -> None:
+        if observed and decision.reward_value is not None:  # it is not worth what the decision is
+            self.add(decision, issued, 0, late, moved)
+            decision = decision._replace(value=decision.reward_value, value_given=True)
+            issued = late = moved = 0
         self.decisions.append(decision)
-        self.signs.append((issued, observed, late))
+        self.signs.append((issued, observed, late, moved))
 
     def add_new(self, decisions: Sequence[Decision]) -> None:
         self.decisions += decisions
-        self.signs += [(1, 0, 0)] * len(decisions)
+        self.signs += [(1, 0, 0, 0)] * len(decisions)
 
     def add_whole(self, decision: Decision, sign: int = 1) -> None:
         """Everything that the log holds of a decision."""
-        if not decision.void:
-            observed = decision.reward is not None
-            self.add(decision, sign, sign * observed, sign * (decision.late_events or 0))
+        if not decision.void and decision.stands_in_for is None:
+            observed, late = decision.reward is not None, decision.late_events or 0
+            self.add(decision, sign, sign * observed, sign * late, sign * bool(decision.moved))
 
     def message(self) -> bytes:
         count = len(self)
         columns = dict(zip(Decision._fields, zip(*self.decisions, strict=True), strict=True))
         used = {name: values for name, values in columns.items() if values.count(None) < count}
         arrays = {name: np.array(used[name], float) for name in NUMBERS if name in used}
-        arrays["signs"] = np.array(list(zip(*self.signs, strict=True)), np.int32).T
+        signs = np.array(list(zip(*self.signs, strict=True)), np.int32)
+        arrays["signs"] = signs[:3].T
+        if signs[3].any():
+            arrays["moved"] = signs[3]
+        if "value_given" in used:
+            given = np.array(used["value_given"], bool)
+            arrays["value"] = np.where(given, np.array(used["value"], float), np.nan)
+        arrays["call"] = np.zeros(count, np.uint8)
+        for flag, marked in (
+            (Call.NO_SUBJECT, ~_present(columns["subject"])),
+            (Call.CANDIDATES, _present(columns["candidates"]) | _present(columns["value_given"])),
+        ):
+            arrays["call"][marked] |= flag.value
         for name in used.keys() & DOCUMENTS:
             text = "[" + ",".join(value or "null" for value in used[name]) + "]"
             arrays[name] = np.frombuffer(text.encode(), np.uint8)
@@ -71,7 +90,19 @@ class Changes:
         return pack(arrays)
 
 
-def events_of(messages: Sequence[bytes], arms: int) -> Events:
+def _present(column: Sequence[object]) -> Array:
+    missing = column.count(None)
+    if missing in (0, len(column)):
+        return np.full(len(column), not missing)
+    return np.array([item is not None for item in column])
+
+
+def learn(knowledge: Knowledge, messages: Sequence[bytes], now: int) -> None:
+    events = events_of(messages, knowledge.problem)
+    knowledge.learn(knowledge.redated(events, now / SECOND), now / SECOND)
+
+
+def events_of(messages: Sequence[bytes], problem: Problem) -> Events:
     parts = [unpack(message) for message in messages]
 
     def numbers(name: str) -> Array:
@@ -100,7 +131,10 @@ def events_of(messages: Sequence[bytes], arms: int) -> Events:
         delay=np.nan_to_num(numbers("delay")),
         settled=~np.isnan(numbers("import_id")),
         late=late.astype(float),
-        distribution=_distributions(parts, arms) if arms <= limits.COMPARED_ARMS else None,
+        value=numbers("value") if any("value" in part for part in parts) else None,
+        call=np.nan_to_num(numbers("call")).astype(int),
+        moved=np.nan_to_num(numbers("moved")),
+        distribution=_distributions(parts, problem.size) if problem.comparable else None,
         context=documents("context"),
         features=documents("features"),
         partner=np.nan_to_num(numbers("partner"), nan=-1).astype(int),

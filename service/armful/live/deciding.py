@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import orjson
 
 from armful.errors import ArmfulError
+from armful.live import sticky
 from armful.live.asks import Ask
 from armful.live.catalog import Served
-from armful.live.clock import SECOND
 from armful.live.draft import Draft
 from armful.live.drawing import Drawer
 from armful.live.experiment import Experiment
@@ -38,12 +38,13 @@ def decide(draft: Draft, calls: Sequence[Choosing], drawer: Drawer) -> None:
         while asks:
             fresh, asks = _answer_repeats(draft, served.experiment, asks)
             _answer_afresh(draft, served, fresh, drawer)
+    sticky.note_moves(draft)
 
 
 def _read(draft: Draft, calls: Sequence[Choosing]) -> None:
     draft.read_receipts({ask.receipt for call in calls for ask in call.asks if ask.receipt})
-    sticky = [call for call in calls if call.served.experiment.definition.sticky]
-    subjects = {ask.subject for call in sticky for ask in call.asks if ask.subject}
+    repeatable = [call for call in calls if call.served.experiment.definition.sticky]
+    subjects = {ask.subject for call in repeatable for ask in call.asks if ask.subject}
     draft.read_assignments(subjects)
     held = [draft.assignments[subject] for subject in subjects & draft.assignments.keys()]
     wanted = {id for assignment in held for id in ids.split(assignment.decisions)}
@@ -69,19 +70,18 @@ def _answer_repeats(
     draft: Draft, experiment: Experiment, asks: list[Ask]
 ) -> tuple[list[Ask], list[Ask]]:
     """Answer what has an answer. Returns the asks to draw for, and those that wait on them."""
-    sticky = experiment.definition.sticky
     fresh: list[Ask] = []
     waiting: list[Ask] = []
     taken: set[tuple[str, bytes]] = set()
     for ask in asks:
-        subject = ask.subject if sticky else None
+        subject = ask.subject if experiment.definition.sticky else None
         if ask.receipt is None and subject is None:
             fresh.append(ask)
         elif ask.receipt in draft.receipts:
             ask.answer = orjson.loads(draft.receipts[ask.receipt].answer)
         elif not taken.isdisjoint(claims := _claims(ask.receipt, subject)):
             waiting.append(ask)
-        elif subject and (held := _held(draft, experiment, ask, subject)):
+        elif subject and (held := sticky.shown(draft, experiment, ask)):
             _answer(draft, experiment, ask, held)
         else:
             taken.update(claims)
@@ -93,31 +93,17 @@ def _claims(receipt: bytes | None, subject: bytes | None) -> list[tuple[str, byt
     return [(kind, id) for kind, id in (("receipt", receipt), ("subject", subject)) if id]
 
 
-def _held(draft: Draft, experiment: Experiment, ask: Ask, subject: bytes) -> list[Decision] | None:
-    """The subject's decisions, unless they have expired or may no longer be served."""
-    assignment, lifetime = draft.assignments.get(subject), experiment.definition.sticky_seconds
-    if assignment is None or (lifetime and draft.now - assignment.created_at > lifetime * SECOND):
-        return None
-    held = [draft.decisions[id] for id in ids.split(assignment.decisions) if id in draft.decisions]
-    if len(held) != (ask.positions or 1) or (held[0].position is None) != (ask.positions is None):
-        return None
-    pinned = experiment.problem.pinned
-    if pinned is not None and (ask.options is None or pinned in ask.options.slots):
-        return held if held[0].slot == pinned else None
-    if ask.options:
-        return held if all(decision.arm in ask.options.ids for decision in held) else None
-    return held if all(experiment.arms[decision.slot].active for decision in held) else None
-
-
 def _answer_afresh(draft: Draft, served: Served, asks: list[Ask], drawer: Drawer) -> None:
     experiment, made = served.experiment, []
     for ask, decisions in drawer.draw(served, asks, draft.now):
+        if ask.subject is not None and experiment.definition.sticky:
+            decisions = sticky.assign(draft, experiment, ask, decisions)
+        elif ask.subject is not None:
+            draft.assign(ask.subject, decisions, sticky=False)
         made += decisions
-        if ask.subject is not None:
-            draft.assign(ask.subject, decisions, experiment.definition.sticky)
         _answer(draft, experiment, ask, decisions)
     draft.new_decisions += made
-    draft.changes[experiment.key].add_new(made)
+    draft.changes[experiment.key].add_new([row for row in made if row.stands_in_for is None])
 
 
 def _answer(draft: Draft, experiment: Experiment, ask: Ask, decisions: list[Decision]) -> None:

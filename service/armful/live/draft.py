@@ -6,6 +6,7 @@ from collections.abc import Collection
 import orjson
 
 from armful.live.changes import Changes
+from armful.live.experiment import Experiment
 from armful.storage import bulk, learning, log
 from armful.storage.database import Connection
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
@@ -22,6 +23,7 @@ class Draft:
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)
         self.new_decisions: list[Decision] = []
         self.reward_events: list[RewardEvent] = []
+        self.moved: list[tuple[Experiment, bytes]] = []
         self._updated: dict[bytes, Decision] = {}
         self._new_receipts: list[Receipt] = []
         self._latest: dict[bytes, Assignment] = {}
@@ -38,7 +40,7 @@ class Draft:
 
     def read_decisions(self, wanted: Collection[bytes], lock: bool) -> None:
         if wanted:
-            self.decisions |= log.find_decisions(self.connection, wanted, lock)
+            self.decisions |= log.find_decisions(self.connection, wanted, lock) | self._updated
 
     def update(self, decision: Decision) -> None:
         self.decisions[decision.id] = self._updated[decision.id] = decision
@@ -48,7 +50,9 @@ class Draft:
         self._new_receipts.append(receipt)
 
     def assign(self, subject: bytes, decisions: list[Decision], sticky: bool) -> None:
-        assignment = Assignment(subject, self.now, b"".join([row.id for row in decisions]))
+        """`decisions` are any stand-ins, then the drawn ones, whose age is the assignment's."""
+        joined = b"".join([row.id for row in decisions])
+        assignment = Assignment(subject, decisions[-1].created_at, joined)
         if not sticky:
             self._latest[subject] = assignment
             return
@@ -61,12 +65,14 @@ class Draft:
     def write(self) -> None:
         connection = self.connection
         messages = {key: changes.message() for key, changes in self.changes.items() if changes}
-        # New and updated decisions never overlap: nobody knows an id before it is committed.
+        # A subject who calls twice in one commit can change a decision that is not yet stored.
+        new = self.new_decisions
+        new = [self._updated.pop(row.id, row) for row in new] if self.moved else new
         with bulk.together(connection):
             log.add_receipts(connection, self._new_receipts)
             log.claim_assignments(connection, self._claimed.values(), self._replaced)
             log.overwrite_assignments(connection, self._latest.values())
-            log.add_decisions(connection, self.new_decisions)
+            log.add_decisions(connection, new)
             log.save_outcomes(connection, self._updated.values())
             log.add_reward_events(connection, self.reward_events)
             learning.post(connection, messages, self.now)

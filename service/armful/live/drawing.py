@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from armful import limits
 from armful.bandits.events import Group
+from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import Choice
 from armful.bandits.types import Array, Rng
@@ -75,13 +75,17 @@ class Drawer:
             features = [_json(query.features[column]) for column in columns]
             if options := asks[0].options:
                 arms = [options.ids[column] for column in columns]
+        values = [
+            _value(experiment, ask.options, slot, arm)
+            for ask, slot, arm in zip(asks, slots, arms, strict=True)
+        ]
         rows = zip(
             ids.for_decisions(experiment.key, range(first, first + count), count),
             repeat(now),
             arms,
             slots,
             choice.probability[0].tolist(),
-            _distributions(experiment.problem.size, query.arms, choice.distribution[0]),
+            _distributions(experiment.problem, query.arms, choice.distribution[0]),
             map(HELD_OUT.__getitem__, choice.group[0].tolist()),
             [request.subject for request in requests],
             [_json(request.context) if request.context else None for request in requests],
@@ -89,6 +93,7 @@ class Drawer:
             [_candidates(ask.options) if ask.options else None for ask in asks],
             repeat(None) if asks[0].positions is None else range(1, count + 1),
             repeat(None) if choice.partner is None else choice.partner[0].tolist(),
+            *zip(*values, strict=True),
             strict=False,
         )
         return [Decision(*row) for row in rows]
@@ -115,13 +120,24 @@ def _query(experiment: Experiment, asks: Sequence[Ask]) -> Query:
     return Query(len(asks), arms, eligible[None, :, arms], telling_values(worth[:, arms]), context)
 
 
-def _distributions(size: int, arms: Array, distribution: Array) -> Any:
+def _distributions(problem: Problem, arms: Array, distribution: Array) -> Any:
     """Each request's chances by slot, for experiments small enough to get a verdict."""
-    if size > limits.COMPARED_ARMS:
+    if not problem.comparable:
         return repeat(None)
     # A product, because a shared model's unlisted candidates add up in one slot.
-    by_slot = (distribution @ (arms[:, None] == np.arange(size))).astype(DISTRIBUTION)
+    by_slot = (distribution @ (arms[:, None] == np.arange(problem.size))).astype(DISTRIBUTION)
     return repeat(by_slot.tobytes()) if len(by_slot) == 1 else [row.tobytes() for row in by_slot]
+
+
+def _value(
+    experiment: Experiment, options: Options | None, slot: int, arm: str
+) -> tuple[float, bool | None, str | None]:
+    """The decision's `value`, `value_given` and `candidate_values`."""
+    if options is None or options.given.count(None) == len(options.given):
+        return experiment.arms[slot].value, None, None
+    column = options.ids.index(arm)
+    logged = _json(options.given) if len(options.ids) <= LOGGED_CANDIDATES else None
+    return options.values[column], options.given[column] is not None or None, logged
 
 
 def _candidates(options: Options) -> str | None:

@@ -11,7 +11,7 @@ from armful import limits
 from armful.bandits.policies.base import Policy
 from armful.bandits.types import Array
 from armful.errors import Conflict, Invalid, NotFound
-from armful.live import folding, replay, workers
+from armful.live import archive, folding, replay, workers
 from armful.live.catalog import Catalog, checked
 from armful.live.clock import Clock
 from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
@@ -99,6 +99,7 @@ class Editor:
             new = replace(old, revision=old.revision + 1, setup=setup)
             _check(new)
             learned, arrays = self._carry_over(hold, old, new)
+            archived = _archive_for(hold, old, new, self._clock())
             knowledge = new.knowledge(None)
             knowledge.restore(arrays)
             new.policy.conclude(knowledge)
@@ -106,6 +107,8 @@ class Editor:
             with hold.writing() as connection:
                 experiments.redefine(connection, key, setup.model_dump_json())
                 learning.save_state(connection, key, state, learned.messages)
+                if archived:
+                    learning.save_archive(connection, key, archived)
         self._catalog.publish(folding.Learned(new, knowledge, learned.version + 1, []))
         return new
 
@@ -119,10 +122,9 @@ class Editor:
         """
         now, covered = self._clock(), None
         rebuilt: dict[str, Array] = {}
-        replaced: set[str] = set()
+        replaced = _replaced(old, new)
         if _model_of(new.policy) != _model_of(old.policy):
             _check_succession(old.policy, new.policy)
-            replaced = {item.key for e in (old, new) for item in e.policy.evidence(e.problem)}
             if new.policy.evidence(new.problem):
                 url, progress = self._database.url, self._pace.while_holding(hold)
                 rebuilt, covered = workers.run(replay.rebuild, progress, url, new, now)
@@ -133,6 +135,21 @@ class Editor:
             arrays["now"] = np.maximum(arrays["now"], rebuilt["now"])
         _check_growth(arrays, old.problem.size, new.problem.size)
         return learned, arrays
+
+
+def _replaced(old: Experiment, new: Experiment) -> set[str]:
+    """The keys of the evidence that a change of policy makes obsolete."""
+    if _model_of(new.policy) == _model_of(old.policy):
+        return set()
+    return {item.key for e in (old, new) for item in e.policy.evidence(e.problem)}
+
+
+def _archive_for(hold: Hold, old: Experiment, new: Experiment, now: int) -> bytes | None:
+    """The archive without the old policy's evidence, or None if it needs no change."""
+    if old.pruned_before is None or not (replaced := _replaced(old, new)):
+        return None
+    arrays = archive.read(hold.connection, old, now).dump()
+    return learning.pack({n: a for n, a in arrays.items() if _owner(n) not in replaced})
 
 
 def with_lengths(setup: Setup, lengths: Lengths) -> Setup:
@@ -162,7 +179,7 @@ def _completed(setup: Setup) -> Setup:
 
 def _check(experiment: Experiment) -> None:
     problem, policy = experiment.problem, experiment.policy
-    if len(problem.slots) < problem.size:
+    if len(problem.slots) < problem.arm_count:
         policy.refuse("has points too close together to tell apart. Widen its range.")
     policy.check(problem)
     if policy.contextual and not policy.scores_features:

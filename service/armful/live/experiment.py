@@ -16,12 +16,9 @@ from armful.bandits.types import Array, RawFeatures
 from armful.errors import Invalid, NotFound
 from armful.live.clock import SECOND, rfc3339
 from armful.live.definition import ArmSpec, Definition
-from armful.storage import experiments, learning
+from armful.storage import experiments, ids, learning
 from armful.storage.database import Connection
 from armful.storage.records import Decision, ExperimentRow
-
-UNLISTED = ""
-"""The id of the hidden arm under which a shared model's unlisted candidates are counted."""
 
 Vector = Literal["context", "features"]
 Lengths = dict[Vector, int]
@@ -71,7 +68,7 @@ class Experiment:
             return [ArmSpec(id=f"{point:.12g}") for point in self.policy.points]
         arms = list(self.definition.arms)
         if self.setup.unlisted_slot is not None:
-            hidden = ArmSpec.model_construct(id=UNLISTED, active=False)
+            hidden = ArmSpec.model_construct(id="", active=False)
             arms.insert(self.setup.unlisted_slot, hidden)
         return arms
 
@@ -102,9 +99,11 @@ class Experiment:
             silence_is_zero=reward.missing == "zero",
             first_is_final=reward.aggregate == "first",
             priced=bool(definition.arms) and all(arm.price is not None for arm in definition.arms),
+            sticky=definition.sticky,
             control=slots[definition.control] if definition.control else None,
             holdout=definition.holdout,
             pinned=slots[definition.pinned_arm] if definition.pinned_arm else None,
+            unlisted=self.setup.unlisted_slot,
         )
 
     @cached_property
@@ -124,7 +123,15 @@ class Experiment:
 
     def expiry(self, decision: Decision) -> int:
         """The last moment at which a reward counts. An import comes settled."""
-        return decision.created_at + (self.window if decision.import_id is None else -1)
+        if decision.import_id is not None:
+            return decision.created_at - 1
+        drawn = decision.stands_in_for
+        return (decision.created_at if drawn is None else ids.time_of(drawn)) + self.window
+
+    def value_of(self, decision: Decision) -> float:
+        """What a reward of this decision is worth now."""
+        given = decision.value if decision.value_given else None
+        return self.arms[decision.slot].value if given is None else given
 
     def answer(self, decision: Decision) -> dict[str, Any]:
         """What a caller is told of a decision."""
@@ -132,7 +139,12 @@ class Experiment:
         answer["decision_id"] = decision.id.hex()
         answer["arm"] = decision.arm
         answer["probability"] = decision.probability
-        answer["expires_at"] = rfc3339(max(self.expiry(decision), decision.created_at))
+        imported = decision.import_id is not None
+        answer["expires_at"] = rfc3339(decision.created_at if imported else self.expiry(decision))
+        if decision.value is not None:
+            answer["value"] = decision.value
+        if decision.stands_in_for is not None:
+            answer["stands_in_for"] = decision.stands_in_for.hex()
         if decision.position is not None:
             answer["position"] = decision.position
         if decision.partner is not None:
@@ -153,7 +165,7 @@ class Experiment:
         start = {"decision_id": None, "experiment_id": self.id, "arm": None, "probability": None}
         answers = []
         for spec, arm in zip(self.arms, self.problem.arms, strict=True):
-            answer = start | {"payload": spec.payload, "expires_at": None}
+            answer = start | {"value": arm.value, "payload": spec.payload, "expires_at": None}
             if arm.position is not None:
                 answer["point" if spec.price is None else "price"] = arm.position
             answers.append(answer)

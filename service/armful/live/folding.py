@@ -8,7 +8,7 @@ import numpy as np
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.errors import Unavailable
-from armful.live.changes import events_of
+from armful.live.changes import learn
 from armful.live.clock import SECOND
 from armful.live.experiment import Experiment, load
 from armful.storage import learning
@@ -33,7 +33,7 @@ def read(
     knowledge = experiment.knowledge(learning.load_state(connection, row.key))
     inbox = learning.waiting(connection, row.key) if inbox is None else inbox
     for messages in learning.messages(connection, inbox):
-        knowledge.learn(events_of(messages, experiment.problem.size), now / SECOND)
+        learn(knowledge, messages, now)
     if not inbox:
         knowledge.learn(None, now / SECOND)
     return Learned(experiment, knowledge, row.version, list(inbox))
@@ -42,6 +42,8 @@ def read(
 def fold(hold: Hold, key: int, now: int) -> Learned:
     learned = read(hold.connection, key, now)
     policy, knowledge = learned.experiment.policy, learned.knowledge
+    if knowledge.needs_rebuild(now / SECOND):
+        return learned  # a rebuild will replace the state, and needs the inbox to stay
     if learned.messages:
         policy.conclude(knowledge)
     elif not _concludes_more(policy, knowledge):
@@ -69,7 +71,7 @@ def peek(database: Database, name: str | int, now: int, inbox: bool = True) -> L
 
 def _concludes_more(policy: Policy, knowledge: Knowledge) -> bool:
     """Whether time alone, by closing reward windows, has let the policy conclude something."""
-    if type(policy).conclude is Policy.conclude:
+    if not policy.concludes:
         return False
     before = {name: array.copy() for name, array in knowledge.dump().items()}
     policy.conclude(knowledge)

@@ -1,7 +1,10 @@
 """Removes, in small steps, what is no longer needed. Any replica may do it, or all of them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from armful.errors import NotFound
+from armful.live import archive
 from armful.live.clock import SECOND, Clock
 from armful.live.experiment import Experiment
 from armful.live.pace import Pace
@@ -29,7 +32,7 @@ class Housekeeper:
         self._sweep_deleted_experiments()
         self._sweep_abandoned_imports()
         now = self._clock()
-        if now - self._pruned_at >= min(PRUNE_EVERY, self._retention or PRUNE_EVERY):
+        if abs(now - self._pruned_at) >= min(PRUNE_EVERY, self._retention or PRUNE_EVERY):
             with self._database.writing() as connection:
                 jobs.forget(connection, now - DAY)
             if self._retention is not None:
@@ -71,9 +74,10 @@ class Housekeeper:
             needed = max(experiment.window * 1.1, (definition.sticky_seconds or 0) * SECOND)
             before = self._clock() - max(retention, round(needed))
             for_ever = definition.sticky and definition.sticky_seconds is None
-            if self._follow(sweeps.older_than(self._database, experiment.key, before, for_ever)):
-                with self._database.writing() as connection:
-                    experiments.note_pruning(connection, experiment.key, before)
+            key, now = experiment.key, self._clock()
+            with suppress(Busy, NotFound):  # the next round will see to it
+                self._follow(archive.prune(self._database, key, before, for_ever, now))
+                self._follow(sweeps.leftovers(self._database, key, before, for_ever))
 
     def _experiments(self) -> Iterator[Experiment]:
         after = 0
@@ -85,11 +89,8 @@ class Housekeeper:
             yield from map(Experiment.of, rows)
             after = rows[-1].key
 
-    def _follow(self, sweep: Iterator[int]) -> int:
-        deleted = 0
+    def _follow(self, sweep: Iterator[int]) -> None:
         while True:
             with self._pace.step():
-                step = next(sweep, None)
-            if step is None:
-                return deleted
-            deleted += step
+                if next(sweep, None) is None:
+                    return

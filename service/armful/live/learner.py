@@ -10,7 +10,8 @@ from contextlib import suppress
 from armful.errors import NotFound, Unavailable
 from armful.live import folding
 from armful.live.catalog import Catalog, Served
-from armful.live.clock import Clock
+from armful.live.clock import SECOND, Clock
+from armful.live.rebuilding import Rebuilder
 from armful.storage.database import Busy, Database
 
 logger = logging.getLogger(__name__)
@@ -26,8 +27,14 @@ LAG_WAIT_SECONDS = 0.25
 
 class Learner:
     def __init__(
-        self, database: Database, catalog: Catalog, clock: Clock, idle_for: Callable[[], float]
+        self,
+        database: Database,
+        catalog: Catalog,
+        rebuilder: Rebuilder,
+        clock: Clock,
+        idle_for: Callable[[], float],
     ) -> None:
+        self._rebuilder = rebuilder
         self._database, self._catalog, self._clock = database, catalog, clock
         self._idle_for = idle_for
         self._due: dict[int, None] = {}  # oldest first
@@ -89,6 +96,8 @@ class Learner:
                     learned = folding.fold(hold, key, self._clock())
             except Busy:  # another replica is folding, and has probably got ahead of us
                 learned = folding.peek(self._database, key, self._clock(), inbox=False)
+            if learned.knowledge.needs_rebuild(self._clock() / SECOND):
+                self._rebuilder.request(key)
             if served:
                 self._catalog.publish(learned)
         except NotFound:

@@ -1,30 +1,42 @@
 """Reads experiments, decisions and reports. Every method blocks."""
 
+import time
+from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
 import orjson
 
 from armful.bandits.reporting.history import build_history
-from armful.bandits.reporting.models import History, Report
+from armful.bandits.reporting.models import Caution, History, Report
 from armful.bandits.reporting.report import build_report
 from armful.errors import Invalid
-from armful.live import folding
+from armful.live import folding, settling
 from armful.live.catalog import Catalog, checked
 from armful.live.clock import SECOND, Clock, rfc3339
 from armful.live.experiment import Experiment, load, unknown_decision
+from armful.live.rebuilding import Rebuilder
 from armful.live.replay import Source
 from armful.storage import experiments, ids, log
 from armful.storage.database import Connection, Database
 from armful.storage.records import Decision
 
 FOLD_WAIT_SECONDS = 1.0
+REBUILD_WAIT_SECONDS = 10.0
+RELEARNING = Caution(
+    code="relearning",
+    detail="The log is being learned afresh, after a void, a large correction or a wrong clock. "
+    "Until that is done, the intervals and the policy may be off. It needs nothing from you.",
+)
 
 Page = dict[str, Any]
 
 
 class Reader:
-    def __init__(self, database: Database, catalog: Catalog, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, rebuilder: Rebuilder, clock: Clock
+    ) -> None:
+        self._rebuilder = rebuilder
         self._database, self._catalog, self._clock = database, catalog, clock
 
     def experiment(self, id: str) -> Experiment:
@@ -62,29 +74,34 @@ class Reader:
     def report(self, id: str, confidence: float, tolerance: float | None) -> Report:
         learned = self._catch_up(id)
         experiment, knowledge = learned.experiment, learned.knowledge
-        # The ledger closes a bucket at a time, so the log has to say where in one the window ends.
-        start = round(knowledge.ledger.timeline.open_since * SECOND)
-        end = round(knowledge.now * SECOND) - experiment.window
-        expired = np.zeros(experiment.problem.size)
-        with self._database.reading() as connection:
-            for slot, count in log.count_unrewarded(connection, experiment.key, start, end).items():
-                expired[slot : slot + 1] = count
-        return build_report(
+        with self._database.reading(consistent=True) as connection:
+            expired = settling.count_expired(connection, experiment, knowledge)
+            settling.add_settled(connection, experiment, knowledge)
+        report = build_report(
             experiment.id,
             experiment.policy,
             knowledge,
-            expired=np.minimum(expired, knowledge.ledger.pending()[0]),
+            expired=expired,
             confidence=confidence,
             tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
             rng=np.random.default_rng(experiment.key),  # the same state gives the same report
         )
+        if knowledge.needs_rebuild(self._clock() / SECOND):
+            report.warnings.append(RELEARNING)
+        return report
 
     def history(self, id: str) -> History:
         return build_history(id, self._catch_up(id).knowledge)
 
     def _catch_up(self, id: str) -> folding.Learned:
-        key = self.experiment(id).key
-        learned = folding.catch_up(self._database, key, self._clock(), FOLD_WAIT_SECONDS)
+        key, deadline = self.experiment(id).key, time.monotonic() + REBUILD_WAIT_SECONDS
+        while True:
+            learned = folding.catch_up(self._database, key, self._clock(), FOLD_WAIT_SECONDS)
+            if not learned.knowledge.needs_rebuild(self._clock() / SECOND):
+                break
+            rebuild, patience = self._rebuilder.request(key), deadline - time.monotonic()
+            if rebuild is None or patience < 0 or not wait([rebuild], patience).done:
+                break
         served = self._catalog.get(key)
         if served and served.version < learned.version:
             self._catalog.publish(learned)  # so that what is served agrees with what was read
@@ -117,6 +134,7 @@ def _views(
             "context": _parsed(row.context),
             "features": _parsed(row.features),
             "candidates": _parsed(row.candidates),
+            "candidate_values": _parsed(row.candidate_values),
             "holdout": bool(row.held_out),
             "imported": row.import_id is not None,
             "void": bool(row.void),

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array
-from armful.live.changes import Changes, events_of
+from armful.live.changes import Changes, learn
 from armful.live.clock import SECOND
 from armful.live.experiment import Experiment
 from armful.live.workers import Progress
@@ -42,12 +42,12 @@ def pages(
         after = page[-1].id
 
 
-def teach(knowledge: Knowledge, decisions: list[Decision], now: int) -> None:
+def teach(knowledge: Knowledge, decisions: list[Decision], now: int, sign: int = 1) -> None:
     changes = Changes()
     for decision in decisions:
-        changes.add_whole(decision)
+        changes.add_whole(decision, sign)
     if changes:
-        knowledge.learn(events_of([changes.message()], knowledge.problem.size), now / SECOND)
+        learn(knowledge, [changes.message()], now)
 
 
 def rebuild(
@@ -70,9 +70,11 @@ def logged_rows(source: Source) -> Iterator[LoggedRow]:
     duels = experiment.policy.feedback == "duel"
     final = experiment.problem.first_is_final
     with closing(connect(url)) as database:
+        with database.reading() as connection:
+            newest = log.page(connection, experiment.key, None, 1, newest_first=True)
         for page in pages(database.reading, experiment.key):
             for row in page:
-                if row.created_at > now + 60 * SECOND:  # replicas' clocks may be ahead
+                if not newest or row.id > newest[0].id:  # or busy traffic would never let it end
                     return
                 partner = row.partner
                 yield LoggedRow(
@@ -81,15 +83,23 @@ def logged_rows(source: Source) -> Iterator[LoggedRow]:
                     probability=row.probability,
                     time=row.created_at / SECOND,
                     subject=row.subject,
-                    context=orjson.loads(row.context) if row.context else None,
-                    features=orjson.loads(row.features) if row.features else None,
-                    candidates=orjson.loads(row.candidates) if row.candidates else None,
+                    context=_parsed(row.context),
+                    features=_parsed(row.features),
+                    candidates=_parsed(row.candidates),
                     position=row.position,
                     opponent=experiment.arms[partner].id if duels and partner is not None else None,
                     feature=None if duels else partner,
-                    observation=orjson.loads(row.observation) if row.observation else None,
+                    observation=_parsed(row.observation),
                     holdout=None if row.held_out is None else bool(row.held_out),
                     void=bool(row.void),
                     pending=now <= experiment.expiry(row) and (row.reward is None or not final),
                     decision_id=row.id.hex(),
+                    value=row.value if row.value_given else None,
+                    candidate_values=_parsed(row.candidate_values),
+                    stands_in_for=row.stands_in_for.hex() if row.stands_in_for else None,
+                    reward_value=row.reward_value,
                 )
+
+
+def _parsed(text: str | None) -> Any:
+    return orjson.loads(text) if text else None

@@ -58,10 +58,12 @@ def reward(draft: Draft, calls: Sequence[Rewarding], voids: Sequence[Voiding]) -
     claims = [claim for call in calls for claim in call.claims]
     draft.read_assignments({claim.subject for claim in claims if claim.subject})
     for claim in claims:
-        if claim.subject in draft.assignments:  # of a slate, the first position
+        if claim.subject in draft.assignments:  # what was shown last, at the first position
             claim.decision = ids.split(draft.assignments[claim.subject].decisions)[0]
     wanted = {claim.decision for claim in claims if claim.decision}
     draft.read_decisions(wanted | {void.decision for void in voids}, lock=True)
+    drawn = {row.stands_in_for for row in draft.decisions.values() if row.stands_in_for}
+    draft.read_decisions(drawn - draft.decisions.keys(), lock=True)
     # After the lock, so that a twin which another replica was committing is seen.
     draft.read_receipts({claim.receipt for claim in claims if claim.receipt})
 
@@ -75,9 +77,11 @@ def reward(draft: Draft, calls: Sequence[Rewarding], voids: Sequence[Voiding]) -
         decision = draft.decisions.get(void.decision)
         if decision is None:
             void.error = unknown_decision()
-        elif not decision.void:
-            draft.changes[void.served.experiment.key].add_whole(decision, sign=-1)
-            draft.update(decision._replace(void=True))
+            continue
+        for row in (decision, draft.decisions.get(decision.stands_in_for or b"")):
+            if row and not row.void:
+                draft.changes[void.served.experiment.key].add_whole(row, sign=-1)
+                draft.update(row._replace(void=True))
 
 
 def _settle(draft: Draft, experiment: Experiment, claim: Claim) -> dict[str, Any]:
@@ -86,13 +90,16 @@ def _settle(draft: Draft, experiment: Experiment, claim: Claim) -> dict[str, Any
         if receipt.fingerprint != claim.request.fingerprint():
             raise reused_key()
         return {**orjson.loads(receipt.answer), "status": "duplicate"}
-    if claim.decision not in draft.decisions:
+    shown = draft.decisions.get(claim.decision or b"")
+    drawn = draft.decisions.get(shown.stands_in_for or shown.id) if shown else None
+    if shown is None or drawn is None:
         if claim.subject is None:
             raise unknown_decision()
         detail = "That subject has no decision here. Send the same `subject` to choose first."
         raise NotFound(detail, "unknown_subject")
-    decision, status = _apply(draft, experiment, draft.decisions[claim.decision], claim)
-    answer = {"decision_id": decision.id.hex(), "status": status, "reward": decision.reward}
+    decision, status = _apply(draft, experiment, drawn, shown, claim)
+    named = decision if claim.subject else shown
+    answer = {"decision_id": named.id.hex(), "status": status, "reward": decision.reward}
     if decision.void:
         answer["reward"] = None
     if claim.receipt is not None:
@@ -101,7 +108,7 @@ def _settle(draft: Draft, experiment: Experiment, claim: Claim) -> dict[str, Any
 
 
 def _apply(
-    draft: Draft, experiment: Experiment, before: Decision, claim: Claim
+    draft: Draft, experiment: Experiment, before: Decision, shown: Decision, claim: Claim
 ) -> tuple[Decision, str]:
     aggregate, changes = experiment.definition.reward.aggregate, draft.changes[experiment.key]
     observation = claim.request.observation and orjson.dumps(claim.request.observation).decode()
@@ -119,13 +126,12 @@ def _apply(
     else:
         # Not below zero, which it could be if this replica's clock is behind.
         delay = max(draft.now - before.created_at, 0) / SECOND
-        status, after = (
-            "applied",
-            after._replace(
-                reward=combined(experiment, before.reward, claim.value),
-                observation=observation or None,
-                delay=delay if before.delay is None else before.delay,
-            ),
+        status, reward = "applied", combined(experiment, before.reward, claim.value)
+        after = after._replace(
+            reward=reward,
+            observation=observation or None,
+            delay=delay if before.delay is None else before.delay,
+            reward_value=_reward_value(experiment, before, shown, reward),
         )
         if before.reward is not None:
             changes.add(before, observed=-1)
@@ -134,3 +140,20 @@ def _apply(
     event = RewardEvent(ids.for_reward(before.id, number), draft.now, claim.value, status)
     draft.reward_events.append(event)
     return after, status
+
+
+def _reward_value(
+    experiment: Experiment, drawn: Decision, shown: Decision, reward: float
+) -> float | None:
+    """What the new `reward` is worth, if that is not what the drawn arm is.
+
+    A sale at a stand-in's price earns that price.
+    """
+    own, value = experiment.value_of(drawn), experiment.value_of(shown)
+    earlier = own if drawn.reward_value is None else drawn.reward_value
+    if drawn.reward == reward:
+        value = earlier
+    elif drawn.reward and value != earlier and experiment.definition.reward.aggregate == "sum":
+        share = min(max(drawn.reward / reward, 0), 1) if reward else 1
+        value = share * earlier + (1 - share) * value
+    return None if value == own else value

@@ -18,6 +18,7 @@ from armful.live.learner import Learner
 from armful.live.metrics import Metrics
 from armful.live.pace import Pace
 from armful.live.reading import Reader
+from armful.live.rebuilding import Rebuilder
 from armful.live.traffic import Traffic
 from armful.storage import learning
 from armful.storage.database import Database
@@ -30,14 +31,17 @@ OVERDUE = SECOND // 4
 
 
 class Service:
-    def __init__(self, database: Database, retention_days: float | None, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, retention_days: float | None, clock: Clock, seed: int | None
+    ) -> None:
         self.database, self.clock = database, clock
         self.metrics = Metrics()
-        self.catalog = catalog = Catalog(database, clock)
-        self.learner = Learner(database, catalog, clock, self._idle_for)
+        self.catalog = catalog = Catalog(database, clock, seed)
         self.pace = Pace(self._idle_for)
+        self.rebuilder = Rebuilder(database, catalog, clock, self.pace)
+        self.learner = Learner(database, catalog, self.rebuilder, clock, self._idle_for)
         self.editor = Editor(database, catalog, clock, self.pace)
-        self.reader = Reader(database, catalog, clock)
+        self.reader = Reader(database, catalog, self.rebuilder, clock)
         self.importer = Importer(database, catalog, self.editor, clock, self.pace)
         self.traffic = Traffic(database, catalog, self.editor, self.learner, self.metrics, clock)
         self.jobs = Jobs(database, self.pace, clock)
@@ -78,11 +82,14 @@ class Service:
 
 @asynccontextmanager
 async def running(
-    database: Database, retention_days: float | None = None, clock: Clock = system_clock
+    database: Database,
+    retention_days: float | None = None,
+    clock: Clock = system_clock,
+    seed: int | None = None,
 ) -> AsyncIterator[Service]:
     """A service on `database`. Leaving stores what is queued."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "blocking"))
-    service = Service(database, retention_days, clock)
+    service = Service(database, retention_days, clock, seed)
     chores = (
         service.learner.run(),
         _repeat(service._watch_writer, 0.5),
@@ -100,6 +107,7 @@ async def running(
             task.cancel()
         await asyncio.wait(tasks)
         await asyncio.get_running_loop().shutdown_default_executor()
+        service.rebuilder.close()
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

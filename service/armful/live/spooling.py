@@ -86,10 +86,16 @@ def _decision(
         candidates=_json(row.candidates),
         position=row.position,
         partner=partner,
+        value=row.value,
+        value_given=row.value is not None or None,
+        candidate_values=_json(row.candidate_values),
+        # An import gives new ids, so the file's cannot be followed. It still counts nowhere.
+        stands_in_for=None if row.stands_in_for is None else ids.for_nothing(experiment.key),
         import_id=import_id,
         reward=reward,
         observation=_json(row.observation),
         void=row.void or None,
+        reward_value=row.reward_value,
     )
 
 

@@ -42,7 +42,7 @@ class Traffic:
     ) -> None:
         self._database, self._catalog, self._editor = database, catalog, editor
         self._learner, self._metrics, self._clock = learner, metrics, clock
-        self._drawer = Drawer(np.random.default_rng())
+        self._drawer = Drawer(np.random.default_rng(catalog.seed))
         self.writer = Writer(self._commit, self._after_commit)
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:

@@ -26,6 +26,11 @@ def for_decisions(experiment: int, orders: Iterable[int], count: int) -> list[by
     ]
 
 
+def for_nothing(experiment: int) -> bytes:
+    """A well-formed id that no decision has."""
+    return prefix(experiment).ljust(DECISION_BYTES, b"\0")
+
+
 def at_time(experiment: int, time: int) -> bytes:
     """Sorts before every decision made at `time` or later."""
     return prefix(experiment) + (max(time, 0) * ORDER_PER_MICROSECOND).to_bytes(8)
@@ -54,6 +59,11 @@ def parse_decision(text: str) -> bytes | None:
 
 def experiment_of(decision: bytes) -> int:
     return int.from_bytes(decision[:4])
+
+
+def time_of(decision: bytes) -> int:
+    """When a live decision was made, to within a few microseconds."""
+    return int.from_bytes(decision[4:12]) // ORDER_PER_MICROSECOND
 
 
 def split(joined: bytes) -> list[bytes]:

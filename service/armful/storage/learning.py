@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, select, update
 
 from armful.errors import Unavailable
 from armful.storage import bulk
-from armful.storage.tables import experiments, inbox, states
+from armful.storage.tables import archives, experiments, inbox, states
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 GROUP_BYTES = 512 << 10
 
 _STATE = select(states.c.format, states.c.arrays).where(states.c.experiment == bindparam("key"))
@@ -38,7 +38,25 @@ def unpack(packed: bytes) -> dict[str, NDArray[Any]]:
 
 
 def load_state(connection: Connection, experiment: int) -> bytes | None:
-    row = connection.execute(_STATE, {"key": experiment}).first()
+    return _arrays(connection.execute(_STATE, {"key": experiment}).first())
+
+
+def load_archive(connection: Connection, experiment: int) -> bytes | None:
+    query = select(archives.c.format, archives.c.arrays).where(archives.c.experiment == experiment)
+    return _arrays(connection.execute(query).first())
+
+
+def has_archive(connection: Connection, experiment: int) -> bool:
+    query = select(archives.c.experiment).where(archives.c.experiment == experiment)
+    return connection.scalar(query) is not None
+
+
+def save_archive(connection: Connection, experiment: int, archive: bytes) -> None:
+    connection.execute(delete(archives).where(archives.c.experiment == experiment))
+    bulk.insert(connection, archives, [(experiment, STATE_FORMAT, archive)])
+
+
+def _arrays(row: Row[int, bytes] | None) -> bytes | None:
     if row and row.format > STATE_FORMAT:
         raise Unavailable("A newer armful has written this experiment. Upgrade this server.")
     return row.arrays if row else None

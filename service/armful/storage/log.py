@@ -8,7 +8,7 @@ from armful.storage import bulk, ids
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
 from armful.storage.tables import decisions, receipts, rewards, subjects, unfinished_imports
 
-OUTCOME = ("reward", "observation", "delay", "reward_events", "late_events", "void")
+OUTCOME = Decision._fields[Decision._fields.index("reward") :]
 """The columns of a decision that may change."""
 ORDER_SLACK = 10_000
 """Microseconds by which a live decision's id may run ahead of its time."""
@@ -50,6 +50,23 @@ def page(
     return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
 
 
+def prunable(
+    connection: Connection, after: bytes, end: bytes, limit: int, keep_subjects: bool
+) -> tuple[list[Decision], bytes | None]:
+    """Those among the next `limit` decisions that may go, and the id to carry on after."""
+    ahead = select(decisions.c.id).where(decisions.c.id > after, decisions.c.id < end)
+    last = connection.scalar(ahead.order_by(decisions.c.id).offset(limit - 1).limit(1))
+    query = select(decisions).where(decisions.c.id > after, decisions.c.id <= (last or end))
+    if keep_subjects:
+        query = query.where(decisions.c.subject.is_(None))
+    rows = connection.execute(query.where(_VISIBLE).order_by(decisions.c.id))
+    return list(map(Decision._make, rows)), last
+
+
+def remove_decisions(connection: Connection, rows: Sequence[Decision]) -> None:
+    bulk.delete(connection, decisions, {"id": [row.id for row in rows]})
+
+
 def count_unrewarded(
     connection: Connection, experiment: int, start: int, end: int
 ) -> dict[int, int]:
@@ -61,6 +78,7 @@ def count_unrewarded(
         decisions.c.reward.is_(None),
         decisions.c.void.is_not(True),
         decisions.c.import_id.is_(None),
+        decisions.c.stands_in_for.is_(None),
     )
     return dict(connection.execute(query.group_by(decisions.c.slot)).all())
 

@@ -29,6 +29,10 @@ class Decision(NamedTuple):
     candidates: str | None = None
     position: int | None = None
     partner: int | None = None
+    value: float | None = None
+    value_given: bool | None = None
+    candidate_values: str | None = None
+    stands_in_for: bytes | None = None
     import_id: int | None = None
     reward: float | None = None
     observation: str | None = None
@@ -36,6 +40,8 @@ class Decision(NamedTuple):
     reward_events: int | None = None
     late_events: int | None = None
     void: bool | None = None
+    reward_value: float | None = None
+    moved: bool | None = None
 
 
 class RewardEvent(NamedTuple):

@@ -23,16 +23,12 @@ def one_import(database: Database, experiment: int, import_id: int) -> Iterator[
     return _sweep(database, decisions, experiment, decisions.c.import_id == import_id)
 
 
-def older_than(
-    database: Database, experiment: int, time: int, keep_subjects: bool
-) -> Iterator[int]:
-    """With `keep_subjects`, decisions made for a subject stay, since they may be served again."""
+def leftovers(database: Database, experiment: int, time: int, keep_subjects: bool) -> Iterator[int]:
+    """The rows that went with the decisions from before `time`, once those are pruned."""
     end = ids.at_time(experiment, time)
     yield from _sweep(database, receipts, experiment, receipts.c.created_at < time)
     if not keep_subjects:
         yield from _sweep(database, subjects, experiment, subjects.c.created_at < time)
-    unneeded = decisions.c.subject.is_(None) if keep_subjects else true()
-    yield from _sweep(database, decisions, experiment, unneeded, end)
     owner = select(decisions.c.id).where(
         decisions.c.id == func.substr(rewards.c.id, 1, ids.DECISION_BYTES)
     )

@@ -43,6 +43,15 @@ states = Table(
     Column("arrays", LargeBinary, nullable=False),
 )
 
+# What the decisions that retention has pruned had taught. A rebuild starts from it.
+archives = Table(
+    "archives",
+    metadata,
+    Column("experiment", Integer, primary_key=True, autoincrement=False),
+    Column("format", Integer, nullable=False),
+    Column("arrays", LargeBinary, nullable=False),
+)
+
 inbox = Table(
     "inbox",
     metadata,
@@ -68,6 +77,10 @@ decisions = Table(
     Column("candidates", Text),
     Column("position", SmallInteger),
     Column("partner", Integer),
+    Column("value", Double),  # what the arm was worth on that call
+    Column("value_given", Boolean),  # by the call, so that the arm's own does not apply
+    Column("candidate_values", Text),
+    Column("stands_in_for", LargeBinary),  # the decision that counts in this one's place
     Column("import_id", BigInteger),
     Column("reward", Double),
     Column("observation", Text),
@@ -75,6 +88,8 @@ decisions = Table(
     Column("reward_events", Integer),
     Column("late_events", Integer),
     Column("void", Boolean),
+    Column("reward_value", Double),  # that of the stand-in under which the reward was earned
+    Column("moved", Boolean),  # a stand-in was shown while this could still be rewarded
 )
 
 rewards = Table(
@@ -91,7 +106,7 @@ subjects = Table(
     metadata,
     Column("id", LargeBinary, primary_key=True),
     Column("created_at", BigInteger, nullable=False),
-    Column("decisions", LargeBinary, nullable=False),  # the ids of the latest choice or slate
+    Column("decisions", LargeBinary, nullable=False),  # ids: any stand-ins, then the drawn ones
 )
 
 receipts = Table(

@@ -26,17 +26,22 @@ class Stateful:
         return arrays
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        """Load a dump into a new object. Arms added since the dump start at zero."""
+        """Load a dump into a new object. Arms and arrays added since the dump start at zero."""
         for name, value in vars(self).items():
             if isinstance(value, Stateful):
                 value.restore(arrays, f"{prefix}{name}.")
-            elif isinstance(value, np.ndarray):
+            elif isinstance(value, np.ndarray) and prefix + name in arrays:
                 setattr(self, name, padded(arrays[prefix + name], value.shape))
 
 
 class Evidence(Stateful, ABC):
     key: ClassVar[str]
     """Names this evidence in storage."""
+    reversible: ClassVar[bool] = True
+    """Whether taking a decision back leaves no trace of it. If not, a void needs a rebuild."""
+
+    def keep_apart(self, cuts: Array) -> None:
+        """Be told, before time passes, where the earliest unanswered decisions are."""
 
     def advance(self, now: float) -> None:
         """Let time pass. It never runs backwards, and no event is later than `now`."""

@@ -9,6 +9,7 @@ from armful.bandits.problem import Problem
 
 class Commitment(Evidence):
     key = "commitment"
+    reversible = False
 
     def __init__(self, problem: Problem) -> None:
         self.judged = np.zeros((problem.runs, problem.size), bool)  # its trials are over

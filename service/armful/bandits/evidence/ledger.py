@@ -7,7 +7,7 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.evidence.delays import Delays
-from armful.bandits.evidence.timeline import Timeline
+from armful.bandits.evidence.timeline import MOST_CUTS, Timeline
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 
@@ -56,15 +56,40 @@ class Ledger(Evidence):
         self.problem = problem
         self.timeline = Timeline(problem, (len(Tally._fields), problem.size))
         self.delays = Delays(problem)
+        # Of the decisions whose call gave a value: how many, and the sum of the values.
+        self.call_values = np.zeros((problem.runs, 2, problem.size))
 
     def advance(self, now: float) -> None:
         self.timeline.advance(now)
 
     def update(self, events: Events) -> None:
-        bucket = self.timeline.locate(events)
+        problem, timeline = self.problem, self.timeline
+        settles_early = problem.window and problem.silence_is_zero and problem.first_is_final
+        if settles_early:
+            timeline.cut(np.union1d(timeline.cuts, self._first_unanswered(events)))
+        bucket = timeline.locate(events)
         for column, amounts in enumerate(Tally.added_by(events)):
-            accumulate(self.timeline.sums, (bucket, column, events.arm), amounts)
+            accumulate(timeline.sums, (bucket, column, events.arm), amounts)
+        if settles_early:
+            timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS])
+            timeline.regroup()
         self.delays.update(events)
+        if events.value is not None:
+            given = events.issued * ~np.isnan(events.value)
+            accumulate(self.call_values, (0, events.arm), given)
+            accumulate(self.call_values, (1, events.arm), given * np.nan_to_num(events.value))
+
+    @property
+    def has_call_values(self) -> bool:
+        return bool(self.call_values[:, 0].any())
+
+    def values(self) -> Array:
+        """(R, K): each arm's value, averaged over its decisions if their calls gave values."""
+        (given, total), own = self.call_values.swapaxes(0, 1), self.problem.values
+        if not self.has_call_values:
+            return np.broadcast_to(own, given.shape)
+        issued = self.tally().issued
+        return divide(total + (issued - given) * own, issued * (given > 0), otherwise=own)
 
     def tally(self) -> Tally:
         return Tally.of(self.timeline.sums.sum(axis=1))
@@ -100,12 +125,23 @@ class Ledger(Evidence):
         if not problem.silence_is_zero:
             return np.full(problem.runs, FOREVER)
         # Successes are heard before silence is, so only a prefix with no gaps is unbiased.
-        young = Tally.of(self.timeline.open)
-        waiting = (young.issued - young.observed).sum(axis=2) > 0
-        first: Array = np.where(waiting, starts, FOREVER).min(axis=1, initial=FOREVER)
+        first: Array = np.where(self._waiting(), starts, FOREVER).min(axis=1, initial=FOREVER)
         return first
 
     def settled(self) -> Sample:
         sums = Tally.of(self.timeline.settled(self.settled_before()))
         n = sums.issued if self.problem.silence_is_zero else sums.observed
         return Sample(n, sums.total, sums.squares)
+
+    def _waiting(self) -> Array:
+        """(R, buckets): which open buckets hold a decision with no reward."""
+        young = Tally.of(self.timeline.open)
+        return np.asarray((young.issued - young.observed).sum(axis=2) > 0)
+
+    def _first_unanswered(self, events: Events) -> Array:
+        """The earliest new ticks at which `events` leave a decision with no reward."""
+        ticks = self.timeline.ticks(events)
+        new = ticks >= self.timeline.unused
+        distinct, index = np.unique(ticks[new], return_inverse=True)
+        unanswered = np.bincount(index, (events.issued - events.observed)[new], len(distinct))
+        return np.asarray(distinct[unanswered > 0][:MOST_CUTS])

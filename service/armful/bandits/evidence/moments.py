@@ -93,6 +93,7 @@ class LinearMoments(Evidence):
     """Moments of the raw features. They are scaled only when read, so they stay additive."""
 
     key = "linear"
+    reversible = False  # a decision may have set a feature's origin, or taken its slot
 
     def __init__(self, problem: Problem, memory: Memory, shared: bool) -> None:
         self.design = Design(problem, shared, copies=memory.slices)

@@ -5,12 +5,14 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.problem import Problem
+from armful.bandits.types import Array
 
 
 class Search(Evidence):
     """Written by `Policy.conclude`, never by events."""
 
     key = "search"
+    reversible = False
 
     def __init__(self, problem: Problem, groups: int = 0) -> None:
         runs, size = problem.runs, problem.size
@@ -30,9 +32,14 @@ class Search(Evidence):
     def update(self, events: Events) -> None:
         pass
 
+    def reopen(self, runs: Array) -> None:
+        """Forget the ending and the eliminations in the `runs` (R,) that are marked."""
+        for steps in (self.finished, self.conclusive, self.eliminated, self.cuts):
+            steps[runs] = 0
+
     def follow(self, problem: Problem) -> None:
         """Forget the steps so far if an arm has been retired, since they may rest on it. They are
-        taken again from the sums, among the arms that remain. An answer stands."""
+        taken again from the sums, among the arms that remain."""
         if (self.contenders & ~problem.active).any():
             for steps in (self.eliminated, self.cuts, self.labels, self.found, self.differs):
                 steps[~self.finished] = 0

@@ -1,5 +1,7 @@
 """Sums kept apart by decision time for as long as rewards may still arrive."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from armful.bandits.events import Events
@@ -10,13 +12,16 @@ from armful.bandits.types import Array
 TICKS_PER_WINDOW = 1 << 20
 WIDEST_LEVEL = 15
 """The widest bucket spans 2¹⁵ ticks, a 32nd of the window."""
+MOST_CUTS = 4
+NO_TICKS = np.zeros(0, np.int64)
 
 
 class Timeline(Stateful):
     """Buckets of decision time that merge in pairs as they age, and close with the window.
 
-    The buckets depend on the present time alone, so the sums do not depend on the order of the
-    events. There are never more than about 70, and expiry costs no write per decision.
+    There are never more than about 70, and expiry costs no write per decision. A bucket that
+    starts at one of the `cuts` is not merged into the one before. That keeps a decision that is
+    still unanswered apart from the answered ones before it, which can then be used.
     """
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
@@ -24,6 +29,13 @@ class Timeline(Stateful):
         self.sums = np.zeros((problem.runs, 1, *shape))  # the closed sums, then each open bucket
         self.starts = np.zeros(0, np.int64)  # of the open buckets that hold anything, in ticks
         self.now = np.zeros(1, np.int64)
+        self.cuts = np.zeros(0, np.int64)
+        self.unused = np.zeros(1, np.int64)  # the first tick after every decision so far
+
+    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        super().restore(arrays, prefix)
+        if f"{prefix}unused" not in arrays:  # the first format
+            self.unused = self.now + 1
 
     @property
     def closed(self) -> Array:
@@ -55,23 +67,39 @@ class Timeline(Stateful):
     def advance(self, now: float) -> None:
         if self.tick:
             self.now[0] = now // self.tick
-            self._regroup(self.starts[:0])
+            self.regroup()
+
+    def cut(self, ticks: Array) -> None:
+        """Replace the cuts. One that would split a bucket's decisions moves to its start."""
+        starts = np.append(0, self.starts)[np.searchsorted(self.starts, ticks, "right")]
+        self.cuts = np.where(ticks >= self.unused, ticks, starts)
+
+    def ticks(self, events: Events) -> Array:
+        """(R, n): when each decision was made, or −1 if it came settled."""
+        ticks = (events.time // self.tick).astype(np.int64)
+        return ticks if events.settled is None else np.where(events.settled, -1, ticks)
 
     def locate(self, events: Events) -> Array | int:
         """Each event's index on the second axis of `sums`, which may be replaced to make room."""
         if not self.tick:
             return 0
-        edges = self._edges()
-        edge = np.searchsorted(edges, events.time // self.tick, "right")  # 0 if closed
+        edges, ticks = self._edges(), self.ticks(events)
+        self.unused = np.maximum(self.unused, ticks.max() + 1)
+        edge = np.searchsorted(edges, ticks, "right")  # 0 if closed
         if events.settled is not None:
             edge[events.settled] = 0
         used = np.bincount(edge.ravel(), minlength=len(edges) + 1)[1:] > 0
-        self._regroup(edges[used])
+        self.regroup(edges[used])
         index: Array = np.append(0, np.searchsorted(self.starts, edges) + 1)[edge]
         return index
 
     def _edges(self) -> Array:
-        """Where each open bucket starts: two or three of each width, then many of the widest."""
+        """Where each open bucket starts."""
+        edges = self._regular_edges()
+        return np.union1d(edges, self.cuts[self.cuts > edges[0]]) if len(self.cuts) else edges
+
+    def _regular_edges(self) -> Array:
+        """Two or three of each width, then many of the widest."""
         now = int(self.now[0])
         start = ((now - TICKS_PER_WINDOW) >> WIDEST_LEVEL) << WIDEST_LEVEL
         edges: list[int] = []
@@ -81,7 +109,8 @@ class Timeline(Stateful):
             start = end
         return np.array(edges)
 
-    def _regroup(self, wanted: Array) -> None:
+    def regroup(self, wanted: Array = NO_TICKS) -> None:
+        """Merge the buckets that share an edge, and open the `wanted` ones."""
         edges = self._edges()
         edge = np.searchsorted(edges, self.starts, "right") - 1
         starts = np.union1d(edges[edge[edge >= 0]], wanted)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import Weighted
+from armful.bandits.evidence.comparisons import Side
 from armful.bandits.inference.sequences import BURN_IN, mixture_radius
 from armful.bandits.types import Array, divide
 
@@ -23,10 +23,9 @@ class Difference:
     """Whether there is enough data for an interval."""
 
     @classmethod
-    def between(
-        cls, first: Weighted, second: Weighted, values: tuple[Array, Array], binary: bool
-    ) -> "Difference":
-        """`first` less `second`, each mean multiplied by its value."""
+    def between(cls, one: Side, other: Side, binary: bool) -> "Difference":
+        """The worth of `one` less that of `other`."""
+        first, second, values = one.sums, other.sums, (one.value, other.value)
         sides, n, means = (first, second), (first.n, second.n), (first.mean, second.mean)
         leverage = [divide(value**2, count) for value, count in zip(values, n, strict=True)]
         own = [side.spread_about(mean) for side, mean in zip(sides, means, strict=True)]
@@ -34,8 +33,12 @@ class Difference:
         # A side that is rarely played and has had no success looks noiseless. So the variance is
         # never taken to be less than it would be if the sides were level.
         if binary:
-            level = _level_rate_variances(n, means, values)
-            squared_range: Array | float = 1.0
+            rates = _level_rates(n, means, values)
+            level = [
+                rates[0] * (one.dispersion - rates[0]),
+                rates[1] * (other.dispersion - rates[1]),
+            ]
+            squared_range = np.maximum(one.dispersion, other.dispersion)
             known = information > 0
         else:
             centre = divide(n[0] * means[0] + n[1] * means[1], n[0] + n[1])
@@ -57,11 +60,11 @@ class Difference:
         return np.where(self.known, radius, np.inf)
 
 
-def _level_rate_variances(
+def _level_rates(
     n: tuple[Array, Array], means: tuple[Array, Array], values: tuple[Array, Array]
 ) -> list[Array]:
-    """The variance of each side's outcome, at the likeliest rates that make their worth equal."""
+    """The likeliest rates that make the two sides' worth equal."""
     sizes = np.abs(values[1]), np.abs(values[0])  # the rates are in this proportion
-    successes, exposure = n[0] * means[0] + n[1] * means[1], n[0] * sizes[0] + n[1] * sizes[1]
-    rates = [divide(np.clip(successes * size, 0, exposure), exposure) for size in sizes]
-    return [rate * (1 - rate) for rate in rates]
+    successes = n[0] * np.abs(means[0]) + n[1] * np.abs(means[1])
+    exposure = n[0] * sizes[0] + n[1] * sizes[1]
+    return [divide(np.clip(successes * size, 0, exposure), exposure) for size in sizes]

@@ -44,4 +44,5 @@ def feature_effects(evidence: LinearMoments, counts: Counts) -> list[dict[str, A
             ],
         }
         for model in range(design.models)
+        if design.shared or problem.listed[model]
     ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import Comparisons, Weighted
+from armful.bandits.evidence.comparisons import NEGLIGIBLE, Comparisons, Side, Weighted
 from armful.bandits.inference.difference import Difference
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
@@ -26,7 +26,7 @@ class Standing:
     """(R, K): the leader less each arm."""
     alpha: float
     """The chance of error allowed to each comparison."""
-    record: Weighted
+    record: Side
     """(R, K): the leader's side of each comparison."""
 
     @classmethod
@@ -38,7 +38,7 @@ class Standing:
         # For a winner to be false, one of K arms must seem to beat a fixed arm that is no worse.
         # Each of those is a miss on one side of an interval only.
         alpha = (1 - confidence) * 2 / max(int(problem.active.sum()), 2)
-        record = Weighted(*(column[np.arange(problem.runs), leader] for column in sums))
+        record = sums.take((np.arange(problem.runs), leader))
         return cls(leader, rivals, against_all(sums, leader, problem), alpha, record)
 
     def beaten(self) -> Array:
@@ -57,10 +57,11 @@ class Standing:
         level: Array = self.rivals & (furthest < tolerance[:, None])
         return level
 
-    def default_tolerance(self, problem: Problem) -> Array:
-        record = Weighted(*((column * self.rivals).sum(axis=1) for column in self.record))
+    def default_tolerance(self) -> Array:
+        record = Weighted(*((column * self.rivals).sum(axis=1) for column in self.record.sums))
+        sizes = np.abs(self.record.value) * self.record.sums.k * self.rivals
         scale = np.minimum(np.abs(record.mean), np.sqrt(record.spread_about(record.mean)))
-        tolerance: Array = DEFAULT_TOLERANCE * scale * np.abs(problem.values[self.leader])
+        tolerance: Array = DEFAULT_TOLERANCE * scale * divide(sizes.sum(axis=1), record.k)
         return tolerance
 
     def outcomes_needed(self, tolerance: Array, allocation: Array) -> Array:
@@ -78,19 +79,17 @@ class Standing:
         return most
 
 
-def against_all(sums: Weighted, arm: Array, problem: Problem) -> Difference:
+def against_all(sums: Side, arm: Array, problem: Problem) -> Difference:
     """(R, K): each run's `arm` less every arm."""
     runs = np.arange(problem.runs)
-    own = Weighted(*(column[runs, arm] for column in sums))
-    others = Weighted(*(column[runs, :, arm] for column in sums))
-    values = problem.values[arm, None], problem.values
-    return Difference.between(own, others, values, problem.binary)
+    own, others = sums.take((runs, arm)), sums.take((runs, slice(None), arm))
+    return Difference.between(own, others, problem.binary)
 
 
-def _leader(sums: Weighted, problem: Problem) -> Array:
+def _leader(sides: Side, problem: Problem) -> Array:
     """The active arm whose worst comparison is the best. An arm that leads in all of them is it."""
-    worth = sums.mean * problem.values[:, None]
-    played = sums.k > 0
+    worth = sides.sums.mean * sides.value
+    played = sides.sums.k > NEGLIGIBLE
     others = problem.active & ~np.eye(problem.size, dtype=bool)
     worst = np.where(played & played.mT & others, worth - worth.mT, np.inf).min(axis=2)
     worst[np.isinf(worst)] = -np.finfo(float).max  # not yet compared with anything

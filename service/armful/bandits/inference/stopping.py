@@ -8,7 +8,7 @@ sampling rule.
 import numpy as np
 from scipy.special import betainc, betaln
 
-from armful.bandits.evidence.comparisons import Weighted
+from armful.bandits.evidence.comparisons import Side, Weighted
 from armful.bandits.evidence.ledger import Sample
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.sequences import boundary, log_likelihood
@@ -54,7 +54,8 @@ def mean_leads(
 ) -> Array:
     """`rate_leads` for real rewards. Their spread is estimated, so the level is approximate."""
     first, second = (Weighted(n, total, n, total, squares) for n, total, squares in samples)
-    lead = Difference.between(first, second, values, binary=False)
+    sides = Side.at_fixed_value(first, values[0]), Side.at_fixed_value(second, values[1])
+    lead = Difference.between(*sides, binary=False)
     fewest = np.minimum(first.k, second.k)
     fit = (
         divide(np.maximum(lead.value + epsilon, 0) ** 2, 2 * lead.variance) * fewest / (fewest + 1)

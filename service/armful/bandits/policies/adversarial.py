@@ -13,11 +13,13 @@ from armful.bandits.types import Array
 
 
 class Adversarial(Policy):
+    weighs_values: ClassVar[bool] = False
     staleness: ClassVar[float] = 0.005
 
     def check(self, problem: Problem) -> None:
         self.require_range(problem, "Or use `thompson`.")
-        if problem.values.min() <= 0 or np.ptp(problem.values):
+        values = problem.values[problem.listed]
+        if values.min() <= 0 or np.ptp(values):
             self.refuse("cannot weigh arms by `value` or `price`: put the amount in the reward.")
 
     def evidence(self, problem: Problem) -> list[Evidence]:

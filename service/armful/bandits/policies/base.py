@@ -29,6 +29,8 @@ class Policy(Model, ABC):
     feedback: ClassVar[Feedback] = "reward"
     contextual: ClassVar[bool] = False
     learns: ClassVar[bool] = True
+    weighs_values: ClassVar[bool] = True
+    """False if it learns, but cannot prefer an arm for its `value`."""
     staleness: ClassVar[float] = 0.02
     """The simulator plans again once the log has grown by this share. A policy that plays one
     arm until its plan changes needs a small one."""
@@ -58,6 +60,10 @@ class Policy(Model, ABC):
     def counts(self, knowledge: Knowledge) -> Counts:
         """Each arm's record, as far back as this policy remembers."""
         return Counts.of(knowledge.ledger, knowledge.get(RecentTally))
+
+    @property
+    def concludes(self) -> bool:
+        return type(self).conclude is not Policy.conclude
 
     @property
     def memory(self) -> Memory:

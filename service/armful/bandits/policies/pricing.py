@@ -29,7 +29,7 @@ class Pricing(Forgetful):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        if not problem.priced or np.isnan(problem.positions).any():
+        if not problem.priced or np.isnan(problem.positions[problem.listed]).any():
             self.refuse("needs a `price` on every arm.")
         if not problem.binary:
             self.refuse("needs binary rewards: report 1 for a sale, and it works out the margin.")
@@ -41,25 +41,28 @@ class Pricing(Forgetful):
         # A fixed seed, so that the same evidence gives the same report.
         bank = self._conversions(knowledge, np.random.default_rng(0), REPORT_DRAWS, 1.0)[0]
         low, middle, high = np.quantile(bank, [0.025, 0.5, 0.975], axis=0).tolist()
+        problem, values = knowledge.problem, knowledge.ledger.values()[0].tolist()
         demand = [
             {
                 "arm": arm.id,
                 "price": arm.position,
                 "conversion": middle[slot],
                 "interval": [low[slot], high[slot]],
-                "profit": middle[slot] * arm.value,
+                "profit": middle[slot] * values[slot],
             }
-            for slot, arm in enumerate(knowledge.problem.arms)
+            for slot, arm in enumerate(problem.arms)
         ]
-        return {"demand": [demand[slot] for slot in np.argsort(knowledge.problem.positions)]}
+        by_price = np.argsort(problem.positions)
+        return {"demand": [demand[slot] for slot in by_price if problem.listed[slot]]}
 
     def _conversions(self, knowledge: Knowledge, rng: Rng, draws: int, weight: float) -> Array:
         """(R, M, K), with each offer counted `weight` times."""
         counts, runs = self.counts(knowledge), knowledge.problem.runs
         prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
         sales, offers = np.zeros((2, runs, len(prices)))  # arms of one price share their record
-        accumulate(sales, (rung,), weight * positive_part(counts.total))
-        accumulate(offers, (rung,), weight * counts.n)
+        weights = weight * knowledge.problem.listed
+        accumulate(sales, (rung,), weights * positive_part(counts.total))
+        accumulate(offers, (rung,), weights * counts.n)
         rates = beta_draws(1 + sales, 1 + positive_part(offers - sales), rng, draws)
         return _falling(rates, offers[:, None] + 2)[..., rung]
 

@@ -27,8 +27,8 @@ class Uniform(Policy):
     def check(self, problem: Problem) -> None:
         if self.weights is None:
             return
-        if isinstance(self.weights, list) and len(self.weights) > problem.size:
-            self.refuse(f"has {len(self.weights)} `weights` for {problem.size} arms.")
+        if isinstance(self.weights, list) and len(self.weights) > problem.arm_count:
+            self.refuse(f"has {len(self.weights)} `weights` for {problem.arm_count} arms.")
         if unknown := self._by_id(problem).keys() - problem.slots.keys():
             self.refuse(f"has a weight for {min(unknown)!r}, which is not an arm.")
         if not any(self._by_id(problem).values()):

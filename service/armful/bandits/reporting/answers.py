@@ -35,6 +35,8 @@ def reconcile(compared: Verdict, policy: Identification, knowledge: Knowledge) -
         return judge_search(policy, knowledge) if by_itself else compared
     searched = judge_search(policy, knowledge)
     agrees = compared.arm == searched.leader
+    if compared.state == "winner" and not agrees:  # drift has misled the search
+        return compared
     stronger = compared.state == "winner" or searched.state == "inconclusive"
     return compared if agrees and stronger and search.conclusive[0] else searched
 
@@ -44,6 +46,8 @@ def judge_search(policy: Identification, knowledge: Knowledge) -> Verdict:
     spent = round(policy.spent(knowledge)[0])
     if search.conclusive[0]:
         verdict = _found(policy, knowledge)
+        if (problem.active & ~search.contenders).any():
+            verdict.summary += " Arms added since were not part of the search."
     elif not search.finished[0]:
         clustering = isinstance(policy, Clustering)
         left = (open_rows if clustering else survivors)(problem, search).sum()

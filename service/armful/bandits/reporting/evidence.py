@@ -1,17 +1,17 @@
 """What the report needs besides the ledger, whatever the policy."""
 
-from armful import limits
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.comparisons import Comparisons
 from armful.bandits.evidence.holdout import Holdout
 from armful.bandits.evidence.periods import Periods
+from armful.bandits.evidence.rounding import Rounding
 from armful.bandits.evidence.usage import Usage
 from armful.bandits.problem import Problem
 
 
 def report_evidence(problem: Problem) -> list[Evidence]:
-    evidence: list[Evidence] = [Usage(problem), Periods(problem)]
-    if problem.size <= limits.COMPARED_ARMS:
+    evidence: list[Evidence] = [Usage(problem), Periods(problem), Rounding(problem)]
+    if problem.comparable:
         evidence.append(Comparisons(problem))
     if problem.holdout:
         evidence.append(Holdout(problem))

@@ -8,7 +8,6 @@ from armful.bandits.evidence.periods import Periods, Series
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.reporting.models import ArmPeriod, History, Period
-from armful.bandits.reporting.records import UNLISTED
 from armful.bandits.types import Array
 
 RECENT_DECISIONS = 200
@@ -46,7 +45,7 @@ def _periods(series: Series, problem: Problem, imported: bool) -> Iterator[Perio
                 mean=earned / n if n > 0 else None,
             )
             for arm, count, rewarded, earned, n in zip(problem.arms, *columns, strict=True)
-            if arm.id != UNLISTED
+            if arm.id in problem.slots
         ]
         span = np.clip([start, start + series.width], -FURTHEST_SECOND, FURTHEST_SECOND).tolist()
         yield Period(start=span[0], end=span[1], imported=imported, decisions=decisions, arms=arms)

@@ -2,30 +2,23 @@
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import Comparisons, Weighted
+from armful.bandits.evidence.comparisons import Comparisons
 from armful.bandits.evidence.holdout import Holdout
-from armful.bandits.evidence.ledger import Sample
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.standing import against_all
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.reporting.models import Estimate, Lift
-from armful.bandits.types import Array
 
 
 def measure_lift(knowledge: Knowledge, confidence: float) -> Lift | None:
     holdout = knowledge.get(Holdout)
     if holdout is None:
         return None
-    problem = knowledge.problem
-    # The holdout's share never changes, so both sides cover the same moments without weights.
-    unit = np.abs(problem.values).max(keepdims=True)
-    scaled = problem.values / (unit[0] or 1)
-    served, held = (_pooled(side, scaled) for side in holdout.settled(knowledge.ledger))
-    binary = problem.binary and bool((scaled == 1).all())
-    lift = Difference.between(served, held, (unit, unit), binary)
+    served, held = holdout.settled(knowledge.ledger)
+    lift = Difference.between(served, held, knowledge.problem.binary)
     if not lift.information[0]:
         return None
-    value, base = float(lift.value[0]), float((held.mean * unit)[0])
+    value, base = float(lift.value[0]), float((held.sums.mean * held.value)[0])
     return Lift(
         value=value,
         interval=_around(value, lift.radius(1 - confidence)[0]),
@@ -42,17 +35,12 @@ def versus_control(knowledge: Knowledge, confidence: float) -> dict[int, Estimat
         return {}
     sums = comparisons.settled(knowledge.ledger)
     behind = against_all(sums, np.full(problem.runs, problem.control), problem)
-    radius = behind.radius((1 - confidence) / max(problem.size - 1, 1))[0]
+    radius = behind.radius((1 - confidence) / max(problem.arm_count - 1, 1))[0]
     return {
         slot: Estimate(value=gain, interval=_around(gain, radius[slot]))
         for slot, gain in enumerate((0 - behind.value[0]).tolist())
-        if slot != problem.control and behind.information[0, slot] > 0
+        if slot not in (problem.control, problem.unlisted) and behind.information[0, slot] > 0
     }
-
-
-def _pooled(sample: Sample, values: Array) -> Weighted:
-    n, total = sample.n.sum(axis=1), sample.total @ values
-    return Weighted(n, total, n, total, sample.squares @ values**2)
 
 
 def _around(value: float, radius: float) -> list[float] | None:

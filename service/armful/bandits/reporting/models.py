@@ -54,7 +54,8 @@ class ArmReport(Traffic):
     """The posterior chance of the highest reward × value among the active arms. It is a guide,
     not a stopping rule. Null for duels and clustering."""
     allocation: float
-    """The share of traffic that the arm gets now."""
+    """The share of traffic that the arm gets now. If that depends on the call, its share of the
+    latest decisions."""
     versus_control: Estimate | None = None
     """This arm less the control, if there is one and the two have been compared."""
 
@@ -124,6 +125,13 @@ class Caution(Output):
         "only_successes",
         "context_ignored",
         "sigma_too_low",
+        "values_ignored",
+        "no_subject",
+        "subjects_moved",
+        "holdout_paused",
+        "policy_disagrees",
+        "clock_skew",
+        "relearning",
     ]
     """Stable, for programs."""
     detail: str

@@ -10,9 +10,6 @@ from armful.bandits.inference.best import beta_best, normal_best
 from armful.bandits.inference.sequences import BURN_IN, mean_interval, rate_interval
 from armful.bandits.types import Array, divide, positive_part
 
-UNLISTED = ""
-"""The id of the hidden slot that collects a shared model's candidates that are not arms."""
-
 
 @dataclass(frozen=True)
 class Records:
@@ -21,12 +18,16 @@ class Records:
     counts: Counts
     pending: Array
     """(K,)"""
+    values: Array
+    """(K,): what each arm's rewards have been worth, on average."""
 
     @classmethod
     def of(cls, ledger: Ledger, expired: Array) -> "Records":
         pending = positive_part(ledger.pending() - expired)
         in_flight = np.minimum(ledger.in_flight(), pending)
-        return cls(Counts(ledger.problem, ledger.tally(), in_flight), pending[0])
+        return cls(
+            Counts(ledger.problem, ledger.tally(), in_flight), pending[0], ledger.values()[0]
+        )
 
     def traffic(self) -> list[dict[str, float | None]]:
         """The fields of `Traffic`, for each arm."""
@@ -48,7 +49,7 @@ class Records:
     def intervals(self, confidence: float, amounts: bool) -> list[list[float] | None]:
         """They hold for all the arms at once. `amounts` says that no reward has been negative."""
         problem, n, total = self.counts.problem, self.counts.heard[0], self.counts.tally.total[0]
-        alpha = (1 - confidence) / problem.size
+        alpha = (1 - confidence) / max(problem.arm_count, 1)
         if problem.binary:
             successes = np.clip(total, 0, n)
             low, high = rate_interval(successes, n - successes, alpha)
@@ -71,7 +72,7 @@ class Records:
             return chances
         n = (counts.heard[0] + problem.prior_weights)[active]
         total = (counts.tally.total[0] + problem.prior_weights * problem.prior_means)[active]
-        values = problem.values[active]
+        values = self.values[active]
         if problem.binary:
             successes = np.clip(total, 0, n)
             chances[active] = beta_best(1 + successes, 1 + n - successes, values)

@@ -13,7 +13,7 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Lift, Verdict
 from armful.bandits.reporting.records import Records
 from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly
-from armful.bandits.types import Array
+from armful.bandits.types import Array, divide
 
 STARVED = 0.2
 """A rival with less than this part of an even share is worth a word of advice."""
@@ -21,7 +21,7 @@ STARVED = 0.2
 
 def is_personalised(policy: Policy, knowledge: Knowledge) -> bool:
     """Whether the best arm may differ from one request to the next."""
-    return policy.contextual and bool(policy.scores_features or knowledge[Usage].with_context[0])
+    return policy.contextual and (policy.scores_features or knowledge[Usage].gets_context)
 
 
 def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Verdict:
@@ -35,7 +35,7 @@ def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Ve
     elif lift.interval[0] > 0 or lift.interval[1] < 0:
         direction = "ahead of" if lift.value > 0 else "behind"
         finding = (
-            f"the policy is {margin_of(problem, abs(lift.value))} {direction} {holdout}, "
+            f"the policy is {margin_of(knowledge, abs(lift.value))} {direction} {holdout}, "
             f"with {percent(confidence)} confidence"
         )
     else:
@@ -58,14 +58,16 @@ def judge_arms(
         return Verdict(state="inconclusive", reason="too_few_arms", summary=summary)
     if knowledge.get(Comparisons) is None:
         instead = "go by `probability_best` or let `top_two` find the best"
+        if policy.points is not None:
+            instead = "go by `best_point`"
         summary = (
             f"A verdict compares at most {limits.COMPARED_ARMS} arms and this experiment has "
-            f"{problem.size:,}, so {instead if policy.points is None else 'go by `best_point`'}."
+            f"{problem.arm_count:,}, so {instead}."
         )
         return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
 
     standing = Standing.of(knowledge, confidence)
-    margin = standing.default_tolerance(problem) if tolerance is None else np.array([tolerance])
+    margin = standing.default_tolerance() if tolerance is None else np.array([tolerance])
     if not (standing.rivals & (standing.lead.information > 0)).any():
         verdict = _without_data(knowledge, allocation)
     else:
@@ -86,16 +88,16 @@ def _concluded(
         closest = rivals[standing.lead.value[0, rivals].argmin()]
         summary = (
             f"{name} is the best arm, {sure}: it is about "
-            f"{margin_of(problem, standing.lead.value[0, closest])} ahead of "
+            f"{margin_of(knowledge, standing.lead.value[0, closest])} ahead of "
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
-    level = standing.level(margin)
+    level = standing.level(margin * _undiluted(knowledge))
     if ((level | standing.beaten()) == standing.rivals).all():
         tied = np.flatnonzero(level[0])
         others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
         summary = (
-            f"{name} and {others} are within {margin_of(problem, margin[0])} of each other, "
+            f"{name} and {others} are within {margin_of(knowledge, margin[0])} of each other, "
             f"{sure}, so {name} is as good a choice as any."
         )
         return Verdict(state="equivalent", arm=problem.arms[leader].id, summary=summary)
@@ -107,7 +109,9 @@ def _collecting(
 ) -> Verdict:
     problem, leader = knowledge.problem, int(standing.leader[0])
     unproved = f"{quoted(problem, leader)} is ahead but that could be luck"
-    undecided = standing.rivals[0] & ~(standing.beaten() | standing.level(margin))[0]
+    margin = margin * _undiluted(knowledge)
+    level = standing.level(margin)
+    undecided = standing.rivals[0] & ~(standing.beaten() | level)[0]
     if not standing.lead.value[0, undecided].any():
         unproved = "No arm is ahead of all the others"
     undecided[leader] = True
@@ -130,6 +134,12 @@ def _collecting(
     elif allocation[scarcest] < STARVED / problem.active.sum():
         outlook += ", or far fewer with a higher `floor`"
     return Verdict(state="collecting", summary=f"{unproved}; {outlook}.", decisions_needed=needed)
+
+
+def _undiluted(knowledge: Knowledge) -> float:
+    """The least share of a true difference that shows, although some subjects were moved."""
+    moved = divide(knowledge[Usage].moved[0], knowledge.ledger.tally().issued[0])
+    return max(1 - float(np.sort(moved[knowledge.problem.active])[-2:].sum()), 0)
 
 
 def _decisions_for(outcomes: float, knowledge: Knowledge, records: Records) -> float:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from armful.bandits.evidence.periods import Periods
-from armful.bandits.evidence.usage import Usage
+from armful.bandits.evidence.usage import Recent, Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.clustering import Clustering
 from armful.bandits.reporting.models import Caution
-from armful.bandits.reporting.wording import amount
+from armful.bandits.reporting.wording import amount, counted, duration, quoted
 
 SILENT_DECISIONS = 100
 MISSED_REWARDS = 20
@@ -18,15 +18,24 @@ MISSED_REWARDS = 20
 FEWEST_LATE = 5
 LATE_SHARE = 0.1
 FEWEST_SUCCESSES = 10
+MOVED_SHARE = 0.01
+NO_HOLDOUT_SHARE = 0.5
 
 
 def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
+    """Each describes the present: it clears once its cause has stopped."""
+    yield from _about_rewards(policy, knowledge)
+    yield from _about_calls(policy, knowledge)
+    yield from _about_the_design(policy, knowledge)
+
+
+def _about_rewards(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
     problem, usage = knowledge.problem, knowledge[Usage]
     # Imported rows say nothing of how callers behave, and would hide what does.
     decisions, rewarded, total = knowledge[Periods].served.sums[0].sum(axis=(0, 2)).tolist()
-    late, with_context = usage.late[0], usage.with_context[0]
+    late = usage.recent_late
 
-    if decisions >= SILENT_DECISIONS and not rewarded and not late:
+    if decisions >= SILENT_DECISIONS and not rewarded and not usage.late[0]:
         yield Caution(
             code="no_rewards",
             detail=f"None of {decisions:,.0f} decisions has had a reward. Check that each outcome "
@@ -38,11 +47,11 @@ def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             detail=f"Rewards used to arrive, but the latest {unrewarded:,.0f} decisions have had "
             "none. Check that outcomes are still being sent to `POST /reward`.",
         )
-    if late >= max(FEWEST_LATE, LATE_SHARE * (late + rewarded)):
+    if late.count >= FEWEST_LATE and late.share >= LATE_SHARE:
         yield Caution(
             code="late_rewards",
-            detail=f"{late:,.0f} rewards came after the window of {problem.window:,.10g} seconds "
-            f"and were not counted, while {rewarded:,.0f} came in time. Send rewards sooner, or "
+            detail=f"{_of_the_latest(late, 'reward')} came after the window of "
+            f"{problem.window:,.10g} seconds and were not counted. Send rewards sooner, or "
             "start an experiment with a longer `reward.window_seconds`.",
         )
     all_successes = problem.binary and decisions > rewarded == total >= FEWEST_SUCCESSES
@@ -55,19 +64,70 @@ def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             detail=f"All {rewarded:,.0f} rewards are 1, and decisions without a reward are "
             f"ignored, so every arm looks perfect. {cure}.",
         )
-    if with_context > 0 and not policy.contextual:
+
+
+def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
+    problem, usage = knowledge.problem, knowledge[Usage]
+    if usage.recent_context.count and usage.gets_context and not policy.contextual:
         yield Caution(
             code="context_ignored",
-            detail=f"{with_context:,.0f} decisions came with a `context`, which the policy "
-            f"`{policy.name}` does not use. It is kept in the log, so a contextual policy such "
-            "as `linucb` would start from all of it.",
+            detail=f"{_of_the_latest(usage.recent_context)} came with a `context`, which the "
+            f"policy `{policy.name}` does not use. It is kept in the log, so a contextual policy "
+            "such as `linucb` would start from all of it.",
         )
+    if usage.recent_values.count and not policy.weighs_values:
+        yield Caution(
+            code="values_ignored",
+            detail=f"{_of_the_latest(usage.recent_values)} came with a `value`, which the policy "
+            f"`{policy.name}` does not weigh. Use `thompson`, or put the amount in the reward.",
+        )
+    if problem.sticky and usage.recent_no_subject.count:
+        yield Caution(
+            code="no_subject",
+            detail=f"{_of_the_latest(usage.recent_no_subject)} had no `subject`, although the "
+            "experiment is sticky. Each such call is drawn afresh, so one person may see several "
+            "arms and count several times. Send `subject` with every call.",
+        )
+    if ahead := max(knowledge.misdated[1] - knowledge.now, 0):
+        yield Caution(
+            code="clock_skew",
+            detail=f"Some decisions are dated up to {duration(ahead)} in the future, and count as "
+            "made when that was noticed. Check the clock of every server.",
+        )
+
+
+def _about_the_design(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
+    problem, usage = knowledge.problem, knowledge[Usage]
+    moved = usage.moved.sum()
+    if moved >= max(MOVED_SHARE * knowledge.ledger.tally().issued.sum(), 1):
+        yield Caution(
+            code="subjects_moved",
+            detail=f"{counted(moved, 'decision')} could still be rewarded when a pin, a retired "
+            "arm or `candidates` showed the subject another arm. Each counts under the arm that "
+            "was drawn. That is fair, but makes the arms look more alike than they are.",
+        )
+    if problem.holdout and problem.control is not None:
+        control, outside = quoted(problem, problem.control), usage.recent_no_holdout
+        cause = None
+        if not problem.active[problem.control]:
+            cause = f"The control, {control}, is retired. Until it is active again, nobody is"
+        elif outside.share >= NO_HOLDOUT_SHARE:
+            cause = f"{_of_the_latest(outside)} lacked {control} in `candidates`. Those are not"
+        if cause:
+            detail = f"{cause} held out, and the lift covers only the other decisions."
+            yield Caution(code="holdout_paused", detail=detail)
     if isinstance(policy, Clustering) and (noise := policy.excess_noise(knowledge)):
         yield Caution(
             code="sigma_too_low",
             detail=f"Repeated measurements vary by about {amount(noise)}, which is more than "
             "`sigma`, so the groups may be wrong. Raise `sigma`, or leave it out.",
         )
+
+
+def _of_the_latest(recent: Recent, noun: str = "decision") -> str:
+    if recent.length == 1:
+        return f"The latest {noun}"
+    return f"{recent.count:,} of the latest {recent.length:,} {noun}s"
 
 
 def _since_rewards_stopped(knowledge: Knowledge) -> float:

@@ -4,6 +4,7 @@ from math import ceil
 
 import numpy as np
 
+from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 
 UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
@@ -18,11 +19,15 @@ def amount(number: float) -> str:
     return np.format_float_positional(number, 3, fractional=False, trim="-")
 
 
-def margin_of(problem: Problem, difference: float) -> str:
+def margin_of(knowledge: Knowledge, difference: float) -> str:
     """A difference in reward × value, which for plain rates is one in percentage points."""
-    if problem.binary and (problem.values == 1).all():
+    if knowledge.problem.binary and (knowledge.ledger.values() == 1).all():
         return f"{amount(100 * difference)} percentage points"
     return f"{amount(difference)} per decision"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
 def percent(share: float) -> str:

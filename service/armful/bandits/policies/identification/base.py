@@ -32,6 +32,7 @@ class Identification(Policy):
 
     def conclude(self, knowledge: Knowledge) -> None:
         search = knowledge[Search]
+        self.review(knowledge, search)
         if search.finished.all():
             return
         search.follow(knowledge.problem)
@@ -39,6 +40,16 @@ class Identification(Policy):
         if knowledge.problem.active.sum() > 1:
             self.advance(knowledge, search)
         search.finished |= search.conclusive | (self.spent(knowledge) >= self.budget)
+
+    def review(self, knowledge: Knowledge, search: Search) -> None:
+        """Take the search up again if its best arm is retired, or an arm that it tried is back."""
+        active = knowledge.problem.active
+        tried = knowledge.ledger.tally().issued > 0
+        retired = ~active[search.best]
+        search.reopen(
+            retired | (search.finished & (active & ~search.contenders & tried).any(axis=1))
+        )
+        search.best = np.where(retired, active.argmax(), search.best)
 
     def answer(self, knowledge: Knowledge) -> Answer:
         search = knowledge[Search]

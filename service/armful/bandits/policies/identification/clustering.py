@@ -8,7 +8,7 @@ Shapes: G groups, and d features in a row.
 """
 
 from abc import abstractmethod
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -45,6 +45,8 @@ class Clustering(Identification):
     budget: Budget = 1_000_000
     """The search ends as inconclusive once this many measurements have settled."""
 
+    weighs_values: ClassVar[bool] = False
+
     @abstractmethod
     def differences(self, n: tuple[Array, Array], means: tuple[Array, Array]) -> Array:
         """The log evidence that two rows differ, given their means in units of the noise."""
@@ -62,6 +64,9 @@ class Clustering(Identification):
 
     def evidence(self, problem: Problem) -> list[Evidence]:
         return [Search(problem, self.groups), Cells(problem, self.features, self.feedback == "row")]
+
+    def review(self, knowledge: Knowledge, search: Search) -> None:
+        """Groups stay true whichever arms are retired."""
 
     def advance(self, knowledge: Knowledge, search: Search) -> None:
         problem = knowledge.problem

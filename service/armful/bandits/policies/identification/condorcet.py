@@ -31,6 +31,7 @@ class Condorcet(Identification):
     """The search ends as inconclusive once this many duels have settled."""
 
     feedback: ClassVar[Feedback] = "duel"
+    weighs_values: ClassVar[bool] = False
 
     def check(self, problem: Problem) -> None:
         self.check_measured(problem)

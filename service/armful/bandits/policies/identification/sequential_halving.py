@@ -38,8 +38,9 @@ class SequentialHalving(Identification):
 
         # With equal counts these rank arms as their means do. Otherwise they keep an arm that
         # came late from being cut, or from winning, on the strength of a few outcomes.
-        worth = sample.mean * problem.values
-        sd = self.counts(knowledge).pooled_sd * np.abs(problem.values)
+        values = knowledge.ledger.values()
+        worth = sample.mean * values
+        sd = self.counts(knowledge).pooled_sd * np.abs(values)
         error = divide(sd, np.sqrt(np.maximum(sample.n, 0)), otherwise=np.inf)
         error -= sd / np.sqrt(np.maximum(sample.n.max(axis=1, keepdims=True), 1))
         cautious = np.where(left, np.maximum(worth - error, -np.finfo(float).max), -np.inf)

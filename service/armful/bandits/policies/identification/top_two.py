@@ -57,7 +57,7 @@ class TopTwo(Identification):
         else:
             mean = counts.mean
             noise = (counts.scatter + 3 * counts.pooled_sd**2) / (counts.heard + 3)
-        values = np.maximum(problem.values, LEAST_VALUE)
+        values = np.maximum(knowledge.ledger.values(), LEAST_VALUE)
         # Outcomes in flight count, or one arm would be played until they came.
         variance = noise * values**2 / (counts.heard + counts.in_flight + 1)  # (R, K)
         worth = mean * values
@@ -74,7 +74,7 @@ class TopTwo(Identification):
 
     def advance(self, knowledge: Knowledge, search: Search) -> None:
         problem, sample = knowledge.problem, knowledge.ledger.settled()
-        values = np.broadcast_to(np.maximum(problem.values, LEAST_VALUE), sample.n.shape)
+        values = np.maximum(knowledge.ledger.values(), LEAST_VALUE)
         unheard = -np.finfo(float).max
         leads = _is_highest(np.where(sample.n > 0, sample.mean * values, unheard), problem)
         samples = Sample(*(_of(column, leads) for column in sample)), sample
