@@ -1,11 +1,12 @@
 """How often verdicts and answers are wrong, and how much traffic they take.
 
-    python -m benchmarks.stopping [--runs-scale 1] [--only verdicts|searches|posteriors]
+    python -m benchmarks.stopping [--runs-scale 1] [--only verdicts|changes|searches|posteriors]
 
 The simulator reads the verdict with the report's own code, after every block of steps.
 """
 
 import argparse
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from armful.offline.environments.changing import Drifting
 from armful.offline.environments.stationary import Bernoulli, Gaussian, Lognormal
 from armful.offline.environments.structured import Clusters, Duels
 from armful.offline.simulator import play
+from tests.support.in_process import InProcess
+from tests.support.meddling import MeddledTest
 
 DELTA = 0.05
 SLACK = 1.25
@@ -147,6 +150,14 @@ def verdicts(scale):
     show("right winner: 5% against 6%, floor 0.1", f"{rate:.1%}", "at least 90%", rate >= 0.9)
 
 
+def changes(scale):
+    """On the live service, since the simulator has no subjects."""
+    with TemporaryDirectory() as folder, InProcess(f"sqlite:///{folder}/armful.db") as armful:
+        seeds = range(round(400 * scale))
+        rate = np.mean([MeddledTest(armful, seed).names_a_winner() for seed in seeds])
+    show("false winner: changes during a sticky test", f"{rate:.1%}", "at most 5%", rate <= DELTA)
+
+
 def answers(scale):
     for name, environment, policy, reference, runs in searches():
         # Outcomes come late and out of order, and a tenth of the duels and measurements are lost.
@@ -177,7 +188,12 @@ def posteriors(scale):
 
 
 def main():
-    sections = {"verdicts": verdicts, "searches": answers, "posteriors": posteriors}
+    sections = {
+        "verdicts": verdicts,
+        "changes": changes,
+        "searches": answers,
+        "posteriors": posteriors,
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs-scale", type=float, default=1.0, help="multiplies the runs")
     parser.add_argument("--only", choices=sections)

@@ -127,7 +127,7 @@ def test_a_subject_keeps_its_decision_through_new_weights_and_a_restart(database
         assert api.report(id)["decisions"] == 50
 
 
-def test_a_subject_is_assigned_again_only_when_its_arm_may_not_be_served(api):
+def test_a_subject_gets_a_stand_in_only_while_its_arm_may_not_be_served(api):
     id = api.create("abc", sticky=True)
     first = api.choose(id, subject="u", candidates=["a"])
     assert api.choose(id, subject="u", candidates=["a", "b"]) == first
@@ -137,6 +137,19 @@ def test_a_subject_is_assigned_again_only_when_its_arm_may_not_be_served(api):
     assert api.choose(id, subject="u") == second
     ok(api.patch(f"/experiments/{id}", json={"pinned_arm": "c"}))
     assert api.choose(id, subject="u")["arm"] == "c"
+    ok(api.patch(f"/experiments/{id}", json={"pinned_arm": None}))
+    ok(api.patch(f"/experiments/{id}/arms/a", json={"active": True}))
+    assert api.choose(id, subject="u") == first
+
+
+def test_simultaneous_calls_on_two_replicas_get_one_stand_in(replicas):
+    id = replicas[0].create("abcdefgh", sticky=True)
+    own = replicas[0].choose_many(id, [{"subject": n, "candidates": ["a"]} for n in range(5)])
+    ok(replicas[0].patch(f"/experiments/{id}/arms/a", json={"active": False}))
+    for name, decision in enumerate(own):
+        shown = at_once([lambda api=api, n=name: api.choose(id, subject=n) for api in replicas * 4])
+        assert shown == [shown[0] | {"stands_in_for": decision["decision_id"]}] * 8
+    assert (len(replicas[1].log(id)), replicas[1].report(id)["decisions"]) == (10, 5)
 
 
 def test_a_price_lock_expires(api):

@@ -45,7 +45,11 @@ def fill(server):
     api.reward(first, 20, idempotency_key="purchase")
     ok(api.post(f"/decisions/{api.choose(name)['decision_id']}/void"))
     ok(api.post(f"/experiments/{name}/import", content="arm,reward\na,3\nb,4\n"))
-    logs = {name: api.log(name) for name in (*experiments, "ledger")}
+    name = api.create(id="bids", sticky=True, control="a", holdout=0.2)
+    api.choose(name, subject="moved", candidates=[{"id": "a", "value": 2}])
+    api.report(name)
+    api.reward(api.choose(name, subject="moved", candidates=[{"id": "b", "value": 3}]))
+    logs = {name: api.log(name) for name in (*experiments, "ledger", "bids")}
     now = time.time_ns() // 1000
     return {"now": now, "experiments": experiments, "first": first, "logs": logs}
 

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from tests.compatibility.freeze import FROZEN
-from tests.faults.rigged import RiggedServer
+from tests.faults.rigged import RiggedServer, count_rows
 from tests.support.server import ok
 from tests.support.traffic import pay
 
@@ -42,6 +42,7 @@ def test_every_schema_is_frozen():
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_a_released_database_opens_and_goes_on_working(schema, database_url):
     expected = restore(schema, database_url)
+    assert count_rows(database_url, "inbox") > len(expected["experiments"])
     server = RiggedServer(database_url)
     server.set_skew(expected["now"] / 1e6 - time.time())  # so that pending decisions still are
     with server:
@@ -51,7 +52,7 @@ def test_a_released_database_opens_and_goes_on_working(schema, database_url):
                 old.items() <= new.items() for old, new in zip(rows, api.log(name), strict=True)
             )
             decisions, rewards = Counter(), Counter()
-            for row in (row for row in rows if not row["void"]):
+            for row in (row for row in rows if not row["void"] and "stands_in_for" not in row):
                 decisions[row["arm"]] += 1
                 rewards[row["arm"]] += row["reward"] or 0
             for id, arm in api.arms(name).items():
@@ -63,6 +64,12 @@ def test_a_released_database_opens_and_goes_on_working(schema, database_url):
             assert pay(api, again) == "applied"
             api.choose(name, subject="new", context=experiment["context"])
             assert api.report(name)["decisions"] == 13
+
+        own = expected["experiments"]["thompson"]["pending"]
+        ok(api.patch("/experiments/thompson", json={"pinned_arm": "ab"[own["arm"] == "a"]}))
+        assert api.choose("thompson", subject=5)["stands_in_for"] == own["decision_id"]
+        ok(api.post(f"/decisions/{expected['logs']['linucb'][0]['decision_id']}/void"))
+        assert (api.report("linucb")["decisions"], api.report("linucb")["warnings"]) == (12, [])
 
         first = api.choose("ledger", idempotency_key="once", context=[1, 2], subject="buyer")
         assert first == expected["first"]

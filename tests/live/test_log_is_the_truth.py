@@ -17,11 +17,13 @@ from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatc
 from armful.live.requests import ChooseRequest, RankRequest, RewardRequest
 from armful.live.service import running
 from armful.storage.opening import open_for_serving
+from tests.support.results import assert_same_sums
 
 WINDOW = 1000
 SETUPS = [
     {},
     {"policy": "linucb", "sticky": True, "sticky_seconds": 300, "holdout": 0.2},
+    {"sticky": True, "holdout": 0.2, "reward": {"type": "real", "aggregate": "sum"}},
     {"policy": "lints", "reward": {"type": "real", "aggregate": "sum", "missing": "ignore"}},
     {"policy": {"name": "ucb", "half_life_seconds": 700}, "reward": {"aggregate": "last"}},
     {"policy": {"name": "linucb", "window_seconds": 2000}, "reward": {"aggregate": "max"}},
@@ -38,6 +40,7 @@ class History:
         self.definition = Definition(**setup | {"id": "x", "arms": ["a", "b"], "reward": reward})
         self.arms, self.repeatable = ["a", "b"], []
         self.expiries, self.counted, self.voided = {}, {}, set()
+        self.drawn = {}  # for each decision, the one under which its rewards count
 
     async def live(self, service, steps):
         self.service = service
@@ -53,7 +56,9 @@ class History:
         answers = await self.service.traffic.choose("x", requests)
         for request, answer in zip(requests, answers, strict=True):
             for decision in answer.get("decisions", [answer]):
-                self.expiries.setdefault(decision["decision_id"], self.now + WINDOW * SECOND)
+                id = decision["decision_id"]
+                self.expiries.setdefault(id, self.now + WINDOW * SECOND)
+                self.drawn[id] = decision.get("stands_in_for", id)
             if request.idempotency_key:
                 self.repeatable.append((request, answer))
 
@@ -74,7 +79,7 @@ class History:
             "max": max,
             "sum": float.__add__,
         }
-        for id, request, answer in zip(ids, requests, answers, strict=True):
+        for id, request, answer in zip(map(self.drawn.get, ids), requests, answers, strict=True):
             if id not in self.voided and self.now <= self.expiries[id]:
                 before, value = self.counted.get(id), request.reward
                 self.counted[id] = (
@@ -96,8 +101,8 @@ class History:
         if self.expiries:
             id = self.random.choice(list(self.expiries))
             await self.service.traffic.void(id)
-            self.voided.add(id)
-            self.counted.pop(id, None)
+            self.voided |= {id, self.drawn[id]}
+            self.counted.pop(self.drawn[id], None)
 
     async def wait(self):
         self.now += int(WINDOW * SECOND * self.random.choice([1e-4, 0.01, 0.1, 0.33, 0.99, 1]))
@@ -122,10 +127,10 @@ class History:
         ) | self.counted
         by_arm = defaultdict(list)
         for row in rows:
-            if not row["void"]:
+            if not row["void"] and "stands_in_for" not in row:
                 by_arm[row["arm"]].append(row)
         report = self.service.reader.report("x", 0.95, None)
-        assert report.decisions == len(rows) - len(self.voided)
+        assert report.decisions == sum(map(len, by_arm.values()))
         for arm in report.arms:
             own = by_arm[arm.id]
             rewards = [row["reward"] for row in own if row["reward"] is not None]
@@ -141,18 +146,18 @@ class History:
         learned = folding.catch_up(database, 1, self.now, wait=10)
         experiment, rebuilt = learned.experiment, learned.experiment.knowledge(None)
         rebuilt.restore(replay.rebuild(lambda _: None, database.url, experiment, self.now)[0])
-        ours, theirs = (_contents(experiment, known) for known in (learned.knowledge, rebuilt))
-        assert ours.keys() == theirs.keys()
-        for name in ours:
-            np.testing.assert_allclose(ours[name], theirs[name], atol=1e-6, err_msg=name)
+        assert_same_sums(learned.knowledge, rebuilt, leaving_out="linear.")
+        if experiment.policy.contextual:
+            ours, theirs = (_scores(experiment, known) for known in (learned.knowledge, rebuilt))
+            np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
     def _choose_request(self):
-        pick = self.random.choice
+        pick, two = self.random.choice, self.random.sample(self.arms, 2)
         context = {"age": pick([None, 18, 25, 41, 77]), "country": pick(["FR", "DE", "US"])}
         fields = {
             "subject": pick([None, f"user-{self.random.randrange(20)}"]),
             "context": pick([None, context, context]),
-            "candidates": pick([None, self.random.sample(self.arms, 2)]),
+            "candidates": pick([None, [pick([arm, {"id": arm, "value": 2.5}]) for arm in two]]),
             "idempotency_key": self._key(),
         }
         return RankRequest(k=2, **fields) if self.random.random() < 0.1 else ChooseRequest(**fields)
@@ -161,26 +166,9 @@ class History:
         return self.random.choice([None, self.random.randbytes(8).hex()])
 
 
-def _contents(experiment, knowledge):
-    """The state's arrays, in a form free of what a void leaves behind: empty buckets and slots."""
-    arrays, contents = knowledge.dump(), {}
-    for name, array in arrays.items():
-        owner, _, field = name.rpartition(".")
-        if name.startswith("linear.") or field in ("starts", "first", "level"):
-            continue
-        if name.startswith("periods."):
-            array = array.sum(axis=1)
-        elif field == "sums" and f"{owner}.starts" in arrays:
-            for start, bucket in zip(["closed", *arrays[f"{owner}.starts"]], array[0], strict=True):
-                if np.abs(bucket).max() > 1e-6:
-                    contents[f"{name} from {start}"] = bucket
-            continue
-        contents[name] = array
-    if experiment.policy.contextual:
-        plan = Snapshot(experiment.policy, knowledge, np.random.default_rng(0)).plan
-        query = Query(len(PROBES), np.arange(experiment.problem.size), context=PROBES)
-        contents["scores"] = plan.score(query)
-    return contents
+def _scores(experiment, knowledge):
+    plan = Snapshot(experiment.policy, knowledge, np.random.default_rng(0)).plan
+    return plan.score(Query(len(PROBES), np.arange(experiment.problem.size), context=PROBES))
 
 
 @pytest.mark.parametrize(

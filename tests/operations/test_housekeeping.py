@@ -59,10 +59,11 @@ def test_retention_prunes_settled_decisions_and_keeps_what_is_still_needed(datab
         before = api.report(old)
 
         server.set_skew(3 * DAY)
-        eventually(lambda: ok(api.get(f"/experiments/{old}")).get("pruned_before"), seconds=60)
+        left = {"decisions": 3, "rewards": 1, "subjects": 2, "receipts": 1}
+        eventually(lambda: counts(database_url) == left, seconds=60)
 
         assert api.log(old) == []
-        assert counts(database_url) == {"decisions": 3, "rewards": 1, "subjects": 2, "receipts": 1}
+        assert ok(api.get(f"/experiments/{old}"))["pruned_before"]
         for then, now in zip(before["arms"], api.report(old)["arms"], strict=True):
             for field in ("decisions", "rewarded", "reward_sum", "mean"):
                 assert now[field] == then[field]

@@ -120,3 +120,31 @@ class Trial:
 def within_risk(failures, risk):
     """Whether a share of failed runs is no more than three standard errors above `risk`."""
     return np.mean(failures) <= risk + 3 * np.sqrt(risk * (1 - risk) / np.size(failures))
+
+
+def assert_same_sums(ours, theirs, leaving_out=()):
+    """Whatever the order of the events, and apart from the empty buckets that voids leave."""
+    ours, theirs = (_sums(knowledge, leaving_out) for knowledge in (ours, theirs))
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-6, err_msg=name)
+
+
+def _sums(knowledge, leaving_out):
+    for item in knowledge.evidence.values():
+        if timeline := getattr(item, "timeline", None):
+            timeline.cut(timeline.cuts[:0])
+            timeline.advance(knowledge.now)
+    arrays, sums = knowledge.dump(), {}
+    for name, array in arrays.items():
+        owner, _, field = name.rpartition(".")
+        by_order = ("starts", "first", "level", "unused", "flags", "taken_back", "has_traces")
+        if field in by_order or name.startswith(leaving_out):
+            continue
+        if field == "sums" and f"{owner}.starts" in arrays:
+            for start, bucket in zip(["closed", *arrays[f"{owner}.starts"]], array[0], strict=True):
+                if np.abs(bucket).max() > 1e-6:
+                    sums[f"{name} from {start}"] = bucket
+        else:
+            sums[name] = array.sum(axis=1) if name.startswith("periods.") else array
+    return sums

@@ -7,7 +7,7 @@ from armful.bandits.events import Events
 from armful.bandits.evidence.comparisons import Comparisons
 from armful.bandits.evidence.maturing import MOST_BUCKETS
 from tests.support.events import events
-from tests.support.results import START, Trial
+from tests.support.results import START, Trial, assert_same_sums
 
 
 def rows(batch, index):
@@ -18,7 +18,7 @@ def rows(batch, index):
 def test_each_arm_is_weighted_by_its_rivals_share_of_the_pair():
     trial = Trial(arms=3, binary=False)
     trial.learn(events([0], 2, distribution=np.array([[[0.2, 0.8, 0.0]]])))
-    sums = trial.knowledge[Comparisons].settled(trial.knowledge.ledger)
+    sums = trial.knowledge[Comparisons].settled(trial.knowledge.ledger).sums
     assert [column[0, 0, 1] for column in sums] == pytest.approx([0.8, 1.6, 0.64, 1.28, 2.56])
     assert not any(column[0, 0, 2] for column in sums)
 
@@ -59,5 +59,4 @@ def test_the_state_does_not_depend_on_how_the_log_was_delivered(silence_is_zero,
     rebuilt.learn(log)
 
     assert len(live.knowledge[Comparisons].timeline.starts) < MOST_BUCKETS
-    for name, array in rebuilt.knowledge.dump().items():
-        np.testing.assert_allclose(live.knowledge.dump()[name], array, atol=1e-9, err_msg=name)
+    assert_same_sums(live.knowledge, rebuilt.knowledge)

@@ -72,7 +72,8 @@ def test_imported_rows_give_the_posterior_chances_of_being_best():
 
 
 def test_unlisted_candidates_count_in_the_total_but_are_not_an_arm():
-    trial = Trial({"name": "linucb", "shared": True}, arms=[Arm("a"), Arm("", active=False)])
+    arms = [Arm("a"), Arm("", active=False)]
+    trial = Trial({"name": "linucb", "shared": True}, arms, unlisted=1)
     trial.learn(events([0, 1, 1, 1], [1, 1, 0, 0], time=START, features=[{"size": 1}] * 4))
     report = trial.report()
     assert (report.decisions, [arm.id for arm in report.arms]) == (4, ["a"])

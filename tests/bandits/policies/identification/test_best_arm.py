@@ -41,13 +41,30 @@ def test_real_rewards_work_in_any_unit(policy):
 
 
 @EITHER
-def test_an_answer_stands_whatever_comes_after(policy):
+def test_an_answer_stands_whatever_outcomes_come_after(policy):
     trial = measured(policy)
     trial.search(clicks(trial, [0.2, 0.3, 0.7, 0.1]))
     trial.load([0, 2] * 2_000, [1, 0] * 2_000)
-    trial.change_arm(2, active=False)
+    trial.change_arm(3, active=False)
     assert trial.report().answer.arm == "2"
-    assert 2 not in trial.choose(50).arm
+    trial.add_arm()
+    assert trial.report().verdict.summary.endswith("were not part of the search.")
+
+
+@EITHER
+def test_a_retired_winner_is_replaced_until_it_comes_back(policy):
+    trial, rates = measured(policy), [0.1, 0.4, 0.7, 0.1]
+    trial.search(clicks(trial, rates))
+    trial.change_arm(2, active=False)
+    report = trial.report()
+    assert "2" not in (
+        report.verdict.arm,
+        report.verdict.leader,
+        report.answer and report.answer.arm,
+    )
+    assert trial.search(clicks(trial, rates)).answer.arm == "1"
+    trial.change_arm(2, active=True)
+    assert trial.search(clicks(trial, rates)).answer.arm == "2"
 
 
 @EITHER

@@ -1,0 +1,61 @@
+"""Warnings say what is wrong now, and nothing that matters goes wrong in silence."""
+
+import numpy as np
+import pytest
+
+from tests.support.server import ok
+
+
+def warnings(api, id):
+    return {warning["code"]: warning["detail"] for warning in api.report(id)["warnings"]}
+
+
+def pay(api, decisions, rng, **rates):
+    api.reward_many((d, rng.random() < rates[d["arm"]]) for d in decisions)
+
+
+def test_a_policy_that_drift_has_misled_is_called_out(one_api):
+    api, rng = one_api, np.random.default_rng(0)
+    id = api.create(policy="uniform")
+    for weights, rates in (([9, 1], {"a": 0.5, "b": 0.65}), ([1, 9], {"a": 0.1, "b": 0.25})):
+        split = {"name": "uniform", "weights": weights}
+        ok(api.patch(f"/experiments/{id}", json={"policy": split}))
+        for _ in range(4):
+            pay(api, api.choose_many(id, 1_000), rng, **rates)
+    assert "probability_best" in warnings(api, id)["policy_disagrees"]
+
+    ok(api.patch(f"/experiments/{id}", json={"policy": "thompson"}))
+    assert api.report(id)["verdict"]["arm"] == "b"
+    assert warnings(api, id)["policy_disagrees"].startswith(
+        '"a" has been proved worse than "b", but gets the most traffic'
+    )
+    ok(api.patch(f"/experiments/{id}", json={"pinned_arm": "a"}))
+    assert "pinned" in warnings(api, id)["policy_disagrees"]
+
+
+def test_a_holdout_that_has_stopped_says_why(one_api):
+    id = one_api.create("abc", control="a", holdout=0.2)
+    ok(one_api.patch(f"/experiments/{id}/arms/a", json={"active": False}))
+    assert "retired" in warnings(one_api, id)["holdout_paused"]
+    ok(one_api.patch(f"/experiments/{id}/arms/a", json={"active": True}))
+    assert warnings(one_api, id) == {}
+    one_api.choose_many(id, 20, candidates=["b", "c"])
+    assert "candidates" in warnings(one_api, id)["holdout_paused"]
+
+
+@pytest.mark.parametrize(
+    ("code", "mistake"), [("no_subject", {}), ("context_ignored", {"subject": "u", "context": [1]})]
+)
+def test_a_warning_comes_with_the_mistake_and_goes_after_it(one_api, code, mistake):
+    id = one_api.create(sticky=True)
+    one_api.reward(one_api.choose(id, **mistake))
+    assert warnings(one_api, id)[code].startswith("The latest decision ")
+    one_api.choose_many(id, [{"subject": n} for n in range(1_000)])
+    assert warnings(one_api, id) == {}
+
+
+def test_one_stray_context_does_not_withhold_the_verdict_for_good(one_api):
+    id = one_api.create(policy={"name": "linucb", "floor": 0.5})
+    one_api.reward(one_api.choose(id, context={"x": 1}), 0)
+    pay(one_api, one_api.choose_many(id, 1_000), np.random.default_rng(0), a=0.1, b=0.6)
+    assert one_api.report(id)["verdict"]["arm"] == "b"

@@ -1,0 +1,67 @@
+"""The live service inside the test's own process, with seeded draws and a clock to move."""
+
+import asyncio
+import itertools
+from contextlib import ExitStack, closing
+
+from armful.live.clock import SECOND
+from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.requests import ChooseRequest, RankRequest, RewardRequest
+from armful.live.service import running
+from armful.storage.opening import open_for_serving
+
+
+class InProcess:
+    """Use it in a `with`. Its methods take and give what the routes do."""
+
+    def __init__(self, database_url, seed=987_654, retention_days=None):
+        self.now, self._names = 1_800_000_000 * SECOND, itertools.count()
+        self._stack = ExitStack()
+        self._run = self._stack.enter_context(asyncio.Runner()).run
+        database = self._stack.enter_context(closing(open_for_serving(database_url)))
+        self._running = running(database, retention_days, lambda: self.now, seed)
+
+    def __enter__(self):
+        self.service = self._run(self._running.__aenter__())
+        return self
+
+    def __exit__(self, *exception):
+        with self._stack:
+            self._run(self._running.__aexit__(None, None, None))
+
+    def wait(self, seconds):
+        self.now += round(seconds * SECOND)
+
+    def create(self, arms=("a", "b"), **fields):
+        definition = Definition(id=f"x{next(self._names)}", arms=list(arms), **fields)
+        return self.service.editor.create(definition)[0].id
+
+    def patch(self, id, **fields):
+        self.service.editor.patch(id, ExperimentPatch(**fields))
+
+    def add_arm(self, id, **fields):
+        self.service.editor.add_arm(id, ArmSpec(**{"id": fields.pop("arm"), **fields}))
+
+    def patch_arm(self, id, arm, **fields):
+        self.service.editor.patch_arm(id, arm, ArmPatch(**fields))
+
+    def choose(self, id, requests):
+        """A request with `k` gets a slate."""
+        requests = [(RankRequest if "k" in body else ChooseRequest)(**body) for body in requests]
+        return self._run(self.service.traffic.choose(id, requests))
+
+    def reward(self, rewards):
+        return self._run(self.service.traffic.reward([RewardRequest(**body) for body in rewards]))
+
+    def pay(self, decisions, rewards):
+        pairs = zip(decisions, rewards, strict=True)
+        return self.reward({"decision_id": d["decision_id"], "reward": float(r)} for d, r in pairs)
+
+    def void(self, decisions):
+        async def together():
+            await asyncio.gather(*(self.service.traffic.void(d["decision_id"]) for d in decisions))
+
+        self._run(together())
+
+    def report(self, id):
+        return self.service.reader.report(id, 0.95, None)
