@@ -17,6 +17,8 @@ class ArmfulError(Exception):
     """Carries a stable `code` for programs and a `detail` that tells a person what to do."""
 
     code = "error"
+    fields: tuple[str, ...] = ()
+    """The request's top-level fields that are at fault, where that is known."""
 
     def __init__(self, detail: str, code: str | None = None) -> None:
         super().__init__(detail)

@@ -13,6 +13,8 @@ ARMS = 10_000
 TEXT_CHARACTERS = 256
 DESCRIPTION_CHARACTERS = 4_000
 PAYLOAD_BYTES = 64 << 10
+PAYLOAD_DEPTH = 190
+"""Pydantic reads JSON 200 levels deep, and an answer puts a few levels around a payload."""
 
 REWARD_MAGNITUDE = 1e12
 CONTEXT_MAGNITUDE = 1e15

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from armful.errors import Invalid
+
 SHOWN = 3
 BODY = "The body"
 WRONG_KIND = {
@@ -17,6 +19,14 @@ WRONG_KIND = {
 }
 
 
+def refusal(errors: Sequence[Mapping[str, Any]], document: object) -> Invalid:
+    """What `describe` says, with the top-level fields that are at fault."""
+    invalid = Invalid(describe(errors, document))
+    paths = (_path(error, document) for error in errors)
+    invalid.fields = tuple(dict.fromkeys(str(path[0])[:60] for path in paths if path))
+    return invalid
+
+
 def describe(errors: Iterable[Mapping[str, Any]], document: object, whole: str = BODY) -> str:
     """Say what is wrong with `document`. Values are never echoed: they may not be valid JSON."""
     by_path: dict[tuple[str | int, ...], list[Mapping[str, Any]]] = {}
@@ -27,7 +37,7 @@ def describe(errors: Iterable[Mapping[str, Any]], document: object, whole: str =
     paths = [path for path in by_path if path not in parents]
     sentences = [_sentence(_name(path) or whole, by_path[path]) for path in paths[:SHOWN]]
     if len(paths) > SHOWN:
-        sentences.append(f"There are {len(paths) - SHOWN} more problems.")
+        sentences.append("There are more problems.")
     return " ".join(sentences).encode(errors="replace").decode()
 
 
@@ -62,6 +72,8 @@ def _sentence(name: str, errors: Sequence[Mapping[str, Any]]) -> str:
             return f"{name} must be a finite number, not NaN or infinity."
         case "string_pattern_mismatch" if "x00" in context["pattern"]:
             return f"{name} must not contain the NUL character."
+        case "string_unicode":
+            return f"{name} must be UTF-8 text, with no half of a surrogate pair."
         case "too_short" if context["min_length"] == 1:
             return f"{name} must not be empty."
         case "too_long":

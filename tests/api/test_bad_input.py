@@ -22,7 +22,7 @@ CHOOSES = {
     '{"context": [1, 1e999]}': "`context[1]` must be a finite number",
     '{"context": {"age": 1e155}}': "`context.age` must be at most 1e+15",
     '{"context": {"a": {"b": 1}}}': "`context.a` must be a number or text",
-    '{"context": {"a": "\\u0000"}}': "NUL",
+    '{"subject": "\\u0000"}': "NUL",
     '{"context": [1, 2, 3]}': "first vector had 2",
     '{"subject": "\\ud800"}': "surrogate",
     '{"subject": "' + "x" * 257 + '"}': "256",

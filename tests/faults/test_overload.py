@@ -83,6 +83,24 @@ def test_too_many_requests_at_once_are_refused_until_some_end(sqlite_url):
         eventually(lambda: server.api.post(f"/experiments/{id}/choose").is_success, seconds=60)
 
 
+@pytest.mark.parametrize("length", [None, limits.BODY_BYTES], ids=["chunked", "announced"])
+def test_bodies_that_have_not_come_take_no_room(sqlite_server, length):
+    id = sqlite_server.api.create()
+    with crowd(sqlite_server, 100) as callers:
+        for caller in callers:
+            caller.begin(f"/experiments/{id}/choose", length, Expect="100-continue")
+            assert caller.recv(1 << 10).startswith(b"HTTP/1.1 100")
+        large = b"{}".ljust(limits.BODY_BYTES)
+        assert sqlite_server.api.post(f"/experiments/{id}/choose", content=large).is_success
+
+
+def test_large_bodies_do_not_crowd_out_small_ones(sqlite_url):
+    with RiggedServer(sqlite_url, constants={"api.gate.BYTES_AT_ONCE": 0}) as server:
+        path = f"/experiments/{server.api.create()}/choose"
+        assert server.api.post(path, content=b"{}".ljust(20_000)).json()["code"] == "overloaded"
+        assert server.api.post(path, content=b"{}").is_success
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_a_crowd_with_large_bodies_takes_far_less_memory_than_it_sends(sqlite_url):
     with RiggedServer(sqlite_url, constants=PATIENT) as server:

@@ -13,7 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from armful.api import problems
+from armful.api import defaults, problems
 from armful.api.access import Guard
 from armful.api.gate import PUBLIC_PATHS, Gate
 from armful.api.routes import (
@@ -83,6 +83,7 @@ class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Adds what the gate does, which FastAPI cannot see."""
         document = super().openapi()
+        defaults.move_to_descriptions(document)
         document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
         document["components"]["securitySchemes"] = KEY_SCHEMES
         document["security"] = [{name: []} for name in KEY_SCHEMES]

@@ -1,19 +1,13 @@
-"""Reads a request's body, within the limits of size and time, and validates it."""
+"""Reads a request's body, within the limits of size and time."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 from starlette.types import Message, Receive
 
 from armful import limits
-from armful.errors import Invalid, TooLarge, TooSlow
-from armful.validation import describe
-
-M = TypeVar("M", bound=BaseModel)
+from armful.errors import TooLarge, TooSlow
 
 PAUSES_PER_BODY = 6
 
@@ -44,21 +38,6 @@ async def whole(
             raise TooSlow("The body is arriving too slowly. Send it again.")
         body += chunk
     return bytes(body)
-
-
-def parse(model: type[M], body: bytes) -> M:
-    """Whatever the `Content-Type`, so that plain `curl -d` works. No body means `{}`."""
-    body = body.strip() or b"{}"
-    try:
-        return model.model_validate_json(body)
-    except ValidationError as error:
-        found = error.errors(include_url=False, include_input=False)
-    if found[0]["type"] == "json_invalid":
-        cause = found[0]["ctx"]["error"]
-        if "surrogate" in cause or "hex escape" in cause:
-            cause += ", which may be half of a surrogate pair"
-        raise Invalid(f"The body is not valid JSON: {cause}. Check its quoting.", "malformed_json")
-    raise Invalid(describe(found, from_json(body)))
 
 
 async def _next_message(receive: Receive) -> Message:

@@ -7,7 +7,7 @@ FastAPI's layers than on their work.
 import asyncio
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -26,6 +26,8 @@ PUBLIC_PATHS = frozenset({"/", "/docs", "/favicon.ico", "/healthz", "/openapi.js
 PUBLIC_PREFIX = "/static/"
 REQUESTS_AT_ONCE = 1_024
 BYTES_AT_ONCE = 2 * limits.SIMULATION_BODY_BYTES
+SMALL_BODY_BYTES = 16 << 10
+"""Such a body is let in however much the large ones hold."""
 
 
 class Gate:
@@ -40,29 +42,41 @@ class Gate:
             return await self._app(scope, receive, send)
         started, path, headers = time.perf_counter(), scope["path"], dict(scope["headers"])
         service: Service = scope["state"]["service"]
-        status = 0
+        status = size = 0
+        if scope["method"] == "HEAD":
+            scope, send = {**scope, "method": "GET"}, _head_only(send)
 
         async def noting_status(message: Message) -> None:
             nonlocal status
             status = status or message["status"]
             await send(message)
 
+        async def counting_bytes() -> Message:
+            """Counts what has come and not what was announced, which holds no memory."""
+            nonlocal size
+            message = await receive()
+            added = len(message.get("body", b""))
+            size += added
+            self._bytes += added
+            if added and size > SMALL_BODY_BYTES and self._bytes > BYTES_AT_ONCE:
+                raise overloaded()
+            return message
+
         self._requests += 1
-        size = 0
         try:
             route, parameters = self._match(scope)
             is_public = not route and (path in PUBLIC_PATHS or path.startswith(PUBLIC_PREFIX))
             needed = Access.CLIENT if route else Access.PUBLIC if is_public else Access.ADMIN
             self._guard.check(headers, needed)
-            size = _expected_size(path, headers)
-            self._bytes += size
-            is_full = self._requests > REQUESTS_AT_ONCE or (size and self._bytes > BYTES_AT_ONCE)
-            if is_full and path != "/healthz":
+            if self._requests > REQUESTS_AT_ONCE and path != "/healthz":
                 raise overloaded()
             if route is None:
-                await self._app(scope, receive, noting_status)
+                to_disk = path.endswith("/import")
+                await self._app(scope, receive if to_disk else counting_bytes, noting_status)
             else:
-                call = Incoming(service, headers, receive, scope["state"].get(ARRIVED, False))
+                route.check_query(scope)
+                arrived = scope["state"].get(ARRIVED, False)
+                call = Incoming(service, headers, counting_bytes, arrived)
                 response = await route.respond(call, parameters)
                 status = response.status_code
                 await response(scope, receive, send)
@@ -87,11 +101,15 @@ class Gate:
         return None, {}
 
 
-def _expected_size(path: str, headers: Mapping[bytes, bytes]) -> int:
-    """How much memory the body may take. An import goes to disk, and a huge body is refused."""
-    unknown = limits.BODY_BYTES if b"transfer-encoding" in headers else 0
-    size = int(headers.get(b"content-length", unknown))
-    return 0 if size > limits.SIMULATION_BODY_BYTES or path.endswith("/import") else size
+def _head_only(send: Send) -> Send:
+    """Ends the answer after its head. A stream takes that for a hang-up, and stops."""
+
+    async def send_head(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            await send(message)
+            await send({"type": "http.response.body"})
+
+    return send_head
 
 
 def _template(scope: Scope) -> str:

@@ -1,6 +1,6 @@
 """Errors as HTTP answers: RFC 9457, except where OFREP has a format of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -41,6 +41,8 @@ class Problem(BaseModel, use_attribute_docstrings=True):
     """Stable, for programs to test."""
     detail: str
     """What went wrong, and what to do next."""
+    fields: list[str] | None = None
+    """The body's top-level fields that failed validation, if any did."""
 
 
 def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -55,7 +57,7 @@ def render(error: Exception, path: str) -> Response:
     status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
     if path.startswith(OFREP_FLAGS) and status in (404, 409, 422):
         return _ofrep_failure(status, error, path.removeprefix(OFREP_FLAGS))
-    return _problem(status, error.code, error.detail, HEADERS.get(status))
+    return _problem(status, error.code, error.detail, HEADERS.get(status), error.fields)
 
 
 async def handle(request: Request, error: Exception) -> Response:
@@ -71,10 +73,17 @@ async def handle(request: Request, error: Exception) -> Response:
 
 
 def _problem(
-    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    fields: Sequence[str] = (),
 ) -> Response:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
-    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+    title = HTTPStatus(status).phrase
+    problem = Problem(
+        title=title, status=status, code=code, detail=detail, fields=[*fields] or None
+    )
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def _ofrep_failure(status: int, error: errors.ArmfulError, key: str) -> Response:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from armful import limits
@@ -10,18 +11,22 @@ from armful import limits
 KEEP_ALIVE_SECONDS = 75
 """Longer than the usual load balancer's, so that it never sends on a closing connection."""
 HEAD_BYTES = 64 << 10
+NOT_HTTP = "Invalid HTTP request received."
 ARRIVED = "arrived"
 """In a request's state: its whole body is here, so reading it needs no time limit."""
 
 
 class Protocol(HttpToolsProtocol):
-    """Hangs up on a caller whose bytes never add up to a request. Uvicorn would wait for ever."""
+    """Hangs up on a caller whose bytes never add up to a request, where uvicorn would wait for
+    ever. Declines an `Upgrade` and reads on, where uvicorn would drop the body.
+    """
 
     _patience: asyncio.TimerHandle | None = None
     _head_bytes = 0
     _stalling = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._uncorked = transport
         super().connection_made(cast(asyncio.Transport, _Corked(transport)))
         self._patience = self.loop.call_later(KEEP_ALIVE_SECONDS, transport.close)
 
@@ -30,21 +35,66 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        cycle_before, was_in_body = self.cycle, self.cycle and self.cycle.more_body
+        try:
+            self._parse(data)
+        except httptools.HttpParserError:
+            self.logger.warning(NOT_HTTP)
+            self.send_400_response(NOT_HTTP)
+            return
         in_head = self.cycle is None or self.cycle.scope is not self.scope
         if not in_head and not self.cycle.response_complete:  # the application has the request
             if self._patience:
                 self._stop_waiting()
             self.scope["state"][ARRIVED] = not self.cycle.more_body
             return
-        if not self._stalling:
+        if not self._stalling or self.cycle is not cycle_before:
             self._stop_waiting()
             self._stalling = True
-            self._patience = self.loop.call_later(limits.BODY_SECONDS, self.transport.close)
-        # The rest of a refused body is not counted, so that its sender gets to read the refusal.
-        self._head_bytes += len(data) * in_head
+            self._patience = self.loop.call_later(limits.BODY_SECONDS, self._give_up)
+        # Bodies are not counted: neither that of the request before, which may share these bytes,
+        # nor the rest of a refused one, whose sender should get to read the refusal.
+        if in_head and self.cycle is cycle_before and not was_in_body:
+            self._head_bytes += len(data)
         if self._head_bytes > HEAD_BYTES:
             self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return  # `_parse` starts it again
+        super().on_headers_complete()
+        if self.scope["method"] == "HEAD":  # no body will follow to push the head out
+            self.cycle.transport = self._uncorked
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as offer:
+                # The parser has stopped at the end of the head, and taken the rest for another
+                # protocol. A new one gets the same head without the offer, and then the rest.
+                head, data = self._head_without_upgrade(), memoryview(data)[offer.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn
+                self.parser.feed_data(head)
+
+    def _head_without_upgrade(self) -> bytes:
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":  # an upgrade whatever its headers
+            raise httptools.HttpParserError
+        lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(lines))
+
+    def _give_up(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+        else:  # an earlier request on this connection still awaits its answer
+            self._patience = self.loop.call_later(limits.BODY_SECONDS, self._give_up)
 
     def _stop_waiting(self) -> None:
         if self._patience:

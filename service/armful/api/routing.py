@@ -4,18 +4,22 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_type_hints
+from urllib.parse import parse_qsl, urlencode
 
 import orjson
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
-from starlette.types import Receive
+from pydantic import BaseModel
+from starlette.types import Receive, Scope
 
 from armful import limits
-from armful.api import bodies, problems
+from armful.api import bodies, parsing, problems
 from armful.errors import Invalid, TooSlow
 from armful.live.service import Service
 
 T = TypeVar("T")
+
+CACHE_BUSTER = "_"
 
 
 @dataclass(slots=True)
@@ -60,27 +64,53 @@ Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page 
 
 
 class Route(APIRoute):
-    """If the endpoint takes a `body`, pydantic reads it straight from the bytes.
+    """Refuses unknown query parameters, and reads a `body` without FastAPI's layers.
 
-    Such an endpoint takes nothing else but its path's parameters and a `call`. FastAPI still
-    writes its OpenAPI entry from the signature.
+    An endpoint with a `body` takes nothing else but its path's parameters and a `call`. FastAPI
+    still writes its OpenAPI entry from the signature.
     """
 
     body_limit = limits.BODY_BYTES
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         self.body_model = get_type_hints(self.endpoint).get("body")
-        if self.body_model is None:
-            return super().get_route_handler()
+        handle_without_body = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            self.check_query(request.scope)
+            if self.body_model is None:
+                return await handle_without_body(request)
             return await self.respond(await _incoming(request), request.path_params)
 
         return handle
 
+    def check_query(self, scope: Scope) -> None:
+        """A misspelt parameter must not pass for one left out. Takes out the cache buster."""
+        if not scope["query_string"]:
+            return
+        pairs = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
+        pairs, known = [pair for pair in pairs if pair[0] != CACHE_BUSTER], self._query_names()
+        for name, _ in pairs:
+            if name not in known:
+                takes = ", ".join(f"`{each}`" for each in known) or "none"
+                raise Invalid(
+                    f"`{name[:60]}` is not a known query parameter. This route takes {takes}."
+                )
+        scope["query_string"] = urlencode(pairs).encode()
+
+    def _query_names(self) -> list[str]:
+        names: list[str] = []
+        for parameter in self.dependant.query_params:
+            kind = parameter.field_info.annotation
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                names += [field.alias or name for name, field in kind.model_fields.items()]
+            else:
+                names.append(parameter.alias)
+        return names
+
     async def respond(self, call: Incoming, path_parameters: Mapping[str, Any]) -> Response:
         assert self.body_model is not None
-        body = bodies.parse(
+        body = parsing.parse(
             self.body_model,
             await bodies.whole(call.receive, call.headers, self.body_limit, call.arrived),
         )

@@ -1,7 +1,7 @@
 """What callers send to get decisions and to report rewards."""
 
 import hashlib
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, ClassVar, NotRequired, Self
 
 import orjson
 from pydantic import (
@@ -20,7 +20,7 @@ from typing_extensions import TypedDict
 from armful import limits
 from armful.bandits.types import Label, Model, Text
 from armful.errors import Invalid
-from armful.live.fields import Features, Number
+from armful.live.fields import Context, Number
 from armful.validation import describe
 
 
@@ -50,7 +50,7 @@ class Candidate(TypedDict):
 
     id: Label
     value: NotRequired[Number | None]
-    features: NotRequired[Features | None]
+    features: NotRequired[Context | None]
 
 
 class ChooseRequest(Repeatable):
@@ -60,12 +60,14 @@ class ChooseRequest(Repeatable):
 
     subject: Label | None = None
     """Whom the decision is for. Needed for stickiness, and to reward by subject."""
-    context: Features | None = None
+    context: Context | None = None
     """Named numbers, categories and flags, or a vector. Nothing needs scaling or encoding."""
     candidates: (
         Annotated[list[Candidate | Label], Field(min_length=1, max_length=limits.ARMS)] | None
     ) = None
     """Choose among these arms only."""
+
+    has_context: ClassVar[bool] = True
 
 
 class RankRequest(ChooseRequest):
@@ -79,6 +81,8 @@ class ChooseBatch(Model):
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [{}, {}]}]})
 
     requests: Annotated[list[ChooseRequest], Field(max_length=limits.BATCH_ITEMS)]
+
+    has_context: ClassVar[bool] = True
 
 
 class RewardRequest(Repeatable):

@@ -1,6 +1,8 @@
 """OpenFeature's remote evaluation protocol, for server-side providers. A flag is an experiment."""
 
-from typing import Annotated, Any, Literal
+import hashlib
+from itertools import islice
+from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import Path, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -10,6 +12,7 @@ from armful.api.problems import OFREP_FLAGS
 from armful.api.routing import Call, make_router, reply
 from armful.api.schemas import Answer
 from armful.errors import Invalid
+from armful.live.fields import UNSTORABLE
 from armful.live.requests import ChooseRequest
 from armful.validation import describe
 
@@ -23,6 +26,8 @@ class FlagRequest(BaseModel, use_attribute_docstrings=True):
 
     context: dict[str, Any] = Field(default_factory=dict)
     """`targetingKey` is the subject. Other numbers, strings and booleans are the context."""
+
+    has_context: ClassVar[bool] = True
 
 
 class Flag(Answer):
@@ -69,14 +74,22 @@ async def evaluate_flag(
 
 def _as_choose(attributes: dict[str, Any]) -> ChooseRequest:
     # One OpenFeature context serves all of an application's flags, so what a model cannot use
-    # is left out or cut short rather than refused.
-    context = {
-        name: value[: limits.TEXT_CHARACTERS] if isinstance(value, str) else value
+    # is left out rather than refused.
+    usable = (
+        (name, value)
         for name, value in attributes.items()
         if name != "targetingKey" and not isinstance(value, dict | list)
-    }
-    document = {"subject": attributes.get("targetingKey") or None, "context": context or None}
+    )
+    context = dict(islice(usable, limits.FEATURES))
+    document = {"subject": _subject(attributes.get("targetingKey")), "context": context or None}
     try:
         return ChooseRequest.model_validate(document)
     except ValidationError as error:
         raise Invalid(describe(error.errors(), document)) from None
+
+
+def _subject(key: Any) -> Any:
+    """A key that cannot be stored is hashed, since cutting it could make two visitors one."""
+    if isinstance(key, str) and (len(key) > limits.TEXT_CHARACTERS or UNSTORABLE.search(key)):
+        return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+    return key or None

@@ -5,9 +5,14 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from armful.api import schemas
 from armful.api.problems import declared
-from armful.api.routing import Call, reply
+from armful.api.routing import Call, Route, reply
 
-router = APIRouter(tags=["Operations"], generate_unique_id_function=lambda route: route.name)
+router = APIRouter(
+    tags=["Operations"],
+    route_class=Route,
+    responses=declared(422),
+    generate_unique_id_function=lambda route: route.name,
+)
 
 
 @router.get("/healthz", response_model=schemas.Health, responses=declared(403))

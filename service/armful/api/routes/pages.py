@@ -23,32 +23,31 @@ HEADERS = {
 PAGES = StaticFiles(directory=FOLDER)
 ASSETS = StaticFiles(directory=FOLDER / "static")
 SWAGGER_UI = StaticFiles(packages=[("fastapi_swagger", "resources")])
-READ = ["GET", "HEAD"]
 
 router = APIRouter(include_in_schema=False)
 
 
-@router.api_route("/", methods=READ)
+@router.get("/")
 async def dashboard(request: Request) -> Response:
     return await _send(PAGES, "index.html", request)
 
 
-@router.api_route("/docs", methods=READ)
+@router.get("/docs")
 async def docs(request: Request) -> Response:
     return await _send(PAGES, "docs.html", request, DOCS_POLICY)
 
 
-@router.api_route("/favicon.ico", methods=READ)
+@router.get("/favicon.ico")
 async def favicon(request: Request) -> Response:
     return await _send(ASSETS, "icon.svg", request)
 
 
-@router.api_route("/static/swagger-ui/{path:path}", methods=READ)
+@router.get("/static/swagger-ui/{path:path}")
 async def swagger_ui(path: str, request: Request) -> Response:
     return await _send(SWAGGER_UI, path, request)
 
 
-@router.api_route("/static/{path:path}", methods=READ)
+@router.get("/static/{path:path}")
 async def asset(path: str, request: Request) -> Response:
     return await _send(ASSETS, path, request)
 
