@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import orjson
 from pydantic import ValidationError
 
 from armful import limits
@@ -15,7 +16,16 @@ from armful.live import folding, replay, workers
 from armful.live.catalog import Catalog, checked
 from armful.live.clock import Clock
 from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
-from armful.live.experiment import Experiment, Lengths, Setup, load, note_length, wrong_length
+from armful.live.experiment import (
+    Experiment,
+    Lengths,
+    Setup,
+    load,
+    note_length,
+    unknown_experiment,
+    wrong_length,
+)
+from armful.live.fields import STORED
 from armful.live.pace import Pace
 from armful.storage import experiments, learning
 from armful.storage.database import Collision, Database, Hold
@@ -41,7 +51,8 @@ class Editor:
                 experiment, row = load(connection, definition.id)
         except Collision:
             return self.create(definition)
-        known = experiment.definition, Definition.model_validate_json(row.created_as)
+        original = Definition.model_validate(orjson.loads(row.created_as), context=STORED)
+        known = experiment.definition, original
         if definition.model_dump() not in [version.model_dump() for version in known]:
             raise Conflict(
                 f"The experiment {definition.id!r} exists, with other settings. "
@@ -88,7 +99,10 @@ class Editor:
 
     def _key(self, id: str) -> int:
         with self._database.reading() as connection:
-            return load(connection, checked(id))[0].key
+            row = experiments.find(connection, checked(id))  # unread, so a damaged one can go
+        if row is None:
+            raise unknown_experiment(id)
+        return row.key
 
     def _edit(self, key: int, change: Callable[[Setup], Setup]) -> Experiment:
         with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:

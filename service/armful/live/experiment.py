@@ -1,11 +1,13 @@
 """A stored experiment: its definition, joined to the maths."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 from pydantic import BaseModel
 
 from armful.bandits.knowledge import Knowledge
@@ -13,12 +15,15 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Arm, Problem
 from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.types import Array, RawFeatures
-from armful.errors import Invalid, NotFound
+from armful.errors import ArmfulError, Invalid, NotFound
 from armful.live.clock import SECOND, rfc3339
 from armful.live.definition import ArmSpec, Definition
+from armful.live.fields import STORED
 from armful.storage import experiments, learning
 from armful.storage.database import Connection
 from armful.storage.records import Decision, ExperimentRow
+
+logger = logging.getLogger(__name__)
 
 UNLISTED = ""
 """The id of the hidden arm under which a shared model's unlisted candidates are counted."""
@@ -45,7 +50,11 @@ class Experiment:
 
     @classmethod
     def of(cls, row: ExperimentRow) -> "Experiment":
-        setup = Setup.model_validate_json(row.definition)
+        try:  # orjson reads deeper nesting than pydantic does
+            setup = Setup.model_validate(orjson.loads(row.definition), context=STORED)
+        except ValueError:
+            detail = f"The stored experiment {row.id!r} is damaged. Delete it, or restore a backup."
+            raise ArmfulError(detail, "damaged_experiment") from None
         return cls(row.key, row.revision, row.created_at, setup, row.pruned_before)
 
     @cached_property
@@ -165,6 +174,15 @@ def load(connection: Connection, name: str | int) -> tuple[Experiment, Experimen
     if row is None:
         raise unknown_experiment(name)
     return Experiment.of(row), row
+
+
+def readable(rows: Iterable[ExperimentRow]) -> Iterator[Experiment]:
+    """A damaged one is logged and passed over, so that it does not stop work on the others."""
+    for row in rows:
+        try:
+            yield Experiment.of(row)
+        except ArmfulError as error:
+            logger.warning(error.detail, extra={"experiment_key": row.key})
 
 
 def unknown_experiment(name: str | int) -> NotFound:

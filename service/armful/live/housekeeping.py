@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from armful.live.clock import SECOND, Clock
-from armful.live.experiment import Experiment
+from armful.live.experiment import Experiment, readable
 from armful.live.pace import Pace
 from armful.storage import experiments, imports, jobs, sweeps
 from armful.storage.database import Busy, Database
@@ -82,7 +82,7 @@ class Housekeeper:
                 rows = experiments.page(connection, after, limit=20)
             if not rows:
                 return
-            yield from map(Experiment.of, rows)
+            yield from readable(rows)
             after = rows[-1].key
 
     def _follow(self, sweep: Iterator[int]) -> int:

@@ -12,7 +12,7 @@ from armful.errors import Invalid
 from armful.live import folding
 from armful.live.catalog import Catalog, checked
 from armful.live.clock import SECOND, Clock, rfc3339
-from armful.live.experiment import Experiment, load, unknown_decision
+from armful.live.experiment import Experiment, load, readable, unknown_decision
 from armful.live.replay import Source
 from armful.storage import experiments, ids, log
 from armful.storage.database import Connection, Database
@@ -37,7 +37,7 @@ class Reader:
     def experiments(self, cursor: str | None, limit: int) -> Page:
         with self._database.reading() as connection:
             rows = experiments.page(connection, number_in(cursor), limit + 1)
-        items = [Experiment.of(row).view() for row in rows[:limit]]
+        items = [experiment.view() for experiment in readable(rows[:limit])]
         return page(items, str(rows[limit - 1].key) if len(rows) > limit else None)
 
     def decision(self, decision_id: str) -> dict[str, Any]:
