@@ -79,6 +79,36 @@ def test_what_will_fail_again_is_not_retried(client, saboteur, banner, status, e
     assert len(saboteur.bodies) == 1
 
 
+@pytest.mark.parametrize("status", [301, 400, 401, 403, 404, 405, 409, 413, 422])
+def test_a_proxy_s_own_refusal_is_an_outage(client, saboteur, banner, status):
+    saboteur.always = faults.web_page(status)
+    assert client.choose(banner, fallback="red").fallback
+    assert not client.is_ready()
+    saboteur.always = lambda exchange: exchange.answer(status, b'{"code": "no", "detail": "No"}')
+    assert client.rank(banner, 1, fallback=["red"])[0].fallback
+
+
+def test_a_visitor_s_data_never_breaks_a_call_with_a_fallback(client, banner, caplog):
+    assert not client.choose(banner, context={"agent": "x" * 257}, fallback="red").fallback
+    refused = [{"a": {"b": 1}}, {"a": float("nan")}, {"a": "x" * 2_000_000}]
+    for fields in [*({"context": context} for context in refused), {"subject": "x" * 257}]:
+        assert client.choose(banner, fallback="red", **fields).fallback
+    assert "`context.a` must be a finite number" in caplog.text
+    with pytest.raises(armful.Invalid, match="candidates"):
+        client.choose(banner, context=refused[0], candidates=[], fallback="red")
+
+
+def test_a_password_in_the_address_is_sent_and_never_shown(connect, saboteur, banner, caplog):
+    caplog.set_level("INFO")
+    sent = []
+    saboteur.always = lambda call: (sent.append(call.headers["Authorization"]), faults.relay(call))
+    connect(saboteur.url.replace("//", "//me:hush@")).choose(banner)
+    with pytest.raises(armful.Invalid) as raised:
+        connect("htp://me:hush@localhost")
+    assert sent == ["Basic bWU6aHVzaA=="]
+    assert "hush" not in caplog.text + raised.value.detail
+
+
 def test_an_import_is_not_repeated_once_sent(client, saboteur, one_api, banner):
     saboteur.faults.append(faults.lose_the_answer)
     with pytest.raises(armful.Unavailable, match="may have taken effect"):

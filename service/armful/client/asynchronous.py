@@ -64,7 +64,9 @@ class AsyncClient:
         """Whether the server can decide and store. One that is starting has until the deadline."""
         try:
             await self._session.send(Call("GET", "/readyz", deadline=deadline, quick=True))
-        except Unavailable:
+        except ArmfulError as error:
+            if not wire.is_outage(error):
+                raise
             return False
         return True
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 from uuid import uuid4
 
+from armful import limits
+from armful.client import wire
 from armful.client.answers import Decision, RewardResult
 from armful.client.arguments import Arm
-from armful.errors import Invalid
+from armful.errors import ArmfulError, Invalid, TooLarge
 
 PREFIX = "fallback-"
+VISITORS_FIELDS = frozenset({"context", "subject"})
 
 
 def decision(experiment_id: str, arm: Arm, position: int | None = None) -> Decision:
@@ -27,6 +31,13 @@ def decision(experiment_id: str, arm: Arm, position: int | None = None) -> Decis
         point=fields.get("point"),
         fallback=True,
     )
+
+
+def is_over_visitors_data(error: ArmfulError, body: Mapping[str, Any]) -> bool:
+    """Whether the same call might succeed for another visitor."""
+    if isinstance(error, TooLarge):
+        return len(wire.encode({**body, "context": None})) <= limits.BODY_BYTES
+    return bool(error.fields) and VISITORS_FIELDS.issuperset(error.fields)
 
 
 def is_fallback(decision_id: object) -> bool:

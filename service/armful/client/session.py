@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ import anyio
 import httpx
 from pydantic import BaseModel
 
-from armful.client import wire
-from armful.errors import Invalid, Unavailable
+from armful.client import fallbacks, wire
+from armful.errors import ArmfulError, Invalid, Unavailable
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -55,8 +56,11 @@ class Session:
         self._fallback_deadline = min(deadline, fallback_deadline)
         self._is_down = False
         address = _address(url)
-        self._url, self._host = str(address).rstrip("/"), address.netloc.decode()
+        # httpx logs the address of each request, so a proxy's password travels apart from it.
+        self._url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._host = address.netloc.decode()
         self._http = httpx.AsyncClient(
+            auth=(address.username, address.password) if address.userinfo else None,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             limits=POOL,
             timeout=None,  # httpx times each read alone, which a dripping answer never exceeds
@@ -74,10 +78,15 @@ class Session:
         try:
             response = await self._send(call, deadline, 0 if self._is_down else deadline)
             answer = wire.parse(model, response)
-        except Unavailable as error:
-            if not self._is_down:
-                logger.warning("Serving fallbacks until armful answers again. %s", error.detail)
-            self._is_down = True
+        except ArmfulError as error:
+            if wire.is_outage(error):
+                if not self._is_down:
+                    logger.warning("Serving fallbacks until armful answers again. %s", error.detail)
+                self._is_down = True
+            elif fallbacks.is_over_visitors_data(error, call.body or {}):
+                logger.warning("Serving a fallback for a call that was refused. %s", error.detail)
+            else:
+                raise
             return None
         self._is_down = False
         return answer
@@ -160,7 +169,8 @@ class Session:
 
 
 def _address(url: str) -> httpx.URL:
-    refusal = Invalid(f"{url!r} is not an address like http://127.0.0.1:8000.")
+    shown = re.sub(r"(?s)^(\w+://)?.*@", r"\1***@", url)
+    refusal = Invalid(f"{shown!r} is not an address like http://127.0.0.1:8000.")
     try:
         address = httpx.URL(url)
     except httpx.InvalidURL:

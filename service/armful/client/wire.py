@@ -15,7 +15,6 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from armful import errors
-from armful.client.answers import Notice
 
 M = TypeVar("M", bound=BaseModel)
 Upload = str | os.PathLike[str] | bytes | Iterable[bytes] | AsyncIterable[bytes]
@@ -30,6 +29,18 @@ REFUSALS: dict[int, type[errors.ArmfulError]] = {
 }
 PASSING = frozenset({408, 429, 502, 503, 504})
 """Statuses that may be gone at the next try."""
+NOT_ARMFUL = "unexpected_answer"
+
+
+class _Problem(BaseModel):
+    """An error as armful writes it. A proxy's JSON may have some of these fields, but not all."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    fields: tuple[str, ...] = ()
 
 
 def path(kind: str, id: str, rest: str = "") -> str:
@@ -97,9 +108,12 @@ def _pieces(source: str | os.PathLike[str] | bytes | Iterable[bytes]) -> Iterato
 
 def parse(model: type[M], response: httpx.Response) -> M:
     try:
-        return model.model_validate_json(response.content)
-    except ValidationError as error:
-        raise errors.Unavailable(_not_armful(response), "unexpected_answer") from error
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:  # it may only be nested deeper than pydantic reads
+            return model.model_validate(json.loads(response.content))
+    except (ValueError, RecursionError) as error:
+        raise errors.Unavailable(_not_armful(response), NOT_ARMFUL) from error
 
 
 def refusal(response: httpx.Response) -> errors.ArmfulError:
@@ -107,10 +121,17 @@ def refusal(response: httpx.Response) -> errors.ArmfulError:
     is_down = status >= 500 or status in PASSING
     kind = errors.Unavailable if is_down else REFUSALS.get(status, errors.Invalid)
     try:
-        problem = Notice.model_validate_json(response.content)
+        problem = _Problem.model_validate_json(response.content)
     except ValidationError:
-        return kind(_not_armful(response), "unexpected_answer")
-    return kind(problem.detail, problem.code)
+        return kind(_not_armful(response), NOT_ARMFUL)
+    error = kind(problem.detail, problem.code)
+    error.fields = problem.fields
+    return error
+
+
+def is_outage(error: errors.ArmfulError) -> bool:
+    """Whether armful itself has not refused. A proxy says 404, say, for a stopped server."""
+    return isinstance(error, errors.Unavailable) or error.code == NOT_ARMFUL
 
 
 def _not_armful(response: httpx.Response) -> str:
