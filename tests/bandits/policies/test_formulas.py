@@ -41,6 +41,15 @@ def test_the_kl_bound_spends_its_whole_allowance():
     assert kl_bound(np.array([1.0, 0.5]), np.array([1e-9, 1e9])) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("half_lives", [600, 1_050])
+def test_kl_ucb_is_hopeful_of_arms_whose_outcomes_it_has_all_but_forgotten(half_lives):
+    spec, now = {"name": "kl_ucb", "half_life_seconds": 1_000}, 1_000.0 * half_lives
+    policy, knowledge = taught(spec, problem(window=1, silence_is_zero=False), LOG)
+    knowledge.learn(events([0, 1], observed=0, time=now), now)
+    knowledge.learn(None, now + 10)
+    assert policy.plan(knowledge, None, 1).bank[0, 0] == pytest.approx([1, 1])
+
+
 def test_epsilon_greedy_spreads_epsilon_over_all_arms():
     spec = {"name": "epsilon_greedy", "epsilon": 0.2, "floor": 0}
     assert chances(*taught(spec, problem(), LOG)) == pytest.approx([0.9, 0.1])

@@ -9,6 +9,8 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array, Positive, Rng, divide
 
 NEWTON_STEPS = 4
+FADED = 1e-100
+"""Forgetting takes a count towards 0, and dividing by less than this would overflow."""
 
 
 class KlUcb(Optimistic):
@@ -30,7 +32,7 @@ class KlUcb(Optimistic):
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
         counts = self.counts(knowledge)
         level = -np.log(self.delta) if self.delta else np.log(self.round_number(counts))
-        allowance = divide(level, counts.committed, otherwise=1.0)  # (R, K)
+        allowance = level / np.maximum(counts.committed, FADED)  # (R, K)
         if self.sigma:
             index = counts.mean + self.sigma * np.sqrt(2 * allowance)
         else:
