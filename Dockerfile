@@ -20,6 +20,6 @@ ENV PATH=/opt/armful/bin:$PATH \
     ARMFUL_DATABASE_URL=sqlite:////data/armful.db
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen(f'http://127.0.0.1:{os.environ[\"ARMFUL_PORT\"]}/readyz', timeout=4)"]
+    CMD ["python", "-c", "import http.client, armful.settings as s; c = http.client.HTTPConnection('127.0.0.1', s.Settings(host='127.0.0.1').port, timeout=4); c.request('GET', '/readyz'); assert c.getresponse().status == 200"]
 ENTRYPOINT ["armful"]
 CMD ["serve"]

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run demo test lint pins
+.PHONY: run demo test lint lowest pins
 
 run: $(VENV)/.runtime
 	$(BIN)/armful serve
@@ -18,6 +18,17 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Tries the lowest versions that pyproject.toml allows, with the tests that lean most on them.
+LOWEST = $(VENV)-lowest
+LOWEST_TESTS = tests/api/test_contexts.py tests/api/test_openapi.py tests/api/test_parsing.py \
+	tests/api/test_queries.py tests/faults/test_http.py tests/operations/test_workers.py
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --constraint requirements-dev.txt pytest pytest-xdist uv
+	$(LOWEST)/bin/uv pip install --quiet --system-certs --compile-bytecode --python $(LOWEST) \
+		--resolution lowest-direct --editable .
+	$(LOWEST)/bin/pytest --quiet $(LOWEST_TESTS)
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
 PIN = uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate

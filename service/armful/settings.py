@@ -3,18 +3,20 @@
 import ipaddress
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 LogLevel = Literal["debug", "info", "warning", "error"]
+DEFAULT_PORT = 8000
+LINK_SCHEMES = ("tcp://", "udp://", "sctp://")
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ARMFUL_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65_535)] = 8000
-    database_url: str = "sqlite:///armful.db"
+    port: Annotated[int, Field(ge=0, le=65_535)] = DEFAULT_PORT
+    database_url: str = Field("sqlite:///armful.db", repr=False)  # it may hold a password
     workers: Annotated[int, Field(ge=1, le=256)] = 1
     admin_key: SecretStr = SecretStr("")
     client_key: SecretStr = SecretStr("")
@@ -29,6 +31,15 @@ class Settings(BaseSettings):
     @property
     def client_keys(self) -> list[str]:
         return _listed(self.client_key)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _unless_injected(cls, port: object) -> object:
+        """Kubernetes and Docker's links set ARMFUL_PORT=tcp://IP:PORT for a service `armful`.
+
+        That is where others reach it, which need not be where it listens.
+        """
+        return DEFAULT_PORT if isinstance(port, str) and port.startswith(LINK_SCHEMES) else port
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:

@@ -1,22 +1,27 @@
 """Runs the application under uvicorn, in one process or several."""
 
 import gc
+import logging
 import os
 import sys
 from functools import partial
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from prometheus_client import values
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from armful.api import logs
+from armful import logs
 from armful.api.app import create_app
 from armful.api.protocol import KEEP_ALIVE_SECONDS, Protocol
+from armful.errors import CannotStart
 from armful.live.clock import Clock, system_clock
 from armful.live.metrics import SHARED_DIRECTORY
 from armful.settings import Settings
 from armful.storage.opening import open_for_serving
+
+logger = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 8
 """Within the ten that container runtimes allow before they kill."""
@@ -24,10 +29,13 @@ DRAIN_SECONDS = 8
 
 def serve(settings: Settings, clock: Clock = system_clock) -> None:
     """Blocks until the server is told to stop. Raises `CannotStart`."""
+    logs.install(settings.log_level)
+    _keep_metrics_apart()
     run = partial(
         uvicorn.run,
         host=settings.host,
         port=settings.port,
+        workers=settings.workers,  # even if 1, or uvicorn would take it from WEB_CONCURRENCY
         http=Protocol,
         ws="none",
         lifespan="on",
@@ -48,16 +56,24 @@ def serve(settings: Settings, clock: Clock = system_clock) -> None:
         os.environ["ARMFUL_CLIENT_KEY"] = settings.client_key.get_secret_value()
         for name, value in settings.model_dump(exclude={"admin_key", "client_key"}).items():
             os.environ[f"ARMFUL_{name.upper()}"] = "" if value is None else str(value)
-        run(
-            f"{__name__}:start_worker",
-            factory=True,
-            workers=settings.workers,
-            timeout_worker_healthcheck=10,
-        )
+        run(f"{__name__}:start_worker", factory=True, timeout_worker_healthcheck=10)
 
 
 def start_worker() -> ASGIApp:
-    return _start(Settings(), system_clock)
+    settings = Settings()
+    logs.install(settings.log_level)
+    try:
+        return _start(settings, system_clock)
+    except CannotStart as error:  # uvicorn starts another, by when the database may be back
+        logger.error(error.detail)
+        sys.exit(1)
+
+
+def _keep_metrics_apart() -> None:
+    """A folder that the host has named for pooling metrics is another program's, or missing."""
+    for name in (SHARED_DIRECTORY, SHARED_DIRECTORY.lower()):
+        os.environ.pop(name, None)
+    values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
 
 
 def _start(settings: Settings, clock: Clock) -> ASGIApp:

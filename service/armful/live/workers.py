@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from armful import logs
 from armful.errors import ArmfulError, Unavailable
 
 P = ParamSpec("P")
@@ -84,6 +85,7 @@ def _serve(
     sender: Connection, work: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when work stops
+    logs.install("warning")
     os.nice(NICENESS)
     threadpool_limits(1)
     last_beat = 0.0

@@ -1,27 +1,36 @@
 """From a URL to a database with today's schema."""
 
+import logging
+import re
 from pathlib import Path
 
-from sqlalchemy import Connection, exc, func, inspect, make_url, select
+from sqlalchemy import Connection, exc, func, inspect, select
 
 from armful.errors import CannotStart, Unavailable
-from armful.storage import tables
+from armful.storage import tables, urls
 from armful.storage.database import Database
 from armful.storage.postgres import LOCK_SPACE, SCHEMA_LOCK, Postgres
 from armful.storage.sqlite import Sqlite
+from armful.storage.urls import EXAMPLES
 
-EXAMPLES = "Use sqlite:///armful.db or postgresql://user:password@host/database."
+logger = logging.getLogger(__name__)
+
+SCHEMA_NAME = re.compile(r"\d{4}")
+TELLING_TABLES = 4
+"""Another program may have a table or two with the name of one of ours, but not this many."""
 
 
 def connect(url: str, serving: bool = False) -> Database:
     """Open a database as it is. Only one process may be `serving` an SQLite file."""
-    try:
-        parsed = make_url(url)
-    except (exc.ArgumentError, ValueError):
-        raise CannotStart(f"The database URL cannot be read. {EXAMPLES}") from None
+    parsed = urls.parse(url)
     backend = parsed.get_backend_name()
     if backend in ("postgres", "postgresql"):
-        return Postgres(parsed)
+        try:
+            return Postgres(parsed)
+        except exc.ArgumentError:
+            raise CannotStart(
+                f"The database URL's hosts and ports do not match. {EXAMPLES}"
+            ) from None
     if backend != "sqlite":
         raise CannotStart(f"`{backend}` is not a supported database. {EXAMPLES}")
     if parsed.database in (None, "", ":memory:"):
@@ -38,12 +47,8 @@ def open_for_serving(url: str) -> Database:
         _migrate(database)
     except (Unavailable, exc.DBAPIError) as error:
         database.close()
-        where = make_url(url).render_as_string(hide_password=True)
         cause = str(error.__cause__ or error).partition("\n")[0]
-        raise CannotStart(
-            f"Cannot open {where}: {cause}. It was left as it is. Check that it can be reached "
-            "and written to, or if it is damaged, restore a backup."
-        ) from None
+        raise CannotStart(urls.cannot_open(urls.parse(url), cause)) from None
     except BaseException:
         database.close()
         raise
@@ -66,6 +71,7 @@ def _migrate(database: Database) -> None:
         if database.shared:  # replicas that start together take turns
             connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, SCHEMA_LOCK)))
             _inspect(connection, known)
+            _check_encoding(connection)
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
         if lost := tables.metadata.tables.keys() - inspect(connection).get_table_names():
@@ -80,6 +86,11 @@ def _inspect(connection: Connection, known_schemas: set[str]) -> None:
     schema = None
     if "alembic_version" in names:
         schema = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if _is_foreign(str(schema), names - {"alembic_version"}, known_schemas):
+            raise CannotStart(
+                "The database's `alembic_version` table belongs to another program. "
+                "Give armful a database of its own."
+            )
     if schema is not None and schema not in known_schemas:
         raise CannotStart(
             f"The database has schema {schema!r}, from a newer armful than this one. "
@@ -93,6 +104,26 @@ def _inspect(connection: Connection, known_schemas: set[str]) -> None:
     # Reading a row of each table finds a cut or overwritten file without scanning it all.
     for name in names & tables.metadata.tables.keys():
         connection.exec_driver_sql(f"SELECT 1 FROM {name} LIMIT 1").all()
+
+
+def _is_foreign(schema: str, names: set[str], known_schemas: set[str]) -> bool:
+    if len(names & tables.metadata.tables.keys()) >= TELLING_TABLES:
+        return False
+    # With no other table to go by, a name like ours that we do not know is taken for a later one.
+    return bool(names) or schema in known_schemas or not SCHEMA_NAME.fullmatch(schema)
+
+
+def _check_encoding(connection: Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding == "UTF8":
+        return
+    problem = (
+        f"The database's encoding is {encoding}, and armful needs UTF-8 to store any text. "
+        "Make one with: CREATE DATABASE armful ENCODING 'UTF8' TEMPLATE template0."
+    )
+    if not inspect(connection).has_table("alembic_version"):
+        raise CannotStart(problem)
+    logger.warning(problem)  # an earlier release has used it, so it must still open
 
 
 def _migrations() -> Path:

@@ -6,7 +6,8 @@ Nothing here outlives a transaction, so PgBouncer's transaction pooling works.
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from sqlalchemy import URL, Connection, create_engine, exc
+from sqlalchemy import URL, Connection, create_engine, event, exc
+from sqlalchemy.engine import ExceptionContext
 
 from armful.storage.database import Busy, Database, Hold, plain_errors
 
@@ -15,10 +16,17 @@ LOCK_SPACE = 0x61726D66
 SCHEMA_LOCK = 0
 """No experiment has this key."""
 
-BEGIN_WRITING = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
+READ_ONLY = "25006"
+
+# A database or a role may set this to 0, which rounds the numbers that we read.
+BEGIN = "BEGIN ISOLATION LEVEL {level}; SET LOCAL extra_float_digits = 3"
+BEGIN_WRITING = f"""
+    {BEGIN.format(level="READ COMMITTED")};
+    -- An answer must follow a durable commit. A stricter setting, for standbys, is kept.
+    SELECT set_config('synchronous_commit', 'on', true)
+    WHERE current_setting('synchronous_commit') = 'off';
     -- Or the locks of a server that has gone silent would stall all the others.
-    SET LOCAL idle_in_transaction_session_timeout = '{idle}';
+    SET LOCAL idle_in_transaction_session_timeout = '{{idle}}';
     -- Writers go by key, but the planner would scan any table of up to tens of thousands of rows.
     SET LOCAL enable_seqscan = off;
     SET LOCAL jit = off
@@ -31,6 +39,8 @@ CONNECTION_DEFAULTS = {
     "keepalives_interval": "2",
     "keepalives_count": "3",
     "application_name": "armful",
+    "client_encoding": "utf8",
+    "target_session_attrs": "read-write",  # in a failover, a name may lead to a standby
 }
 
 
@@ -48,10 +58,11 @@ class Postgres(Database):
             pool_timeout=3,
             hide_parameters=True,
         )
+        event.listen(self._engine, "handle_error", _leave_read_only_server)
 
     def reading(self, consistent: bool = False) -> AbstractContextManager[Connection]:
         level = "REPEATABLE READ" if consistent else "READ COMMITTED"
-        return self._transaction(f"BEGIN ISOLATION LEVEL {level}")
+        return self._transaction(BEGIN.format(level=level))
 
     def writing(self) -> AbstractContextManager[Connection]:
         return self._transaction(BEGIN_WRITING.format(idle=WRITER_IDLE))
@@ -82,3 +93,9 @@ class Postgres(Database):
                 connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
+
+
+def _leave_read_only_server(context: ExceptionContext) -> None:
+    """Has the pool drop its connections, so that new ones can find the server that writes."""
+    if getattr(context.original_exception, "sqlstate", None) == READ_ONLY:
+        context.is_disconnect = True

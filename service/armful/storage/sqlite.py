@@ -13,6 +13,8 @@ from sqlalchemy import Connection, Engine, QueuePool, create_engine
 from armful.errors import CannotStart, Unavailable, database_away
 from armful.storage.database import Busy, Database, Hold, plain_errors
 
+OLDEST_VERSION = (3, 33)
+"""The first with UPDATE ... FROM."""
 BUSY_SECONDS = 1.0
 PAGE_BYTES = 4096
 WRITER_PRAGMAS = (
@@ -35,6 +37,7 @@ class Sqlite(Database):
         self._owner = filelock.FileLock(f"{self.path}.lock", thread_local=False)
         self._check_not_cut_short()
         if serving:
+            _check_version()
             self._take_ownership()
         self._readers = self._engine(("query_only = ON",), connections=4, extra=32)
         self._writer = self._engine(WRITER_PRAGMAS, connections=1, extra=0)
@@ -137,4 +140,15 @@ class Sqlite(Database):
             pool_size=connections,
             max_overflow=extra,
             hide_parameters=True,
+        )
+
+
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_VERSION:
+        found, needed = (
+            ".".join(map(str, v)) for v in (sqlite3.sqlite_version_info, OLDEST_VERSION)
+        )
+        raise CannotStart(
+            f"This Python has SQLite {found}, and armful needs {needed} or later. "
+            "Use a Python built with a newer one, or use Postgres."
         )
