@@ -6,6 +6,7 @@ import threading
 import uuid
 import warnings
 from contextlib import closing
+from unittest import mock
 
 import psycopg
 import pytest
@@ -114,13 +115,17 @@ def test_another_program_s_migrations_are_named_as_such(tmp_path, sqlite_url, ve
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
-def test_a_database_that_is_not_utf_8_is_named_as_such(postgres_server, encoding):
+def test_a_database_that_is_not_utf_8_is_named_as_such(postgres_server, encoding, caplog):
     name = f"armful_test_{uuid.uuid4().hex}"
     url = make_url(postgres_server).set(database=name).render_as_string(hide_password=False)
     create = f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0"
     administer(postgres_server, create)
     try:
         assert f"encoding is {encoding}, and armful needs UTF-8" in refusal(url)
+        with mock.patch("armful.storage.opening._check_encoding"):  # as an earlier release did
+            open_for_serving(url).close()
+        open_for_serving(url).close()
+        assert "needs UTF-8" in caplog.text
     finally:
         administer(postgres_server, f"DROP DATABASE {name} WITH (FORCE)")
 

@@ -63,6 +63,16 @@ class Database(ABC):
 
 
 @contextmanager
+def outages_unlogged() -> Iterator[None]:
+    """For start-up, when no other thread is using a database."""
+    logger.disabled = True
+    try:
+        yield
+    finally:
+        logger.disabled = False
+
+
+@contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn the driver's errors into ours, except those that only a bug could cause."""
     try:

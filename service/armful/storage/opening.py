@@ -8,7 +8,7 @@ from sqlalchemy import Connection, exc, func, inspect, select
 
 from armful.errors import CannotStart, Unavailable
 from armful.storage import tables, urls
-from armful.storage.database import Database
+from armful.storage.database import Database, outages_unlogged
 from armful.storage.postgres import LOCK_SPACE, SCHEMA_LOCK, Postgres
 from armful.storage.sqlite import Sqlite
 from armful.storage.urls import EXAMPLES
@@ -44,7 +44,8 @@ def connect(url: str, serving: bool = False) -> Database:
 def open_for_serving(url: str) -> Database:
     database = connect(url, serving=True)
     try:
-        _migrate(database)
+        with outages_unlogged():  # the refusal below gives the cause
+            _migrate(database)
     except (Unavailable, exc.DBAPIError) as error:
         database.close()
         cause = str(error.__cause__ or error).partition("\n")[0]
