@@ -6,7 +6,7 @@ from contextlib import suppress
 from armful.errors import NotFound
 from armful.live import archive
 from armful.live.clock import SECOND, Clock
-from armful.live.experiment import Experiment
+from armful.live.experiment import Experiment, readable
 from armful.live.pace import Pace
 from armful.storage import experiments, imports, jobs, sweeps
 from armful.storage.database import Busy, Database
@@ -86,7 +86,7 @@ class Housekeeper:
                 rows = experiments.page(connection, after, limit=20)
             if not rows:
                 return
-            yield from map(Experiment.of, rows)
+            yield from readable(rows)
             after = rows[-1].key
 
     def _follow(self, sweep: Iterator[int]) -> None:
