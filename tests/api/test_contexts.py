@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from armful.live.requests import ChooseRequest
+from armful.live.serving.requests import ChooseRequest
 from tests.support.server import ok
 
 FLAGS = "/ofrep/v1/evaluate/flags/"

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from armful.api import parsing
 from armful.errors import Invalid
-from armful.live.definition import Definition, ExperimentPatch
-from armful.live.requests import ChooseBatch, ChooseRequest, RewardRequest
+from armful.live.experiments.definition import Definition, ExperimentPatch
+from armful.live.serving.requests import ChooseBatch, ChooseRequest, RewardRequest
 from armful.offline.simulation import SimulationRequest
 
 NULLS = [None] * 300

@@ -19,7 +19,7 @@ from tests.support.traffic import create_example, pay
 FROZEN = Path(__file__).with_name("frozen")
 # The server stops learning, so that the dump also holds an inbox.
 WITHOUT_LEARNER = """
-from armful.live.learner import Learner
+from armful.live.learning.learner import Learner
 Learner._fold = lambda self, key: 0.0
 from armful.cli.main import main
 main()

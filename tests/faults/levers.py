@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from armful.api import server
-from armful.live import folding
-from armful.live.clock import SECOND, system_clock
-from armful.live.learner import Learner
+from armful.live.learning import states
+from armful.live.learning.learner import Learner
+from armful.live.runtime.clock import SECOND, system_clock
 from armful.storage import bulk, learning
 from armful.storage.sqlite import Sqlite
 
@@ -24,7 +24,7 @@ def shifted_clock(levers):
 
 def set_traps(levers):
     """A fold that reaches a stage whose file exists removes the file, and dies by SIGKILL."""
-    fold, save_state, delete = folding.fold, learning.save_state, bulk.delete
+    fold, save_state, delete = states.fold, learning.save_state, bulk.delete
     thread = threading.local()
 
     def reach(stage):
@@ -50,7 +50,7 @@ def set_traps(levers):
             reach("between state and inbox")
         return delete(connection, table, *arguments, **options)
 
-    folding.fold, learning.save_state = trapped_fold, trapped_save_state
+    states.fold, learning.save_state = trapped_fold, trapped_save_state
     bulk.delete = trapped_delete
 
 

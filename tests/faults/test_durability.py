@@ -15,8 +15,8 @@ from tests.support.needs import missing
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mount and prlimit")
 
 IMPATIENT = {
-    "live.writer.STUCK_SECONDS": 1,
-    "live.blocking.QUICK_SECONDS": 1,
+    "live.serving.writer.STUCK_SECONDS": 1,
+    "live.runtime.threads.QUICK_SECONDS": 1,
     "storage.postgres.WRITER_IDLE": "1s",
     "storage.postgres.HOLDER_IDLE": "1s",
 }

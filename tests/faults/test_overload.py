@@ -18,7 +18,7 @@ from tests.support.processes import eventually
 
 PATIENT = {
     "storage.sqlite.BUSY_SECONDS": 60,
-    "live.writer.STUCK_SECONDS": 60,
+    "live.serving.writer.STUCK_SECONDS": 60,
     "limits.BODY_SECONDS": 60,
 }
 """So that what is let in waits for as long as the test holds it up."""
@@ -56,7 +56,9 @@ def peak_megabytes(server):
 
 
 def test_a_full_queue_refuses_at_once_and_stores_just_what_it_accepted(sqlite_url):
-    with RiggedServer(sqlite_url, constants=PATIENT | {"live.writer.QUEUE_ITEMS": 1_000}) as server:
+    with RiggedServer(
+        sqlite_url, constants=PATIENT | {"live.serving.writer.QUEUE_ITEMS": 1_000}
+    ) as server:
         id = server.api.create()
         with crowd(server, 30) as callers:
             with locked(sqlite_url):
@@ -119,7 +121,7 @@ def test_a_crowd_with_large_bodies_takes_far_less_memory_than_it_sends(sqlite_ur
 
 
 def test_no_request_waits_for_ever_on_a_silent_database(own_postgres):
-    waits = ("writer.STUCK", "blocking.QUICK", "blocking.PATIENT")
+    waits = ("serving.writer.STUCK", "runtime.threads.QUICK", "runtime.threads.PATIENT")
     constants = {f"live.{wait}_SECONDS": 2 for wait in waits}
     with rigs.on_postgres(own_postgres, replicas=1, constants=constants) as rig:
         [server] = rig.servers
@@ -160,7 +162,7 @@ def test_sigterm_answers_what_has_begun_and_turns_the_rest_away(sqlite_url):
 
 
 def test_sigterm_ends_a_server_whose_database_is_silent(own_postgres):
-    constants = {"live.writer.STUCK_SECONDS": 1, "live.blocking.QUICK_SECONDS": 1}
+    constants = {"live.serving.writer.STUCK_SECONDS": 1, "live.runtime.threads.QUICK_SECONDS": 1}
     with rigs.on_postgres(own_postgres, replicas=1, constants=constants) as rig:
         [server] = rig.servers
         rig.proxy.flowing.clear()

@@ -11,11 +11,11 @@ import pytest
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.errors import Conflict, Invalid
-from armful.live import folding, replay
-from armful.live.clock import SECOND, rfc3339
-from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
-from armful.live.requests import ChooseRequest, RankRequest, RewardRequest
+from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.learning import replay, states
+from armful.live.runtime.clock import SECOND, rfc3339
 from armful.live.service import running
+from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest
 from armful.storage.opening import open_for_serving
 from tests.support.results import assert_same_sums
 
@@ -143,7 +143,7 @@ class History:
 
     def check_state(self):
         database = self.service.database
-        learned = folding.catch_up(database, 1, self.now, wait=10)
+        learned = states.catch_up(database, 1, self.now, wait=10)
         experiment, rebuilt = learned.experiment, learned.experiment.knowledge(None)
         rebuilt.restore(replay.rebuild(lambda _: None, database.url, experiment, self.now)[0])
         assert_same_sums(learned.knowledge, rebuilt, leaving_out="linear.")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armful.live.replay import logged_rows
+from armful.live.learning.replay import logged_rows
 from tests.support.in_process import InProcess
 
 DAY = 86_400

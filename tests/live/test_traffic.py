@@ -1,10 +1,10 @@
 import asyncio
 from contextlib import closing
 
-from armful.live import traffic
-from armful.live.definition import Definition
-from armful.live.requests import ChooseRequest
+from armful.live.experiments.definition import Definition
 from armful.live.service import running
+from armful.live.serving import traffic
+from armful.live.serving.requests import ChooseRequest
 from armful.storage import learning
 from armful.storage.opening import open_for_serving
 

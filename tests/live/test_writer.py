@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from armful.errors import Unavailable
-from armful.live import writer
-from armful.live.writer import Write, Writer
+from armful.live.serving import writer
+from armful.live.serving.writer import Write, Writer
 from armful.storage.database import Collision
 
 

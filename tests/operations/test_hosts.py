@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import make_url
 
 from armful.errors import CannotStart
-from armful.live import studies
+from armful.live.background import studies
 from armful.settings import Settings
 from armful.storage.opening import connect, open_for_serving
 from tests.support.postgres import free_port

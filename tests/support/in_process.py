@@ -4,10 +4,10 @@ import asyncio
 import itertools
 from contextlib import ExitStack, closing
 
-from armful.live.clock import SECOND
-from armful.live.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
-from armful.live.requests import ChooseRequest, RankRequest, RewardRequest
+from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.runtime.clock import SECOND
 from armful.live.service import running
+from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest
 from armful.storage.opening import open_for_serving
 
 

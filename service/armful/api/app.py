@@ -27,7 +27,7 @@ from armful.api.routes import (
     traffic,
 )
 from armful.errors import ArmfulError
-from armful.live.clock import Clock, system_clock
+from armful.live.runtime.clock import Clock, system_clock
 from armful.live.service import running
 from armful.settings import Settings
 from armful.storage.database import Database

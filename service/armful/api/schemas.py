@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from armful.live.definition import Definition
+from armful.live.experiments.definition import Definition
 from armful.offline.evaluation.evaluate import Evaluation
 from armful.offline.simulation import Simulation
 

@@ -16,8 +16,8 @@ from armful import logs
 from armful.api.app import create_app
 from armful.api.protocol import KEEP_ALIVE_SECONDS, Protocol
 from armful.errors import CannotStart
-from armful.live.clock import Clock, system_clock
-from armful.live.metrics import SHARED_DIRECTORY
+from armful.live.runtime.clock import Clock, system_clock
+from armful.live.runtime.metrics import SHARED_DIRECTORY
 from armful.settings import Settings
 from armful.storage.opening import open_for_serving
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from armful.bandits.events import Events
+from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.ledger import Ledger
-from armful.bandits.evidence.rounding import Rounding
+from armful.bandits.evidence.reports.rounding import Rounding
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 

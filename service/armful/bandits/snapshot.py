@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from armful.bandits.events import Group
-from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances, Contextual, Pairs, Scores
 from armful.bandits.policies.base import Policy

@@ -7,19 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from armful.errors import Unavailable
-from armful.live.blocking import SharedQuery
-from armful.live.catalog import Catalog
-from armful.live.clock import SECOND, Clock, system_clock
-from armful.live.editing import Editor
-from armful.live.housekeeping import Housekeeper
-from armful.live.importing import Importer
-from armful.live.jobs import Jobs
-from armful.live.learner import Learner
-from armful.live.metrics import Metrics
-from armful.live.pace import Pace
-from armful.live.reading import Reader
-from armful.live.rebuilding import Rebuilder
-from armful.live.traffic import Traffic
+from armful.live.background.housekeeping import Housekeeper
+from armful.live.background.importer import Importer
+from armful.live.background.jobs import Jobs
+from armful.live.learning.cache import Catalog
+from armful.live.learning.learner import Learner
+from armful.live.learning.rebuild import Rebuilder
+from armful.live.management.editor import Editor
+from armful.live.management.queries import Reader
+from armful.live.runtime.clock import SECOND, Clock, system_clock
+from armful.live.runtime.metrics import Metrics
+from armful.live.runtime.threads import SharedQuery
+from armful.live.runtime.throttle import Pace
+from armful.live.serving.traffic import Traffic
 from armful.storage import learning
 from armful.storage.database import Database
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.comparisons import Comparisons, Weighted
-from armful.bandits.evidence.maturing import MOST_BUCKETS, waits
+from armful.bandits.evidence.reports.comparisons import Comparisons, Weighted
+from armful.bandits.evidence.reports.settled import MOST_BUCKETS, waits
 from armful.bandits.inference.standing import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from armful.bandits.evidence.counts import Counts
-from armful.bandits.evidence.fading import Memory
-from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.models.moments import LinearMoments
+from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.inference.ridge import LinearModel
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem

@@ -1,7 +1,7 @@
 import numpy as np
 
 from armful import limits
-from armful.bandits.evidence.encoder import Encoder
+from armful.bandits.features.encoder import Encoder
 from tests.support.events import events, problem, taught
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.arms.counts import Counts
 from tests.support.events import events, problem, taught
 
 

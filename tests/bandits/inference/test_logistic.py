@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from armful.bandits.evidence.sketch import Sketch
+from armful.bandits.evidence.models.sketch import Sketch
 from armful.bandits.inference.logistic import LogisticPosterior
 from armful.bandits.query import Query
 from tests.support.events import events, problem, taught

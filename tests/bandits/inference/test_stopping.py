@@ -3,7 +3,7 @@ import pytest
 from scipy.special import betaln
 from scipy.stats import beta, chi2
 
-from armful.bandits.evidence.ledger import Sample
+from armful.bandits.evidence.arms.ledger import Sample
 from armful.bandits.inference.stopping import (
     entries_differ,
     loses_to_some,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armful.bandits.evidence.kernel import KernelMoments
+from armful.bandits.evidence.models.kernel import KernelMoments
 from armful.bandits.query import Query
 from tests.support.events import events, problem, taught
 

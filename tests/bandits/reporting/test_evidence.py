@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.comparisons import Comparisons
-from armful.bandits.evidence.maturing import MOST_BUCKETS
+from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.settled import MOST_BUCKETS
 from tests.support.events import events
 from tests.support.results import START, Trial, assert_same_sums
 

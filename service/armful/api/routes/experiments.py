@@ -10,9 +10,9 @@ from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, reply
 from armful.bandits.policies.registry import POLICIES
-from armful.live.blocking import query
-from armful.live.definition import ArmPatch, Definition, ExperimentPatch, NewArm
-from armful.live.reading import number_in, page
+from armful.live.experiments.definition import ArmPatch, Definition, ExperimentPatch, NewArm
+from armful.live.management.queries import number_in, page
+from armful.live.runtime.threads import query
 
 router = make_router("Experiments")
 

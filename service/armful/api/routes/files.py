@@ -17,8 +17,9 @@ from armful.api import bodies, schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, header, make_router, reply
 from armful.errors import TooSlow, Unavailable, overloaded
-from armful.live import studies, workers
-from armful.live.blocking import query
+from armful.live.background import studies
+from armful.live.runtime import workers
+from armful.live.runtime.threads import query
 from armful.offline.logs.reading import ReadOptions
 
 router = make_router("Offline")

@@ -12,8 +12,8 @@ from armful.api.problems import OFREP_FLAGS
 from armful.api.routing import Call, make_router, reply
 from armful.api.schemas import Answer
 from armful.errors import Invalid
-from armful.live.fields import UNSTORABLE
-from armful.live.requests import ChooseRequest
+from armful.live.experiments.fields import UNSTORABLE
+from armful.live.serving.requests import ChooseRequest
 from armful.validation import describe
 
 router = make_router("OpenFeature")

@@ -10,7 +10,7 @@ from armful.api.problems import declared
 from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, reply
 from armful.bandits.reporting.models import History, Report
 from armful.bandits.types import Model
-from armful.live.blocking import query
+from armful.live.runtime.threads import query
 
 router = make_router("Results")
 router.responses |= declared(404)

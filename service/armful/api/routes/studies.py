@@ -8,9 +8,9 @@ from fastapi import Response
 from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, RoomyRoute, header, make_router, reply
-from armful.live import studies
-from armful.live.blocking import query
-from armful.live.jobs import Study
+from armful.live.background import studies
+from armful.live.background.jobs import Study
+from armful.live.runtime.threads import query
 from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest, check_evaluation
 from armful.offline.simulation import (
     Simulation,

@@ -8,7 +8,7 @@ from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, header, make_router, reply
 from armful.errors import ArmfulError, Invalid
-from armful.live.requests import (
+from armful.live.serving.requests import (
     ChooseBatch,
     ChooseRequest,
     RankRequest,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.counts import Counts
-from armful.bandits.evidence.ledger import Sample
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.arms.ledger import Sample
 from armful.bandits.types import Array, Rng, divide, positive_part
 
 SHARED_SPREAD_OUTCOMES = 10

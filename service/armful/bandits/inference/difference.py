@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import Side
+from armful.bandits.evidence.reports.comparisons import Side
 from armful.bandits.inference.sequences import BURN_IN, mixture_radius
 from armful.bandits.types import Array, divide
 

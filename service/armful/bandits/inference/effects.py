@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from armful.bandits.evidence.counts import Counts
-from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.inference.ridge import Ridge
 from armful.bandits.types import divide, positive_part
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from armful.bandits.evidence.counts import NEGLIGIBLE, Counts
-from armful.bandits.evidence.sketch import Sketch
+from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
+from armful.bandits.evidence.models.sketch import Sketch
 from armful.bandits.inference.ridge import Allowances, Ridge, inverse_root
 from armful.bandits.types import Array, Rng, divide, positive_part
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armful.bandits.evidence.counts import Counts
-from armful.bandits.evidence.design import Design
-from armful.bandits.evidence.moments import LinearMoments, times
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.models.moments import LinearMoments, times
+from armful.bandits.features.design import Design
 from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import NEGLIGIBLE, Comparisons, Side, Weighted
+from armful.bandits.evidence.reports.comparisons import NEGLIGIBLE, Comparisons, Side, Weighted
 from armful.bandits.inference.difference import Difference
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem

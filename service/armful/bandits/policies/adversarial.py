@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from armful.bandits.evidence.arms.importance import Leads
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.leads import Leads
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, NoReturn
 
+from armful.bandits.evidence.arms.counts import Counts, RecentTally
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.counts import Counts, RecentTally
-from armful.bandits.evidence.fading import Memory
+from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Answer, Plan
 from armful.bandits.problem import Problem

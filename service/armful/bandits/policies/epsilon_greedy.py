@@ -2,7 +2,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores
 from armful.bandits.policies.forgetful import Forgetful

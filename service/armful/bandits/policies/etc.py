@@ -3,8 +3,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from armful.bandits.evidence.arms.commitment import Commitment
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.commitment import Commitment
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores
 from armful.bandits.policies.base import Policy

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from armful import limits
+from armful.bandits.evidence.arms.counts import RecentTally
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.counts import RecentTally
-from armful.bandits.evidence.fading import Memory
+from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 

@@ -3,7 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.kernel import KernelMoments, most_components
+from armful.bandits.evidence.models.kernel import KernelMoments, most_components
 from armful.bandits.inference.effects import feature_effects
 from armful.bandits.inference.ridge import Ridge
 from armful.bandits.knowledge import Knowledge

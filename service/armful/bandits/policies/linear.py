@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.moments import LinearMoments
+from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.inference.effects import feature_effects
 from armful.bandits.inference.ridge import LinearModel
 from armful.bandits.knowledge import Knowledge

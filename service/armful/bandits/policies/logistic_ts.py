@@ -2,8 +2,8 @@ from typing import ClassVar, Literal
 
 from scipy.special import expit
 
-from armful.bandits.evidence.moments import LinearMoments
-from armful.bandits.evidence.sketch import Sketch
+from armful.bandits.evidence.models.moments import LinearMoments
+from armful.bandits.evidence.models.sketch import Sketch
 from armful.bandits.inference.logistic import LogisticPosterior
 from armful.bandits.inference.ridge import LinearModel
 from armful.bandits.knowledge import Knowledge

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from armful.bandits.evidence.counts import Counts
+from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.policies.forgetful import Forgetful
 from armful.bandits.types import Array
 

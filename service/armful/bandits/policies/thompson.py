@@ -1,7 +1,7 @@
 from typing import Literal
 
+from armful.bandits.evidence.arms.logarithms import Logarithms
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.logarithms import Logarithms
 from armful.bandits.inference.conjugate import Posterior
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armful.bandits.evidence.usage import Usage
+from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs
 from armful.bandits.policies.base import Policy

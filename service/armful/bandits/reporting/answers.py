@@ -1,6 +1,6 @@
 """The answer of an identification policy, and the verdict that goes with it."""
 
-from armful.bandits.evidence.search import Search
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.base import Identification, survivors

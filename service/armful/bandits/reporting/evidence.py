@@ -1,11 +1,11 @@
 """What the report needs besides the ledger, whatever the policy."""
 
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.comparisons import Comparisons
-from armful.bandits.evidence.holdout import Holdout
-from armful.bandits.evidence.periods import Periods
-from armful.bandits.evidence.rounding import Rounding
-from armful.bandits.evidence.usage import Usage
+from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.holdout import Holdout
+from armful.bandits.evidence.reports.periods import Periods
+from armful.bandits.evidence.reports.rounding import Rounding
+from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.problem import Problem
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armful.bandits.evidence.periods import Periods, Series
+from armful.bandits.evidence.reports.periods import Periods, Series
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.reporting.models import ArmPeriod, History, Period

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from armful.bandits.evidence.comparisons import Comparisons
-from armful.bandits.evidence.holdout import Holdout
+from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.standing import against_all
 from armful.bandits.knowledge import Knowledge

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.counts import Counts
-from armful.bandits.evidence.ledger import Ledger
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.inference.best import beta_best, normal_best
 from armful.bandits.inference.sequences import BURN_IN, mean_interval, rate_interval
 from armful.bandits.types import Array, divide, positive_part

@@ -1,6 +1,6 @@
 """Puts the report together, for the server's single run."""
 
-from armful.bandits.evidence.usage import Usage
+from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.base import Identification

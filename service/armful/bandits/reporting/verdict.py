@@ -3,10 +3,10 @@
 import numpy as np
 
 from armful import limits
-from armful.bandits.evidence.comparisons import Comparisons
-from armful.bandits.evidence.maturing import waits
-from armful.bandits.evidence.periods import Periods
-from armful.bandits.evidence.usage import Usage
+from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.periods import Periods
+from armful.bandits.evidence.reports.settled import waits
+from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.inference.standing import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy

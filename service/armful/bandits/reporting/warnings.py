@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armful.bandits.evidence.periods import Periods
-from armful.bandits.evidence.usage import Recent, Usage
+from armful.bandits.evidence.reports.periods import Periods
+from armful.bandits.evidence.reports.usage import Recent, Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.clustering import Clustering

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from armful import limits
-from armful.bandits.evidence.encoder import Encoder
+from armful.bandits.features.encoder import Encoder
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Arm, Problem
 from armful.bandits.snapshot import Choice

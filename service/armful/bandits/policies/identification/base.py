@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from armful.bandits.evidence.arms.ledger import Tally
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.ledger import Tally
-from armful.bandits.evidence.search import Search
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Answer
 from armful.bandits.policies.base import Policy

@@ -2,8 +2,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armful.bandits.evidence.cells import Cells
-from armful.bandits.evidence.search import Search
+from armful.bandits.evidence.arms.cells import Cells
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.inference.stopping import entries_differ
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs

@@ -14,9 +14,9 @@ import numpy as np
 from pydantic import Field
 from scipy.special import chdtri
 
+from armful.bandits.evidence.arms.cells import Cells
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.cells import Cells
-from armful.bandits.evidence.search import Search
 from armful.bandits.inference.difference import ROUNDING
 from armful.bandits.inference.sequences import BURN_IN
 from armful.bandits.knowledge import Knowledge

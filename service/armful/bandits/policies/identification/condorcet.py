@@ -2,9 +2,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from armful.bandits.evidence.arms.duels import Wins
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.duels import Wins
-from armful.bandits.evidence.search import Search
 from armful.bandits.inference.stopping import DUEL_PRIOR, holds_its_own, loses_to_some
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Pairs

@@ -3,7 +3,7 @@ from typing import Literal
 
 import numpy as np
 
-from armful.bandits.evidence.search import Search
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances
 from armful.bandits.policies.identification.base import Budget, Identification, survivors

@@ -5,8 +5,8 @@ from pydantic import Field
 from scipy.special import softmax
 
 from armful import limits
-from armful.bandits.evidence.ledger import Sample
-from armful.bandits.evidence.search import Search
+from armful.bandits.evidence.arms.ledger import Sample
+from armful.bandits.evidence.arms.search import Search
 from armful.bandits.inference.stopping import mean_leads, rate_leads
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances

@@ -1,0 +1,1 @@
+"""Each arm's own record, which the policies without context read."""

@@ -1,0 +1,119 @@
+"""Each arm's record as a policy should read it: allowing for delay, priors and forgetting."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.arms.ledger import Ledger, Tally
+from armful.bandits.evidence.base import Evidence, accumulate
+from armful.bandits.evidence.windows.fading import FadingSums, Memory
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, divide, positive_part
+
+NEWCOMER_OUTCOMES = 50
+"""Up to this many outcomes, an arm's decisions in flight stand in as average ones. Without
+that, a new arm would look boundless, and take all the traffic, until its first rewards came."""
+NEGLIGIBLE = 1e-9
+"""Weight below which faded or cancelled sums are rounding error."""
+
+
+class RecentTally(Evidence):
+    """The ledger's tally, with the past fading."""
+
+    key = "recent"
+
+    def __init__(self, problem: Problem, memory: Memory) -> None:
+        self.fading = FadingSums(memory, problem.runs, (len(Tally._fields), problem.size))
+
+    def advance(self, now: float) -> None:
+        self.fading.advance(now)
+
+    def update(self, events: Events) -> None:
+        added = Tally.added_by(events)
+        for sums, weight in self.fading.targets(events.time):
+            for column, amounts in enumerate(added):
+                accumulate(sums, (column, events.arm), amounts * weight)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Arrays are (R, K), or (R, 1) where they are pooled over the arms."""
+
+    problem: Problem
+    tally: Tally
+    in_flight: Array
+
+    @classmethod
+    def of(cls, ledger: Ledger, recent: RecentTally | None = None) -> "Counts":
+        if recent is None:
+            return cls(ledger.problem, ledger.tally(), ledger.in_flight())
+        sums = recent.fading.total()
+        tally = Tally.of(np.where(Tally.of(sums).issued[:, None] > NEGLIGIBLE, sums, 0))
+        in_flight = ledger.in_flight(recent.fading.memory.weight(ledger.timeline.ages()))
+        unanswered = np.maximum(tally.issued - tally.observed, 0)
+        return cls(ledger.problem, tally, np.minimum(in_flight, unanswered))
+
+    @cached_property
+    def heard(self) -> Array:
+        """How many outcomes are known, with silence counted as far as it means zero."""
+        if self.problem.silence_is_zero:
+            return positive_part(self.tally.issued - self.in_flight)
+        return positive_part(self.tally.observed)
+
+    @cached_property
+    def n(self) -> Array:
+        """The weight of evidence: outcomes heard, the arm's prior, and any stand-ins."""
+        n: Array = self.heard + self.problem.prior_weights + self._stand_ins
+        return n
+
+    @cached_property
+    def committed(self) -> Array:
+        """`n`, or more once outcomes in flight are counted. A bound that did not narrow with
+        them would give one arm everything until they came."""
+        committed: Array = np.maximum(self.n, self.heard + self.in_flight)
+        return committed
+
+    @cached_property
+    def total(self) -> Array:
+        """The sum of rewards that goes with `n`."""
+        prior = self.problem.prior_weights * self.problem.prior_means
+        total: Array = self.tally.total + prior + self._stand_ins * self.pooled_mean
+        return total
+
+    @cached_property
+    def mean(self) -> Array:
+        return divide(self.total, self.n, otherwise=self.pooled_mean)
+
+    @cached_property
+    def scatter(self) -> Array:
+        """The sum of squared deviations from the arm's own mean."""
+        return positive_part(self.tally.squares - divide(self.tally.total**2, self.heard))
+
+    @cached_property
+    def pooled_mean(self) -> Array:
+        return self._pooled(self.tally.total)
+
+    @cached_property
+    def pooled_sd(self) -> Array:
+        """The spread of all rewards: the unit in which policies measure them. Never zero."""
+        if self.problem.binary:
+            heard = self.heard.sum(axis=1, keepdims=True)
+            rate = np.clip((self.pooled_mean * heard + 0.5) / (heard + 1), 1e-12, 1 - 1e-12)
+            return np.asarray(np.sqrt(rate * (1 - rate)))
+        square = self._pooled(self.tally.squares)
+        variance = square - self.pooled_mean**2
+        # Until two rewards differ, their size is the only scale there is.
+        size = np.where(square > 0, square, (self.problem.prior_means**2).max(initial=0) or 1.0)
+        return np.sqrt(np.where(variance > 1e-14 * square, variance, size))
+
+    @cached_property
+    def _stand_ins(self) -> Array:
+        known = self.heard.any(axis=1, keepdims=True)
+        room = NEWCOMER_OUTCOMES - self.heard - self.problem.prior_weights
+        stand_ins: Array = np.maximum(np.minimum(room, self.in_flight), 0) * known
+        return stand_ins
+
+    def _pooled(self, sums: Array) -> Array:
+        return divide(sums.sum(axis=1, keepdims=True), self.heard.sum(axis=1, keepdims=True))

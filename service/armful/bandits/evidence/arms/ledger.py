@@ -1,0 +1,147 @@
+"""Each arm's decisions and rewards. Every experiment keeps this, whatever its policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.arms.delays import Delays
+from armful.bandits.evidence.base import Evidence, accumulate
+from armful.bandits.evidence.windows.timeline import MOST_CUTS, Timeline
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, divide
+
+FOREVER = np.iinfo(np.int64).max
+
+
+class Tally(NamedTuple):
+    """Sums for each arm, each (R, K)."""
+
+    issued: Array
+    observed: Array
+    hits: Array
+    """Rewards other than zero."""
+    total: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, sums: Array) -> "Tally":
+        """Name the columns of an (..., 5, K) array."""
+        return cls(*(sums[..., column, :] for column in range(len(cls._fields))))
+
+    @classmethod
+    def added_by(cls, events: Events) -> "Tally":
+        """What each event adds to its arm, each (R, n)."""
+        total = events.observed * events.reward
+        hits = events.observed * (events.reward != 0)
+        return cls(events.issued, events.observed, hits, total, total * events.reward)
+
+
+class Sample(NamedTuple):
+    """Outcomes that can no longer change, each (R, K). Only these may decide anything."""
+
+    n: Array
+    total: Array
+    squares: Array
+
+    @property
+    def mean(self) -> Array:
+        return divide(self.total, self.n)
+
+
+class Ledger(Evidence):
+    key = "ledger"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.timeline = Timeline(problem, (len(Tally._fields), problem.size))
+        self.delays = Delays(problem)
+        # Of the decisions whose call gave a value: how many, and the sum of the values.
+        self.call_values = np.zeros((problem.runs, 2, problem.size))
+
+    def advance(self, now: float) -> None:
+        self.timeline.advance(now)
+
+    def update(self, events: Events) -> None:
+        problem, timeline = self.problem, self.timeline
+        settles_early = problem.window and problem.silence_is_zero and problem.first_is_final
+        if settles_early:
+            timeline.cut(np.union1d(timeline.cuts, self._first_unanswered(events)))
+        bucket = timeline.locate(events)
+        for column, amounts in enumerate(Tally.added_by(events)):
+            accumulate(timeline.sums, (bucket, column, events.arm), amounts)
+        if settles_early:
+            timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS])
+            timeline.regroup()
+        self.delays.update(events)
+        if events.value is not None:
+            given = events.issued * ~np.isnan(events.value)
+            accumulate(self.call_values, (0, events.arm), given)
+            accumulate(self.call_values, (1, events.arm), given * np.nan_to_num(events.value))
+
+    @property
+    def has_call_values(self) -> bool:
+        return bool(self.call_values[:, 0].any())
+
+    def values(self) -> Array:
+        """(R, K): each arm's value, averaged over its decisions if their calls gave values."""
+        (given, total), own = self.call_values.swapaxes(0, 1), self.problem.values
+        if not self.has_call_values:
+            return np.broadcast_to(own, given.shape)
+        issued = self.tally().issued
+        return divide(total + (issued - given) * own, issued * (given > 0), otherwise=own)
+
+    def tally(self) -> Tally:
+        return Tally.of(self.timeline.sums.sum(axis=1))
+
+    def pending(self) -> Array:
+        """(R, K): decisions in open buckets that have no reward."""
+        young = Tally.of(self.timeline.open)
+        pending: Array = (young.issued - young.observed).sum(axis=1)
+        return pending
+
+    def in_flight(self, weights: Array | None = None) -> Array:
+        """(R, K): how many decisions' worth of outcomes is still to come.
+
+        Where silence means zero, a decision counts as heard from to the extent that its reward
+        would have come by now. `weights` discounts each open bucket.
+        """
+        if not len(self.timeline.starts):
+            return np.zeros((self.problem.runs, self.problem.size))
+        young, old = Tally.of(self.timeline.open), Tally.of(self.timeline.closed)
+        weights = np.ones(len(self.timeline.starts)) if weights is None else weights
+        pending: Array = weights @ (young.issued - young.observed)
+        if not self.problem.silence_is_zero:
+            return pending
+        arrived = self.delays.arrived_by(self.timeline.ages(), young.issued, old.issued, old.hits)
+        expected: Array = np.clip(weights @ (young.issued * (1 - arrived)), 0, pending)
+        return expected
+
+    def settled_before(self) -> Array:
+        """(R,): the tick of the timeline before which every decision's outcome may be used."""
+        problem, starts = self.problem, self.timeline.starts
+        if not problem.first_is_final:
+            return np.full(problem.runs, -FOREVER)
+        if not problem.silence_is_zero:
+            return np.full(problem.runs, FOREVER)
+        # Successes are heard before silence is, so only a prefix with no gaps is unbiased.
+        first: Array = np.where(self._waiting(), starts, FOREVER).min(axis=1, initial=FOREVER)
+        return first
+
+    def settled(self) -> Sample:
+        sums = Tally.of(self.timeline.settled(self.settled_before()))
+        n = sums.issued if self.problem.silence_is_zero else sums.observed
+        return Sample(n, sums.total, sums.squares)
+
+    def _waiting(self) -> Array:
+        """(R, buckets): which open buckets hold a decision with no reward."""
+        young = Tally.of(self.timeline.open)
+        return np.asarray((young.issued - young.observed).sum(axis=2) > 0)
+
+    def _first_unanswered(self, events: Events) -> Array:
+        """The earliest new ticks at which `events` leave a decision with no reward."""
+        ticks = self.timeline.ticks(events)
+        new = ticks >= self.timeline.unused
+        distinct, index = np.unique(ticks[new], return_inverse=True)
+        unanswered = np.bincount(index, (events.issued - events.observed)[new], len(distinct))
+        return np.asarray(distinct[unanswered > 0][:MOST_CUTS])

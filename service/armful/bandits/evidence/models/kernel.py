@@ -1,0 +1,147 @@
+"""Moments of random features whose products stand in for a Gaussian kernel.
+
+Rahimi and Recht, "Random features for large-scale kernel machines" (2007).
+"""
+
+from collections.abc import Callable
+from math import isqrt
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import Stateful, padded
+from armful.bandits.evidence.models.moments import LinearMoments, Moments
+from armful.bandits.evidence.windows.fading import Memory
+from armful.bandits.features.design import Design
+from armful.bandits.features.encoder import Encoder
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query
+from armful.bandits.types import Array, divide
+
+WARM_UP = 40
+"""Decisions from which the features' scales are first read."""
+CLIP = 4.0
+BANDWIDTH = 0.6
+"""As a share of the typical distance between two contexts."""
+LINEAR_WEIGHT = 0.5
+"""The typical length of the standardised context, beside waves of length 1."""
+MISFIT_RATIO = 4.0
+MISFIT_SHARE = 0.25
+"""The waves are drawn again once this share of the context's variance is in features that they
+lack, or whose scale has changed by `MISFIT_RATIO`."""
+CONTEXT_ROOM = 0.5
+"""The share of a model's width that is kept for the context's own features."""
+
+
+def most_components(problem: Problem, memory: Memory) -> int:
+    width = isqrt(limits.MODEL_CELLS // (problem.size * memory.slices))
+    return int(width * (1 - CONTEXT_ROOM))
+
+
+class Waves(Stateful):
+    """Cosines and sines of random projections of the context. All zero until they are drawn."""
+
+    def __init__(self, runs: int, components: int) -> None:
+        self.centre = np.zeros((runs, 1))
+        self.gain = np.zeros((runs, 1))
+        self.frequencies = np.zeros((runs, 1, components // 2))
+        self.drawn_at = np.zeros(1)  # how many decisions there had been
+
+    @property
+    def components(self) -> int:
+        return 2 * int(self.frequencies.shape[-1])
+
+    def of(self, x: Array) -> Array:
+        """(R, n, components), from encoded rows (R, n, d)."""
+        if not self.drawn_at[0]:
+            return np.zeros((*x.shape[:2], self.components))
+        z = (x[..., : self.gain.shape[1]] - self.centre[:, None]) * self.gain[:, None]
+        phase = np.clip(z, -CLIP, CLIP) @ self.frequencies
+        waves = np.concatenate([np.cos(phase), np.sin(phase)], axis=-1)
+        return np.asarray(waves / np.sqrt(self.components // 2))
+
+    def refit(self, context: Encoder) -> bool:
+        """Draw the waves if they do not suit the contexts seen so far, and say whether it did."""
+        decisions = context.rows.min()
+        if decisions < max(WARM_UP, 2 * self.drawn_at[0]):
+            return False
+        centre, gain, variance = context.scales()
+        ratio = divide(padded(self.gain, gain.shape), gain)
+        misfit = (ratio > MISFIT_RATIO) | (ratio < 1 / MISFIT_RATIO)
+        if (variance * misfit).sum() <= MISFIT_SHARE * variance.sum():
+            return False
+        distance = np.sqrt(2 * variance.sum(axis=1))[:, None, None]
+        self.frequencies = divide(
+            _directions(context.width, self.components // 2), BANDWIDTH * distance
+        )
+        self.centre, self.gain, self.drawn_at = centre, gain, np.array([decisions])
+        return True
+
+
+def _directions(width: int, count: int) -> Array:
+    """(width, count) standard normal columns, at right angles in blocks, which wastes fewer."""
+    rng = np.random.default_rng(0)  # learning is a pure function of the log
+    blocks = rng.standard_normal((-(-count // width), width, min(width, count)))
+    directions = np.linalg.qr(blocks).Q * np.linalg.norm(blocks, axis=1, keepdims=True)
+    return np.concatenate(list(directions), axis=1)[:, :count]
+
+
+class KernelMoments(LinearMoments):
+    """Moments of the context's own features, followed by its waves.
+
+    New waves start from empty sums, and decisions from before them count in the linear part
+    alone. So a late reward or a void always meets the sums that its decision went into.
+    """
+
+    key = "kernel"
+
+    def __init__(self, problem: Problem, memory: Memory, components: int) -> None:
+        self.waves = Waves(problem.runs, components)
+        self.design = Design(problem, False, memory.slices, reserved=self.waves.components)
+        self.moments = Moments(problem, memory, problem.size, 1 + self.waves.components)
+        self.learned = np.array([np.inf, -np.inf])  # the first and last decision's time
+        self.before_waves = self.learned.copy()
+
+    def whole(self) -> tuple[Array, Array]:
+        """Σφφᵀ and Σφy, for the regressors φ that `regressors` gives."""
+        scale, d = self._scale()[:, None], self.design.width
+        gram, target = self.moments.gram.total().copy(), self.moments.target.total().copy()
+        gram[..., :d] = gram[..., :d] @ scale
+        gram[..., :d, :] = scale.mT @ gram[..., :d, :]
+        target[..., :d] = target[..., :d] @ scale[:, 0]
+        return gram, target
+
+    def regressors(self) -> Callable[[Query], Array]:
+        """Gives (R, B, p)."""
+        scale = self._scale()
+
+        def of(query: Query) -> Array:
+            x = self.design.contexts(query)
+            return np.concatenate([x @ scale, self.waves.of(x)], axis=-1)
+
+        return of
+
+    def _scale(self) -> Array:
+        """Standardises the context, then shrinks it to weigh about as much as the waves do."""
+        scale, (_, _, variance) = self.design.standardiser(), self.design.context.scales()
+        scale[..., 1:] *= (
+            LINEAR_WEIGHT / np.sqrt(np.maximum(variance.sum(axis=1), 1))[:, None, None]
+        )
+        return scale
+
+    def _widen(self, sources: Array) -> None:
+        width = self.moments.target.sums.shape[-1]
+        super()._widen(np.append(sources, np.arange(width - self.waves.components, width)))
+
+    def _add(self, x: Array, events: Events) -> None:
+        if self.waves.refit(self.design.context):
+            self.moments.forget_from(self.design.width)
+            self.before_waves = self.learned.copy()
+        first, last = self.before_waves
+        waves = self.waves.of(x) * ((events.time < first) | (events.time > last))[..., None]
+        super()._add(np.concatenate([x, waves], axis=-1), events)
+        first, last = self.learned
+        self.learned = np.array(
+            [min(first, events.time.min()), max(last, events.time.max())], float
+        )

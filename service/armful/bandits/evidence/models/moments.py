@@ -1,0 +1,129 @@
+"""The sums behind a linear regression of reward on features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.evidence.arms.counts import NEGLIGIBLE
+from armful.bandits.evidence.base import Evidence, Stateful
+from armful.bandits.evidence.windows.fading import FadingSums, Memory
+from armful.bandits.features.design import Design
+from armful.bandits.features.encoder import widened
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+
+ROWS_AT_ONCE = 2_048
+"""Bounds the memory that encoding a large batch takes."""
+
+
+class Moments(Stateful):
+    """Σxxᵀ (R, G, p, p) and Σxy (R, G, p) for G models.
+
+    Where silence means zero, x enters Σxxᵀ with its decision, and a reward only moves Σxy.
+    """
+
+    def __init__(self, problem: Problem, memory: Memory, models: int, width: int) -> None:
+        self.silence_is_zero = problem.silence_is_zero
+        self.gram = FadingSums(memory, problem.runs, (models, width, width))
+        self.target = FadingSums(memory, problem.runs, (models, width))
+
+    def advance(self, now: float) -> None:
+        self.gram.advance(now)
+        self.target.advance(now)
+        # What is left of a faded model would otherwise settle every tie.
+        weight = self.gram.sums[..., 0, 0]
+        faded = (weight > 0) & (weight < NEGLIGIBLE)
+        self.gram.sums[faded] = self.target.sums[faded] = 0
+
+    def widen(self, sources: Array) -> None:
+        self.gram.sums = widened(self.gram.sums, sources, axes=(3, 4))
+        self.target.sums = widened(self.target.sums, sources, axes=(3,))
+
+    def forget_from(self, column: int) -> None:
+        """Empty the sums of every regressor from `column` on."""
+        self.gram.sums[..., column:] = self.gram.sums[..., column:, :] = 0
+        self.target.sums[..., column:] = 0
+
+    def counted(self, events: Events) -> Array:
+        """(R, n): the signed weight with which each event's x enters Σxxᵀ."""
+        return events.issued if self.silence_is_zero else events.observed
+
+    def add(self, x: Array, model: Array, events: Events) -> None:
+        """Add each event's regressors `x` (R, n, p) to the sums of its `model` (R, n)."""
+        counted, earned = self.counted(events), events.observed * events.reward
+        slices = zip(self.gram.targets(events.time), self.target.targets(events.time), strict=True)
+        for (gram, weight), (target, _) in slices:
+            for models, (rows, count, reward) in by_model(
+                model, x, counted * weight, earned * weight
+            ):
+                gram[:, models] += (rows * count[..., None]).mT @ rows
+                target[:, models] += (reward[..., None, :] @ rows)[..., 0, :]
+
+
+def by_model(model: Array, *columns: Array) -> Iterator[tuple[slice, list[Array]]]:
+    """Regroups (R, n, ...) columns as (R, g, rows, ...), for some g models at a time.
+
+    Models with fewer rows than others are padded with zeros.
+    """
+    runs, models = len(model), int(model.max()) + 1
+    if runs == 1:  # one arm may hold nearly all of a huge batch, so padding could be ruinous
+        order = np.argsort(model[0], kind="stable")
+        used, starts = np.unique(model[0, order], return_index=True)
+        for index, rows in zip(used, np.split(order, starts[1:]), strict=True):
+            yield slice(index, index + 1), [column[:, None, rows] for column in columns]
+        return
+    group = (model + models * np.arange(runs)[:, None]).ravel()
+    sizes = np.bincount(group, minlength=runs * models)
+    # Small integers are sorted in linear time.
+    order = np.argsort(group.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    longest = sizes.max()
+    first = np.arange(len(sizes)) * longest - (sizes.cumsum() - sizes)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) + first.repeat(sizes)
+    grouped = []
+    for column in columns:
+        padded = np.zeros((len(sizes) * longest, *column.shape[2:]))
+        padded[places] = column.reshape(-1, *column.shape[2:])
+        grouped.append(padded.reshape(runs, models, longest, *column.shape[2:]))
+    yield slice(models), grouped
+
+
+class LinearMoments(Evidence):
+    """Moments of the raw features. They are scaled only when read, so they stay additive."""
+
+    key = "linear"
+    reversible = False  # a decision may have set a feature's origin, or taken its slot
+
+    def __init__(self, problem: Problem, memory: Memory, shared: bool) -> None:
+        self.design = Design(problem, shared, copies=memory.slices)
+        self.moments = Moments(problem, memory, self.design.models, width=1)
+
+    def advance(self, now: float) -> None:
+        self.moments.advance(now)
+
+    def update(self, events: Events) -> None:
+        for part in events.split(ROWS_AT_ONCE):
+            x, sources = self.design.learn(part)
+            if sources is not None:
+                self._widen(sources)
+            self._add(x, part)
+
+    def standardised(self) -> tuple[Array, Array]:
+        """Σzzᵀ (R, G, p, p) and Σzy (R, G, p), for the design's standardised regressors z."""
+        scale, width = self.design.standardiser(), self.design.width
+        gram = self.moments.gram.total()[..., :width, :width]
+        gram = times(times(gram, scale).mT, scale)
+        return gram, self.moments.target.total()[..., :width] @ scale
+
+    def _widen(self, sources: Array) -> None:
+        self.moments.widen(sources)
+
+    def _add(self, x: Array, events: Events) -> None:
+        self.moments.add(x, self.design.model_of(events), events)
+
+
+def times(stack: Array, matrix: Array) -> Array:
+    """`stack` (R, G, n, p) times each run's `matrix` (R, p, q), as one product for each run."""
+    flat = stack.reshape(len(stack), -1, stack.shape[-1]) @ matrix
+    return flat.reshape(*stack.shape[:-1], -1)

@@ -1,0 +1,1 @@
+"""What only the report and its verdict read."""

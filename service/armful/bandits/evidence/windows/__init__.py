@@ -1,0 +1,1 @@
+"""Sums that depend on time: reward windows, and forgetting."""

@@ -1,0 +1,102 @@
+"""What a contextual model regresses on."""
+
+from math import isqrt
+
+import numpy as np
+
+from armful import limits
+from armful.bandits.events import Events
+from armful.bandits.evidence.base import Stateful
+from armful.bandits.features.encoder import BLANK, Encoder
+from armful.bandits.problem import Problem
+from armful.bandits.query import Query
+from armful.bandits.types import Array, FeatureRows
+
+
+class Design(Stateful):
+    """Either one model for each arm, over the context, or one `shared` by all arms, over every
+    product of an arm feature and a context feature. Both sides have an intercept.
+
+    Shapes: G models, f arm features (1 unless shared), d context features, and p = f·d.
+    """
+
+    def __init__(self, problem: Problem, shared: bool, copies: int = 1, reserved: int = 0) -> None:
+        """The owner keeps `copies` arrays of (G, p + reserved, p + reserved), which limits p."""
+        self.shared, self.runs = shared, problem.runs
+        self.models = 1 if shared else problem.size
+        most = limits.CROSSED_FEATURES if shared else limits.FEATURES + 1
+        self.capacity = min(most, isqrt(limits.MODEL_CELLS // (self.models * copies)) - reserved)
+        self.context = Encoder(problem.runs)
+        self.features = Encoder(problem.runs)
+
+    @property
+    def width(self) -> int:
+        return self.features.width * self.context.width
+
+    def learn(self, events: Events) -> tuple[Array, Array | None]:
+        """Each event's regressors (R, n, p), and where they come from if p grew."""
+        before = self.features.width, self.context.width
+        sides = []
+        # Arm features go first, and leave room for an intercept and some context.
+        arm_room = self.capacity // max(self.context.width, 8)
+        a, grown = self._learn(
+            self.features, events.features if self.shared else None, events, arm_room
+        )
+        sides.append(np.arange(before[0]) if grown is None else grown)
+        room = self.capacity // self.features.width
+        x, grown = self._learn(self.context, events.context, events, room)
+        sides.append(np.arange(before[1]) if grown is None else grown)
+        regressors = (
+            (a[..., None] * x[..., None, :]).reshape(*x.shape[:2], -1) if self.shared else x
+        )
+        if before == (self.features.width, self.context.width):
+            return regressors, None
+        arm, context = np.meshgrid(*sides, indexing="ij")
+        sources = np.where((arm == BLANK) | (context == BLANK), BLANK, arm * before[1] + context)
+        return regressors, sources.ravel()
+
+    def model_of(self, events: Events) -> Array:
+        return np.zeros_like(events.arm) if self.shared else events.arm
+
+    def standardiser(self) -> Array:
+        """(R, p, p): `regressors @ this` is what the ridge penalty applies to."""
+        if not self.shared:
+            return self.context.standardiser()
+        matrix = np.einsum(
+            "rab,rxy->raxby", self.features.standardiser(), self.context.standardiser()
+        )
+        return np.asarray(matrix.reshape(self.runs, self.width, self.width))
+
+    def labels(self) -> list[str]:
+        """What each regressor holds, for people. The intercept's is empty."""
+        arm, context = (["", *side.labels()[1:]] for side in (self.features, self.context))
+        return [" × ".join(filter(None, (a, x))) for a in arm for x in context]
+
+    def contexts(self, query: Query) -> Array:
+        """(R, B, d)"""
+        return self._encode(self.context, query.context, query.requests)
+
+    def candidates(self, query: Query) -> Array:
+        """(R, B|1, C, f)"""
+        rows, count = query.features, len(query.arms)
+        if isinstance(rows, np.ndarray):
+            flat = self.features.encode(rows.reshape(self.runs, -1, rows.shape[-1]))
+            return flat.reshape(self.runs, -1, count, self.features.width)
+        return self._encode(self.features, rows, count)[:, None]
+
+    def _learn(
+        self, encoder: Encoder, rows: FeatureRows | None, events: Events, capacity: int
+    ) -> tuple[Array, Array | None]:
+        if rows is None and encoder.width > 1:
+            rows = [None] * events.count
+        sources = None if rows is None else encoder.extend(rows, capacity)
+        x = self._encode(encoder, rows, events.count)
+        encoder.observe(x, events.issued)
+        return x, sources
+
+    def _encode(self, encoder: Encoder, rows: FeatureRows | None, count: int) -> Array:
+        if rows is not None:
+            return encoder.encode(rows)
+        x = np.zeros((self.runs, count, encoder.width))
+        x[..., 0] = 1
+        return x

@@ -1,0 +1,96 @@
+"""Removes, in small steps, what is no longer needed. Any replica may do it, or all of them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from armful.errors import NotFound
+from armful.live.experiments.experiment import Experiment, readable
+from armful.live.learning import archive
+from armful.live.runtime.clock import SECOND, Clock
+from armful.live.runtime.throttle import Pace
+from armful.storage import experiments, imports, jobs, sweeps
+from armful.storage.database import Busy, Database
+
+DAY = 86_400 * SECOND
+STRAGGLERS = 60 * SECOND
+"""How long after a deletion a commit that was under way might still add rows."""
+IMPORT_SILENCE = 600 * SECOND
+PRUNE_EVERY = 3_600 * SECOND
+
+
+class Housekeeper:
+    def __init__(
+        self, database: Database, pace: Pace, clock: Clock, retention_days: float | None
+    ) -> None:
+        self._database, self._pace, self._clock = database, pace, clock
+        self._retention = None if retention_days is None else round(retention_days * DAY)
+        self._started, self._pruned_at = clock(), 0
+        self._swept: set[int] = set()
+
+    def tidy(self) -> None:
+        """Blocks until all is done, or the server stops."""
+        self._sweep_deleted_experiments()
+        self._sweep_abandoned_imports()
+        now = self._clock()
+        if abs(now - self._pruned_at) >= min(PRUNE_EVERY, self._retention or PRUNE_EVERY):
+            with self._database.writing() as connection:
+                jobs.forget(connection, now - DAY)
+            if self._retention is not None:
+                self._prune(self._retention)
+            self._pruned_at = now
+
+    def _sweep_deleted_experiments(self) -> None:
+        with self._database.reading() as connection:
+            deleted = experiments.deleted(connection)
+        for key, deleted_at in deleted.items():
+            final = self._clock() - deleted_at > STRAGGLERS
+            if final or key not in self._swept:
+                self._follow(sweeps.everything(self._database, key))
+            if final:
+                with self._database.writing() as connection:
+                    experiments.erase(connection, key)
+        self._swept = set(deleted)
+
+    def _sweep_abandoned_imports(self) -> None:
+        cutoff = self._clock() - IMPORT_SILENCE
+        if not self._database.shared:  # then any import from before this start is dead
+            cutoff = max(cutoff, self._started - 1)
+        with self._database.reading() as connection:
+            silent = imports.silent_since(connection, cutoff)
+        for id, key in silent.items():
+            try:  # an import that is being learned from is silent too, but has the hold
+                with self._database.holding(key, wait=0) as hold, hold.writing() as connection:
+                    if not imports.abandon(connection, id):
+                        continue
+            except Busy:
+                continue
+            self._follow(sweeps.one_import(self._database, key, id))
+            with self._database.writing() as connection:
+                imports.end(connection, id)
+
+    def _prune(self, retention: int) -> None:
+        for experiment in self._experiments():
+            definition = experiment.definition
+            needed = max(experiment.window * 1.1, (definition.sticky_seconds or 0) * SECOND)
+            before = self._clock() - max(retention, round(needed))
+            for_ever = definition.sticky and definition.sticky_seconds is None
+            key, now = experiment.key, self._clock()
+            with suppress(Busy, NotFound):  # the next round will see to it
+                self._follow(archive.prune(self._database, key, before, for_ever, now))
+                self._follow(sweeps.leftovers(self._database, key, before, for_ever))
+
+    def _experiments(self) -> Iterator[Experiment]:
+        after = 0
+        while True:
+            with self._database.reading() as connection:
+                rows = experiments.page(connection, after, limit=20)
+            if not rows:
+                return
+            yield from readable(rows)
+            after = rows[-1].key
+
+    def _follow(self, sweep: Iterator[int]) -> None:
+        while True:
+            with self._pace.step():
+                if next(sweep, None) is None:
+                    return

@@ -1,0 +1,37 @@
+"""Simulations, evaluations and exports, in the form that worker processes run."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from armful.live.learning.replay import Source, logged_rows
+from armful.live.runtime.clock import rfc3339
+from armful.live.runtime.workers import Progress
+from armful.offline import fitted, simulation
+from armful.offline.evaluation import evaluate as evaluation
+from armful.offline.logs.writing import write_log
+from armful.offline.results import Caveat
+
+
+def simulate(progress: Progress, request: simulation.SimulationRequest) -> str:
+    return simulation.simulate(request, progress).model_dump_json()
+
+
+def simulate_fitted(
+    progress: Progress, source: Source, settings: simulation.SimulationSettings
+) -> str:
+    problem, rows = source.experiment.problem, logged_rows(source)
+    return fitted.simulate_fitted(problem, rows, settings, progress).model_dump_json()
+
+
+def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationRequest) -> str:
+    problem, rows = source.experiment.problem, logged_rows(source)
+    evaluated = evaluation.evaluate(problem, rows, request, progress)
+    if before := source.experiment.pruned_before:
+        detail = f"Retention has removed decisions from before {rfc3339(before)}."
+        for result in evaluated.results:
+            result.warnings.append(Caveat(code="log_pruned", detail=detail))
+    return evaluated.model_dump_json()
+
+
+def export(progress: Progress, source: Source, format: Literal["csv", "jsonl"]) -> Iterator[bytes]:
+    return write_log(logged_rows(source), format)

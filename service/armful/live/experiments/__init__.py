@@ -1,0 +1,1 @@
+"""What an experiment is: its definition, and its stored form."""

@@ -1,0 +1,223 @@
+"""A stored experiment: its definition, joined to the maths."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Arm, Problem
+from armful.bandits.reporting.evidence import report_evidence
+from armful.bandits.types import Array, RawFeatures
+from armful.errors import ArmfulError, Invalid, NotFound
+from armful.live.experiments.definition import ArmSpec, Definition
+from armful.live.experiments.fields import STORED
+from armful.live.runtime.clock import SECOND, rfc3339
+from armful.storage import experiments, ids, learning
+from armful.storage.database import Connection
+from armful.storage.records import Decision, ExperimentRow
+
+logger = logging.getLogger(__name__)
+
+Vector = Literal["context", "features"]
+Lengths = dict[Vector, int]
+
+
+class Setup(BaseModel, frozen=True):
+    """What is stored of a definition: the owner's part, and what use has fixed since."""
+
+    definition: Definition
+    lengths: Lengths = {}
+    unlisted_slot: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    key: int
+    revision: int
+    created_at: int
+    setup: Setup
+    pruned_before: int | None = None
+
+    @classmethod
+    def of(cls, row: ExperimentRow) -> "Experiment":
+        try:  # orjson reads deeper nesting than pydantic does
+            setup = Setup.model_validate(orjson.loads(row.definition), context=STORED)
+        except ValueError:
+            detail = f"The stored experiment {row.id!r} is damaged. Delete it, or restore a backup."
+            raise ArmfulError(detail, "damaged_experiment") from None
+        return cls(row.key, row.revision, row.created_at, setup, row.pruned_before)
+
+    @cached_property
+    def definition(self) -> Definition:
+        return self.setup.definition
+
+    @cached_property
+    def id(self) -> str:
+        return self.definition.id
+
+    @cached_property
+    def policy(self) -> Policy:
+        return self.definition.policy
+
+    @cached_property
+    def window(self) -> int:
+        return round(self.definition.reward.window_seconds * SECOND)
+
+    @cached_property
+    def arms(self) -> list[ArmSpec]:
+        """By slot."""
+        if self.policy.points is not None:
+            return [ArmSpec(id=f"{point:.12g}") for point in self.policy.points]
+        arms = list(self.definition.arms)
+        if self.setup.unlisted_slot is not None:
+            hidden = ArmSpec.model_construct(id="", active=False)
+            arms.insert(self.setup.unlisted_slot, hidden)
+        return arms
+
+    @cached_property
+    def problem(self) -> Problem:
+        definition, reward, points = self.definition, self.definition.reward, self.policy.points
+        arms = tuple(
+            Arm(
+                spec.id,
+                spec.active,
+                spec.value,
+                position=spec.price if points is None else float(points[slot]),
+                prior_mean=spec.prior.mean if spec.prior else 0.0,
+                prior_weight=spec.prior.weight if spec.prior else 0.0,
+            )
+            for slot, spec in enumerate(self.arms)
+        )
+        slots = {arm.id: slot for slot, arm in enumerate(arms)}
+        for id in (definition.control, definition.pinned_arm):
+            if id is not None and id not in slots:
+                raise Invalid(f"{id!r} is not one of the arms that the report lists.")
+        return Problem(
+            arms,
+            binary=reward.type == "binary",
+            low=reward.min,
+            high=reward.max,
+            window=reward.window_seconds,
+            silence_is_zero=reward.missing == "zero",
+            first_is_final=reward.aggregate == "first",
+            priced=bool(definition.arms) and all(arm.price is not None for arm in definition.arms),
+            sticky=definition.sticky,
+            control=slots[definition.control] if definition.control else None,
+            holdout=definition.holdout,
+            pinned=slots[definition.pinned_arm] if definition.pinned_arm else None,
+            unlisted=self.setup.unlisted_slot,
+        )
+
+    @cached_property
+    def active_slots(self) -> Array:
+        return np.flatnonzero(self.problem.active)
+
+    def features_of(self, slot: int) -> RawFeatures:
+        """What a shared model knows an arm by: its features, or failing those its id."""
+        return self.arms[slot].features or {"arm": self.arms[slot].id}
+
+    def knowledge(self, state: bytes | None) -> Knowledge:
+        evidence = [*report_evidence(self.problem), *self.policy.evidence(self.problem)]
+        knowledge = Knowledge(self.problem, evidence)
+        if state is not None:
+            knowledge.restore(learning.unpack(state))
+        return knowledge
+
+    def expiry(self, decision: Decision) -> int:
+        """The last moment at which a reward counts. An import comes settled."""
+        if decision.import_id is not None:
+            return decision.created_at - 1
+        drawn = decision.stands_in_for
+        return (decision.created_at if drawn is None else ids.time_of(drawn)) + self.window
+
+    def value_of(self, decision: Decision) -> float:
+        """What a reward of this decision is worth now."""
+        given = decision.value if decision.value_given else None
+        return self.arms[decision.slot].value if given is None else given
+
+    def answer(self, decision: Decision) -> dict[str, Any]:
+        """What a caller is told of a decision."""
+        answer = self._answers[decision.slot].copy()
+        answer["decision_id"] = decision.id.hex()
+        answer["arm"] = decision.arm
+        answer["probability"] = decision.probability
+        imported = decision.import_id is not None
+        answer["expires_at"] = rfc3339(decision.created_at if imported else self.expiry(decision))
+        if decision.value is not None:
+            answer["value"] = decision.value
+        if decision.stands_in_for is not None:
+            answer["stands_in_for"] = decision.stands_in_for.hex()
+        if decision.position is not None:
+            answer["position"] = decision.position
+        if decision.partner is not None:
+            duel = self.policy.feedback == "duel"
+            partner = self.arms[decision.partner].id if duel else decision.partner
+            answer["opponent" if duel else "feature"] = partner
+        return answer
+
+    def view(self) -> dict[str, Any]:
+        return self.definition.model_dump(mode="json") | {
+            "created_at": rfc3339(self.created_at),
+            "pruned_before": self.pruned_before and rfc3339(self.pruned_before),
+        }
+
+    @cached_property
+    def _answers(self) -> list[dict[str, Any]]:
+        """The part of an answer that depends on the slot alone, with the fields in order."""
+        start = {"decision_id": None, "experiment_id": self.id, "arm": None, "probability": None}
+        answers = []
+        for spec, arm in zip(self.arms, self.problem.arms, strict=True):
+            answer = start | {"value": arm.value, "payload": spec.payload, "expires_at": None}
+            if arm.position is not None:
+                answer["point" if spec.price is None else "price"] = arm.position
+            answers.append(answer)
+        return answers
+
+
+def load(connection: Connection, name: str | int) -> tuple[Experiment, ExperimentRow]:
+    row = experiments.find(connection, name)
+    if row is None:
+        raise unknown_experiment(name)
+    return Experiment.of(row), row
+
+
+def readable(rows: Iterable[ExperimentRow]) -> Iterator[Experiment]:
+    """A damaged one is logged and passed over, so that it does not stop work on the others."""
+    for row in rows:
+        try:
+            yield Experiment.of(row)
+        except ArmfulError as error:
+            logger.warning(error.detail, extra={"experiment_key": row.key})
+
+
+def unknown_experiment(name: str | int) -> NotFound:
+    if isinstance(name, int):  # only a decision's id gives a key
+        return unknown_decision()
+    detail = f"There is no experiment {name[:128]!r}. Create it with POST /experiments."
+    return NotFound(detail, "unknown_experiment")
+
+
+def unknown_decision() -> NotFound:
+    detail = "There is no such decision. Send the `decision_id` that choose returned, unchanged."
+    return NotFound(detail, "unknown_decision")
+
+
+def note_length(lengths: Lengths, vector: Vector, features: RawFeatures) -> None:
+    """Fix the length of `vector` in `lengths` if these are the first, or else hold them to it."""
+    if isinstance(features, list) and lengths.setdefault(vector, len(features)) != len(features):
+        raise wrong_length(lengths, vector, len(features))
+
+
+def wrong_length(lengths: Mapping[Vector, int], vector: Vector, length: int) -> Invalid:
+    return Invalid(
+        f"`{vector}` has {length} numbers, but this experiment's first vector had "
+        f"{lengths[vector]}. Send that many, or use named features, which may vary.",
+        "wrong_length",
+    )

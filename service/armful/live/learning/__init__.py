@@ -1,0 +1,1 @@
+"""From the log to what a policy knows, in memory and in storage."""

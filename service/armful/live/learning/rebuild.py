@@ -1,0 +1,125 @@
+"""Learns an experiment's log afresh, where its state cannot be put right by subtraction.
+
+That is after an extreme number or part of a model is taken back, and after a clock has been
+wrong. Meanwhile the old state serves and goes on learning, but is not stored.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from typing import NamedTuple
+
+from armful.errors import NotFound, Unavailable
+from armful.live.experiments.experiment import load
+from armful.live.learning import archive, replay, states
+from armful.live.learning.cache import Catalog
+from armful.live.runtime import workers
+from armful.live.runtime.clock import SECOND, Clock
+from armful.live.runtime.throttle import Pace
+from armful.storage import experiments, learning
+from armful.storage.database import Database
+from armful.storage.opening import connect
+from armful.storage.records import Decision
+
+logger = logging.getLogger(__name__)
+
+HOLD_WAIT_SECONDS = 5.0
+FREE_SECONDS = 1.0
+REST_PER_WORK = 5
+"""A rebuild that takes longer than `FREE_SECONDS` is followed by this many times the excess."""
+REST_AFTER_FAILURE = 30.0
+CONCLUDE_GROWTH = 0.02
+
+
+class Rebuilt(NamedTuple):
+    state: bytes
+    head: tuple[int, int]
+    """The revision and version that it replaces."""
+    messages: list[int]
+    """The inbox messages that it covers."""
+    work: float
+    """The processor time that it took."""
+
+
+class Rebuilder:
+    def __init__(self, database: Database, catalog: Catalog, clock: Clock, pace: Pace) -> None:
+        self._database, self._catalog, self._clock, self._pace = database, catalog, clock, pace
+        self._threads = ThreadPoolExecutor(2, "rebuild")
+        self._lock = threading.Lock()
+        self._running: dict[int, Future[None]] = {}
+        self._resting_until: dict[int, float] = {}
+
+    def request(self, key: int) -> Future[None] | None:
+        """The experiment's rebuild, started unless one is running. None while it has to rest."""
+        with self._lock:
+            now = time.monotonic()
+            self._resting_until = {k: end for k, end in self._resting_until.items() if end > now}
+            if key not in self._running and key not in self._resting_until:
+                self._running[key] = self._threads.submit(self._run, key)
+            return self._running.get(key)
+
+    def close(self) -> None:
+        """Waits for the rebuilds, which a stopped `Pace` has told to fail."""
+        self._threads.shutdown(cancel_futures=True)
+
+    def _run(self, key: int) -> None:
+        rest = 0.0
+        try:
+            rest = self._rebuild(key)
+        except NotFound:
+            pass
+        except Unavailable:
+            rest = FREE_SECONDS
+        except Exception:
+            logger.exception("Could not rebuild", extra={"experiment_key": key})
+            rest = REST_AFTER_FAILURE
+        finally:
+            with self._lock:
+                self._resting_until[key] = time.monotonic() + rest
+                del self._running[key]
+
+    def _rebuild(self, key: int) -> float:
+        """Returns how long to rest."""
+        url, now = self._database.url, self._clock()
+        rebuilt = workers.run(from_the_log, self._pace.check, url, key, now)
+        with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:
+            if experiments.heads(hold.connection, [key]).get(key) != rebuilt.head:
+                return 0.0  # it has been edited, or another replica was quicker
+            with hold.writing() as connection:
+                learning.save_state(connection, key, rebuilt.state, rebuilt.messages)
+        learned = states.peek(self._database, key, self._clock(), inbox=False)
+        self._catalog.publish(learned)
+        if learned.knowledge.needs_rebuild(now / SECOND):  # another would do no better
+            return REST_AFTER_FAILURE
+        return REST_PER_WORK * (rebuilt.work - FREE_SECONDS)
+
+
+def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Rebuilt:
+    """Runs in a worker process."""
+    started = time.process_time()
+    with closing(connect(url)) as database, database.reading(consistent=True) as connection:
+        experiment, row = load(connection, key)
+        messages = list(learning.waiting(connection, key))
+        knowledge, policy = archive.read(connection, experiment, now), experiment.policy
+        knowledge.learn(None, now / SECOND)
+        pages = replay.pages(lambda: nullcontext(connection), key)
+        for page in _growing(pages) if policy.concludes else pages:
+            replay.teach(knowledge, page, now)
+            policy.conclude(knowledge)
+            progress(0)
+    state = learning.pack(knowledge.dump())
+    return Rebuilt(state, (row.revision, row.version), messages, time.process_time() - started)
+
+
+def _growing(pages: Iterator[list[Decision]]) -> Iterator[list[Decision]]:
+    """The same rows in small steps, so that a policy concludes about where it first did."""
+    done = 0
+    for page in pages:
+        while page:
+            size = max(round(done * CONCLUDE_GROWTH), 4)
+            step, page = page[:size], page[size:]
+            done += len(step)
+            yield step

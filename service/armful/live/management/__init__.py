@@ -1,0 +1,1 @@
+"""What the admin key does: editing experiments, and reading their logs and reports."""

@@ -1,0 +1,1 @@
+"""Time, threads, processes and metrics: what the other parts run on."""

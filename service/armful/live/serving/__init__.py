@@ -1,0 +1,1 @@
+"""Decisions and rewards: check, draw, commit, answer."""

@@ -1,0 +1,129 @@
+"""What callers send to get decisions and to report rewards."""
+
+import hashlib
+from typing import Annotated, Any, ClassVar, NotRequired, Self
+
+import orjson
+from pydantic import (
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from armful import limits
+from armful.bandits.types import Label, Model, Text
+from armful.errors import Invalid
+from armful.live.experiments.fields import Context, Number
+from armful.validation import describe
+
+
+class Repeatable(Model):
+    idempotency_key: Label | None = None
+    """A retry with the same key gets the first answer and changes nothing."""
+
+    def fingerprint(self) -> bytes:
+        """Tells a retry from another request that reuses its key."""
+        fields = self.model_dump(exclude={"idempotency_key"}, exclude_none=True)
+        text = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
+        return hashlib.blake2b(text, digest_size=16).digest()
+
+
+def reused_key() -> Invalid:
+    return Invalid(
+        "This idempotency key was used before, with a different body. "
+        "Repeat a key only to retry the very same request.",
+        "idempotency_key_reused",
+    )
+
+
+# A TypedDict, since a request may hold thousands and a model costs more to build.
+@with_config(ConfigDict(extra="forbid"))
+class Candidate(TypedDict):
+    """An arm, with a `value` or `features` for this call alone."""
+
+    id: Label
+    value: NotRequired[Number | None]
+    features: NotRequired[Context | None]
+
+
+class ChooseRequest(Repeatable):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"subject": "user-7", "context": {"country": "FR"}}]}
+    )
+
+    subject: Label | None = None
+    """Whom the decision is for. Needed for stickiness, and to reward by subject."""
+    context: Context | None = None
+    """Named numbers, categories and flags, or a vector. Nothing needs scaling or encoding."""
+    candidates: (
+        Annotated[list[Candidate | Label], Field(min_length=1, max_length=limits.ARMS)] | None
+    ) = None
+    """Choose among these arms only."""
+
+    has_context: ClassVar[bool] = True
+
+
+class RankRequest(ChooseRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"k": 2}]})
+
+    k: Annotated[StrictInt, Field(ge=1, le=limits.SLATE_POSITIONS)]
+    """How many positions to fill. The slate is shorter if fewer arms are eligible."""
+
+
+class ChooseBatch(Model):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [{}, {}]}]})
+
+    requests: Annotated[list[ChooseRequest], Field(max_length=limits.BATCH_ITEMS)]
+
+    has_context: ClassVar[bool] = True
+
+
+class RewardRequest(Repeatable):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"experiment_id": "banner", "subject": "user-7"}]}
+    )
+
+    decision_id: Text | None = None
+    experiment_id: Text | None = None
+    subject: Label | None = None
+    """With `experiment_id`, in place of `decision_id`: that subject's latest decision."""
+    reward: Number | StrictBool | None = None
+    """By default 1, in a binary experiment."""
+    observation: Annotated[list[Number], Field(max_length=limits.FEATURES)] | None = None
+    """The measured row, for `cluster_rows`."""
+
+    @model_validator(mode="after")
+    def _names_one_decision(self) -> Self:
+        by_subject = self.experiment_id is not None and self.subject is not None
+        if not (by_subject if self.decision_id is None else self.subject is None):
+            raise ValueError("send either `decision_id`, or both `experiment_id` and `subject`")
+        if self.reward is None and self.observation is None and "reward" in self.model_fields_set:
+            raise ValueError("`reward` is null; send a number, or leave it out to mean 1")
+        if isinstance(self.reward, bool):
+            vars(self)["reward"] = float(self.reward)
+        return self
+
+
+def _or_its_error(item: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(item)
+    except ValidationError as error:
+        return Invalid(describe(error.errors(), item))
+
+
+class RewardBatch(Model):
+    rewards: Annotated[
+        list[Annotated[RewardRequest, WrapValidator(_or_its_error)]],
+        Field(max_length=limits.BATCH_ITEMS),
+    ]
+    """A bad item gets the status `error`. The others go through."""
+
+    def items(self) -> list[RewardRequest | Invalid]:
+        return list(self.rewards)
