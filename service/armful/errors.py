@@ -63,7 +63,7 @@ class CannotStart(ArmfulError):
     code = "cannot_start"
 
 
-def overloaded(what: str = "The server is overloaded.") -> Unavailable:
+def overloaded(what: str) -> Unavailable:
     return Unavailable(f"{what} Retry shortly.", "overloaded")
 
 

@@ -3,8 +3,6 @@
 BODY_BYTES = 1 << 20
 SIMULATION_BODY_BYTES = 16 << 20
 IMPORT_BYTES = 1 << 30
-BODY_SECONDS = 10.0
-"""The longest that a request's body may pause."""
 
 BATCH_ITEMS = 1_000
 PAGE_ITEMS = 1_000

@@ -5,10 +5,37 @@ import logging
 import logging.config
 import sys
 import threading
+import time
 from datetime import UTC, datetime
 from typing import Any
 
-EXTRA_FIELDS = ("route", "experiment_key", "job")
+EXTRA_FIELDS = ("route", "experiment_key", "job", "repeats")
+REPEAT_SECONDS = 10.0
+MOST_KINDS = 1_000
+
+
+class RateLimit(logging.Filter):
+    """Lets each warning or error through once in a while, with how often it was held back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: dict[tuple[object, ...], tuple[float, int]] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        subject = getattr(record, "route", None), getattr(record, "experiment_key", None)
+        kind = record.name, str(record.msg), record.exc_info and record.exc_info[0], *subject
+        now, (since, repeats) = time.monotonic(), self._seen.get(kind, (-REPEAT_SECONDS, 0))
+        if now - since < REPEAT_SECONDS:
+            self._seen[kind] = since, repeats + 1
+            return False
+        if len(self._seen) >= MOST_KINDS:
+            self._seen.clear()
+        self._seen[kind] = now, 0
+        if repeats:
+            record.repeats = repeats
+        return True
 
 
 class JsonFormatter(logging.Formatter):
@@ -32,7 +59,10 @@ def configuration(level: str) -> dict[str, Any]:
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"json": {"()": f"{__name__}.JsonFormatter"}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+        "handlers": {
+            "stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["limit"]}
+        },
+        "filters": {"limit": {"()": f"{__name__}.RateLimit"}},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {name: {"level": level.upper()} for name in ("armful", "uvicorn")},
     }

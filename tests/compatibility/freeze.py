@@ -20,7 +20,9 @@ FROZEN = Path(__file__).with_name("frozen")
 # The server stops learning, so that the dump also holds an inbox.
 WITHOUT_LEARNER = """
 from armful.live.learning.learner import Learner
-Learner._fold = lambda self, key: 0.0
+from armful.live.learning.update import Updater
+Learner.notice = Learner._enqueue = lambda self, loaded: None
+Updater.is_due = lambda self, loaded: True
 from armful.cli.main import main
 main()
 """

@@ -1,13 +1,15 @@
 """The faults. Each makes sure that it has struck, and returns once its cause is gone."""
 
 import errno
+import os
 import resource
 import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 from tests.faults.proxy import Cut
-from tests.faults.rigged import FOLD_STAGES
+from tests.faults.rigged import STAGES
 from tests.support.processes import eventually
 
 LARGEST_SKEW_SECONDS = 5
@@ -18,16 +20,33 @@ def kill(rig):
         server.kill()
 
 
-def kill_in_fold(rig):
-    kill_in_fold_at(rig.rng.choice(FOLD_STAGES))(rig)
+def kill_in_mid_work(rig):
+    kill_at(rig.rng.choice(STAGES))(rig)
 
 
-def kill_in_fold_at(stage):
+def kill_at(stage):
     def fault(rig):
         with _restarting(rig) as server:
-            server.kill_in_fold(stage)
+            server.kill_at(stage)
 
     return fault
+
+
+def kill_workers(rig):
+    """The processes in which a server rebuilds, with the one that forks them."""
+    pid = rig.rng.choice(rig.servers).process.pid
+    for child in eventually(lambda: _descendants(pid), seconds=60):
+        with suppress(ProcessLookupError):
+            os.kill(child, signal.SIGKILL)
+
+
+def _descendants(pid):
+    with suppress(OSError):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for file in lists for child in file.read_text().split()]
+        forkers = [c for c in children if b"forkserver" in Path(f"/proc/{c}/cmdline").read_bytes()]
+        return [*forkers, *(worker for forker in forkers for worker in _descendants(forker))]
+    return []
 
 
 def terminate(rig):
@@ -113,7 +132,7 @@ def skew_clocks(rig):
         server.set_skew(sign * rig.rng.uniform(2, LARGEST_SKEW_SECONDS))
 
 
-ON_ANY = (kill, kill_in_fold, terminate)
+ON_ANY = (kill, kill_in_mid_work, kill_workers, terminate)
 ON_SQLITE = (*ON_ANY, fill_disk, limit_file_size, lock_file)
 ON_POSTGRES = (*ON_ANY, crash_postgres, cut_before_commit, cut_after_commit)
 ON_REPLICAS = (
@@ -123,7 +142,7 @@ ON_REPLICAS = (
     orphan_transactions,
     silence_network,
 )
-ON_PGBOUNCER = (kill, kill_in_fold, kill_pgbouncer, crash_postgres)
+ON_PGBOUNCER = (kill, kill_in_mid_work, kill_pgbouncer, crash_postgres)
 
 
 @contextmanager
@@ -136,7 +155,7 @@ def _restarting(rig):
 
 
 def _cut(rig, cut):
-    """Several commits in a row, so that both writes and folds are hit, and retries too."""
+    """Several commits in a row, so that both writes and checkpoints are hit, and retries too."""
     refused = len(rig.load.record.refusals)
 
     def hit_a_caller():

@@ -1,6 +1,5 @@
 """Levers that a test can pull while a server runs: files in its folder."""
 
-import importlib
 import os
 import signal
 import threading
@@ -10,10 +9,14 @@ from pathlib import Path
 
 from armful.api import server
 from armful.live.learning import states
-from armful.live.learning.learner import Learner
+from armful.live.learning.cache import Loaded
+from armful.live.learning.rebuild import Rebuilder
+from armful.live.learning.update import Updater
 from armful.live.runtime.clock import SECOND, system_clock
+from armful.live.serving import sample
 from armful.storage import bulk, learning
 from armful.storage.sqlite import Sqlite
+from armful.tuning import Tuning
 
 
 def shifted_clock(levers):
@@ -23,35 +26,33 @@ def shifted_clock(levers):
 
 
 def set_traps(levers):
-    """A fold that reaches a stage whose file exists removes the file, and dies by SIGKILL."""
-    fold, save_state, delete = states.fold, learning.save_state, bulk.delete
-    thread = threading.local()
+    """On reaching a stage whose file exists, the server removes the file and dies by SIGKILL."""
 
     def reach(stage):
         with suppress(FileNotFoundError):
             (levers / stage).unlink()
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def trapped_fold(*arguments, **options):
-        thread.saved = False
-        learned = fold(*arguments, **options)
-        if thread.saved:
-            reach("before serving")
-        return learned
+    def trap(owner, name, before=None, after=None, only=lambda *_: True):
+        original = getattr(owner, name)
 
-    def trapped_save_state(*arguments, **options):
-        reach("before writing")
-        save_state(*arguments, **options)
-        thread.saved = True
-        reach("before committing")
+        def trapped(*arguments, **options):
+            if before and only(*arguments):
+                reach(before)
+            result = original(*arguments, **options)
+            if after:
+                reach(after)
+            return result
 
-    def trapped_delete(connection, table, *arguments, **options):
-        if table.name == "inbox":
-            reach("between state and inbox")
-        return delete(connection, table, *arguments, **options)
+        setattr(owner, name, trapped)
 
-    states.fold, learning.save_state = trapped_fold, trapped_save_state
-    bulk.delete = trapped_delete
+    trap(learning, "save_state", before="before writing", after="before committing")
+    trap(bulk, "delete", before="between state and inbox", only=lambda *a: a[1].name == "inbox")
+    trap(states, "store", after="after storing")
+    trap(states, "learn", after="learned in memory")
+    trap(Loaded, "replan", before="before serving")
+    trap(sample, "draw", after="drawn but not stored")
+    trap(Rebuilder, "request", after="rebuilding")
 
 
 def answer_before_committing():
@@ -69,21 +70,14 @@ def answer_before_committing():
                     yield connection
 
     Sqlite.writing = hasty_writing
-    Learner._fold = lambda *_: 0.0  # or a fold would commit it moments later, and hide the bug
+    Updater.is_due = lambda *_: False  # or a checkpoint would commit it, and hide the bug
 
 
-def override(constants):
-    for path, value in constants.items():
-        module, _, name = f"armful.{path}".rpartition(".")
-        getattr(importlib.import_module(module), name)  # a renamed constant must not go unnoticed
-        setattr(importlib.import_module(module), name, value)
-
-
-def fit(folder, constants, hasty):
+def fit(folder, tuning, hasty):
     """Runs in the server's process, before the command does."""
     levers = Path(folder)
-    override(constants)
     set_traps(levers)
     if hasty:
         answer_before_committing()
-    server.serve = partial(server.serve, clock=partial(shifted_clock, levers))
+    clock = partial(shifted_clock, levers)
+    server.serve = partial(server.serve, clock=clock, tuning=Tuning(**tuning))

@@ -19,6 +19,8 @@ EXPERIMENTS = {
     "sticky": {"sticky": True},
     "first": {"policy": "linucb", "reward": {"type": "real"}},
     "sum": {"reward": {"type": "real", "aggregate": "sum"}},
+    # Its draws are made in the sampler's thread.
+    "wide": {"arms": [str(arm) for arm in range(300)], "policy": {"name": "lints", "shared": True}},
     # Its window is shorter than the differences between clocks, and than most outages.
     "brief": {
         "policy": {"name": "thompson", "half_life_seconds": 5},
@@ -67,7 +69,10 @@ class Load:
     def __init__(self, servers, seed, callers=4, pause=0.01):
         self._ports, self._pause = [server.port for server in servers], pause
         api, prefix = servers[0].api, uuid.uuid4().hex[:8]
-        ids = [api.create("abc", id=f"{prefix}-{name}", **f) for name, f in EXPERIMENTS.items()]
+        ids = [
+            api.create(**{"arms": "abc", "id": f"{prefix}-{name}"} | f)
+            for name, f in EXPERIMENTS.items()
+        ]
         self.record = Record({id: api.get(f"/experiments/{id}").json() for id in ids})
         self.excused = set()
         """The ports of servers that are being stopped, and so may hang up."""

@@ -8,14 +8,24 @@ import psycopg
 
 from tests.support.server import Server
 
-FOLD_STAGES = ("before writing", "between state and inbox", "before committing", "before serving")
+STAGES = (
+    "drawn but not stored",
+    "learned in memory",
+    "before serving",
+    "before writing",
+    "between state and inbox",
+    "before committing",
+    "after storing",
+    "rebuilding",
+)
+"""Where a server can be made to die. Four of them are steps of a checkpoint."""
 
 
 class RiggedServer(Server):
-    def __init__(self, database_url, *options, key=None, constants=None, hasty=False):
-        """`constants` replaces limits, as in {"limits.BODY_SECONDS": 1}."""
+    def __init__(self, database_url, *options, key=None, tuning=None, hasty=False):
+        """`tuning` replaces fields of `Tuning`, as in {"body_seconds": 1}."""
         super().__init__(database_url, *options, key=key)
-        self.prelude = ("tests.faults.levers:fit", self.folder, constants or {}, hasty)
+        self.prelude = ("tests.faults.levers:fit", self.folder, tuning or {}, hasty)
 
     def set_skew(self, seconds):
         """Put its clock this far ahead of the machine's."""
@@ -23,12 +33,12 @@ class RiggedServer(Server):
         draft.write_text(str(seconds))
         draft.replace(self.folder / "skew")
 
-    def kill_in_fold(self, stage):
-        """Returns once a fold has reached `stage` and the server has died there."""
+    def kill_at(self, stage):
+        """Returns once the server has reached `stage` and died there."""
         trap = self.folder / stage
         trap.touch()
         assert self.process.wait(60) == -signal.SIGKILL
-        assert not trap.exists(), "the server died, but not in a fold"
+        assert not trap.exists(), "the server died, but not at that stage"
 
 
 def count_rows(database_url, table):

@@ -43,7 +43,7 @@ class Rig:
                 for server in self.servers:
                     server.wait_until_ready()
             self.load.wait_for_writes(5)
-        # Reading a report would fold the inbox, and hide a learner that has not recovered.
+        # Before any report, which would hide a learner that has not recovered.
         eventually(lambda: not count_rows(self.database_url, "inbox"), seconds=60)
         problems = check(self.load.record, [server.api for server in self.servers])
         for server in self.servers:

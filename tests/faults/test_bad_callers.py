@@ -12,16 +12,15 @@ from tests.support.processes import eventually
 from tests.support.server import ok
 
 IMPATIENT = {
-    "limits.BODY_SECONDS": 0.25,
-    "api.protocol.KEEP_ALIVE_SECONDS": 1,
-    "api.server.KEEP_ALIVE_SECONDS": 1,
+    "body_seconds": 0.25,
+    "keep_alive_seconds": 1,
 }
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('callers')}/armful.db"
-    with RiggedServer(url, constants=IMPATIENT) as server:
+    with RiggedServer(url, tuning=IMPATIENT) as server:
         server.api.headers["Connection"] = "close"  # or it might reuse one that is timing out
         yield server
         assert "Traceback" not in server.output, server.output

@@ -9,39 +9,38 @@ from tests.faults import injections, rigs
 from tests.faults.checker import check
 from tests.faults.load import Load
 from tests.faults.pgbouncer import find_pgbouncer
-from tests.faults.rigged import FOLD_STAGES
+from tests.faults.rigged import STAGES
 from tests.support.needs import missing
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mount and prlimit")
 
 IMPATIENT = {
-    "live.serving.writer.STUCK_SECONDS": 1,
-    "live.runtime.threads.QUICK_SECONDS": 1,
-    "storage.postgres.WRITER_IDLE": "1s",
-    "storage.postgres.HOLDER_IDLE": "1s",
+    "quick_seconds": 1,
+    "writer_idle_seconds": 1,
+    "lock_idle_seconds": 1,
 }
-KILLS_IN_FOLD = [injections.kill_in_fold_at(stage) for stage in FOLD_STAGES]
+KILLS_AT_EACH_STAGE = [injections.kill_at(stage) for stage in STAGES]
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_on_sqlite():
     with rigs.on_sqlite() as rig:
-        assert rig.endure([*injections.ON_SQLITE, *KILLS_IN_FOLD], seed=1) == []
+        assert rig.endure([*injections.ON_SQLITE, *KILLS_AT_EACH_STAGE], seed=1) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_one_server_on_postgres(own_postgres):
     with rigs.on_postgres(own_postgres, replicas=1) as rig:
-        assert rig.endure([injections.kill, *KILLS_IN_FOLD], seed=2) == []
+        assert rig.endure([injections.kill, *KILLS_AT_EACH_STAGE], seed=2) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_three_replicas(own_postgres):
-    with rigs.on_postgres(own_postgres, replicas=3, constants=IMPATIENT) as rig:
+    with rigs.on_postgres(own_postgres, replicas=3, tuning=IMPATIENT) as rig:
         assert rig.endure(injections.ON_REPLICAS, seed=3) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_behind_pgbouncer(own_postgres):
     if not find_pgbouncer():
         missing("PgBouncer")
-    with rigs.on_postgres(own_postgres, replicas=2, pooled=True, constants=IMPATIENT) as rig:
+    with rigs.on_postgres(own_postgres, replicas=2, pooled=True, tuning=IMPATIENT) as rig:
         assert rig.endure(injections.ON_PGBOUNCER, seed=4) == []
 
 

@@ -17,9 +17,9 @@ from tests.faults.wire import Caller
 from tests.support.processes import eventually
 
 PATIENT = {
-    "storage.sqlite.BUSY_SECONDS": 60,
-    "live.serving.writer.STUCK_SECONDS": 60,
-    "limits.BODY_SECONDS": 60,
+    "sqlite_busy_seconds": 60,
+    "quick_seconds": 60,
+    "body_seconds": 60,
 }
 """So that what is let in waits for as long as the test holds it up."""
 
@@ -56,9 +56,7 @@ def peak_megabytes(server):
 
 
 def test_a_full_queue_refuses_at_once_and_stores_just_what_it_accepted(sqlite_url):
-    with RiggedServer(
-        sqlite_url, constants=PATIENT | {"live.serving.writer.QUEUE_ITEMS": 1_000}
-    ) as server:
+    with RiggedServer(sqlite_url, tuning=PATIENT | {"queue_items": 1_000}) as server:
         id = server.api.create()
         with crowd(server, 30) as callers:
             with locked(sqlite_url):
@@ -74,7 +72,7 @@ def test_a_full_queue_refuses_at_once_and_stores_just_what_it_accepted(sqlite_ur
 
 
 def test_too_many_requests_at_once_are_refused_until_some_end(sqlite_url):
-    with RiggedServer(sqlite_url, constants=PATIENT | {"api.gate.REQUESTS_AT_ONCE": 20}) as server:
+    with RiggedServer(sqlite_url, tuning=PATIENT | {"requests_at_once": 20}) as server:
         id = server.api.create()
         with crowd(server, 50) as callers:
             for caller in callers:
@@ -97,15 +95,17 @@ def test_bodies_that_have_not_come_take_no_room(sqlite_server, length):
 
 
 def test_large_bodies_do_not_crowd_out_small_ones(sqlite_url):
-    with RiggedServer(sqlite_url, constants={"api.gate.BYTES_AT_ONCE": 0}) as server:
+    with RiggedServer(sqlite_url, tuning={"bytes_at_once": 0}) as server:
         path = f"/experiments/{server.api.create()}/choose"
-        assert server.api.post(path, content=b"{}".ljust(20_000)).json()["code"] == "overloaded"
+        for _ in range(5):
+            assert server.api.post(path, content=b"{}".ljust(20_000)).json()["code"] == "overloaded"
         assert server.api.post(path, content=b"{}").is_success
+        assert server.output.count("503 overloaded: The server is overloaded: it holds too") == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_a_crowd_with_large_bodies_takes_far_less_memory_than_it_sends(sqlite_url):
-    with RiggedServer(sqlite_url, constants=PATIENT) as server:
+    with RiggedServer(sqlite_url, tuning=PATIENT) as server:
         id, before = server.api.create(), peak_megabytes(server)
         with crowd(server, 250) as callers:
             almost = b"{}".ljust(limits.BODY_BYTES - 1)
@@ -121,9 +121,8 @@ def test_a_crowd_with_large_bodies_takes_far_less_memory_than_it_sends(sqlite_ur
 
 
 def test_no_request_waits_for_ever_on_a_silent_database(own_postgres):
-    waits = ("serving.writer.STUCK", "runtime.threads.QUICK", "runtime.threads.PATIENT")
-    constants = {f"live.{wait}_SECONDS": 2 for wait in waits}
-    with rigs.on_postgres(own_postgres, replicas=1, constants=constants) as rig:
+    tuning = {"quick_seconds": 2, "slow_seconds": 2}
+    with rigs.on_postgres(own_postgres, replicas=1, tuning=tuning) as rig:
         [server] = rig.servers
         known, unknown = server.api.create(), server.api.create()
         server.api.choose(known)
@@ -143,7 +142,7 @@ def test_no_request_waits_for_ever_on_a_silent_database(own_postgres):
 
 
 def test_sigterm_answers_what_has_begun_and_turns_the_rest_away(sqlite_url):
-    with RiggedServer(sqlite_url, constants=PATIENT | {"api.server.DRAIN_SECONDS": 3}) as server:
+    with RiggedServer(sqlite_url, tuning=PATIENT | {"drain_seconds": 3}) as server:
         id = server.api.create()
         with crowd(server, 6) as (straggler, *callers):
             for caller in (straggler, *callers):
@@ -162,8 +161,8 @@ def test_sigterm_answers_what_has_begun_and_turns_the_rest_away(sqlite_url):
 
 
 def test_sigterm_ends_a_server_whose_database_is_silent(own_postgres):
-    constants = {"live.serving.writer.STUCK_SECONDS": 1, "live.runtime.threads.QUICK_SECONDS": 1}
-    with rigs.on_postgres(own_postgres, replicas=1, constants=constants) as rig:
+    tuning = {"quick_seconds": 1}
+    with rigs.on_postgres(own_postgres, replicas=1, tuning=tuning) as rig:
         [server] = rig.servers
         rig.proxy.flowing.clear()
         assert server.api.get("/readyz").status_code == 503

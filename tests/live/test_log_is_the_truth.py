@@ -12,7 +12,7 @@ from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.errors import Conflict, Invalid
 from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
-from armful.live.learning import replay, states
+from armful.live.learning import replay
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.live.service import running
 from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest
@@ -129,7 +129,7 @@ class History:
         for row in rows:
             if not row["void"] and "stands_in_for" not in row:
                 by_arm[row["arm"]].append(row)
-        report = self.service.reader.report("x", 0.95, None)
+        report = await self.service.reporter.report("x", 0.95, None)
         assert report.decisions == sum(map(len, by_arm.values()))
         for arm in report.arms:
             own = by_arm[arm.id]
@@ -143,7 +143,7 @@ class History:
 
     def check_state(self):
         database = self.service.database
-        learned = states.catch_up(database, 1, self.now, wait=10)
+        learned = self.service.updater.current(1)
         experiment, rebuilt = learned.experiment, learned.experiment.knowledge(None)
         rebuilt.restore(replay.rebuild(lambda _: None, database.url, experiment, self.now)[0])
         assert_same_sums(learned.knowledge, rebuilt, leaving_out="linear.")

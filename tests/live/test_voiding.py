@@ -6,7 +6,6 @@ import pytest
 from armful.bandits.policies.registry import POLICIES
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
-from armful.live.learning import states
 from armful.offline.logs.reading import ReadOptions
 from tests.support.in_process import InProcess
 from tests.support.policies import EXAMPLES, VARIANTS
@@ -29,7 +28,7 @@ def armful(tmp_path_factory):
 
 def served(armful, id):
     """Each arm's chance, for each of the probes."""
-    learned = states.peek(armful.service.database, id, armful.now)
+    learned = armful.service.updater.current(id)
     experiment, arms = learned.experiment, learned.experiment.active_slots
     features = [experiment.features_of(slot) for slot in arms]
     snapshot = Snapshot(experiment.policy, learned.knowledge, np.random.default_rng(0))

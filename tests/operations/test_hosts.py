@@ -70,7 +70,7 @@ def test_commits_are_durable_whatever_the_database_s_default(postgres_url, inher
     with closing(connect(postgres_url)) as database:
         with database.writing() as connection:
             assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
-        with database.holding(1, wait=0) as hold, hold.writing() as connection:
+        with database.locking(1, wait=0) as lock, lock.writing() as connection:
             assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
 
 

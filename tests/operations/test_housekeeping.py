@@ -22,7 +22,7 @@ def fill(api, id, count, start=0):
 
 def test_others_are_served_while_a_deleted_experiment_is_swept_away(database_url):
     # Small steps make this log as many transactions as a far larger one.
-    with RiggedServer(database_url, constants={"storage.sweeps.STEP_ROWS": 20}) as server:
+    with RiggedServer(database_url, tuning={"sweep_rows": 20}) as server:
         api = server.api
         doomed, other = api.create(), api.create(sticky=True)
         [gone, *_] = fill(api, doomed, 400)

@@ -158,8 +158,8 @@ def test_a_user_who_may_not_create_tables_is_told_so(postgres_url):
 def test_logs_are_json_lines_with_no_key_subject_or_context(sqlite_url):
     private = {"subject": "hush-subject", "context": {"hush-name": "hush-value"}}
     options = "--log-level", "debug"
-    constants = {"storage.sqlite.BUSY_SECONDS": 0.1}
-    with RiggedServer(sqlite_url, *options, key="hush-key", constants=constants) as server:
+    tuning = {"sqlite_busy_seconds": 0.1}
+    with RiggedServer(sqlite_url, *options, key="hush-key", tuning=tuning) as server:
         api, path = server.api, f"/experiments/{server.api.create()}/choose"
         assert api.post(path, json=private | {"idempotency_key": "hush-retry"}).status_code == 200
         assert api.post(path, json=private | {"hush-field": 1}).status_code == 422

@@ -69,14 +69,14 @@ def test_a_consistent_read_does_not_see_later_commits(database):
 
 
 def test_a_hold_keeps_out_other_holders_but_not_writers(database):
-    with database.holding(1, wait=0):
+    with database.locking(1, wait=0):
         for wait in (0, 0.05):
-            with pytest.raises(Busy), database.holding(1, wait):
+            with pytest.raises(Busy), database.locking(1, wait):
                 pass
-        with database.holding(2, wait=0), database.writing() as connection:
+        with database.locking(2, wait=0), database.writing() as connection:
             log.add_decisions(connection, decisions(1, [1]))
-    with database.holding(1, wait=0) as hold:
-        assert len(log.page(hold.connection, 1, None, 10)) == 1
+    with database.locking(1, wait=0) as lock:
+        assert len(log.page(lock.connection, 1, None, 10)) == 1
 
 
 def test_saving_a_state_takes_only_what_it_learned_from_the_inbox(database):
@@ -85,10 +85,11 @@ def test_saving_a_state_takes_only_what_it_learned_from_the_inbox(database):
         experiments.create(connection, "x", "{}", "{}", now=0)
         for message in (b"first", b"second"):
             learning.post(connection, {1: message, 2: b"other"}, now=0)
-        first, _ = learning.waiting(connection, 1)
+        first, _ = learning.waiting(connection, [1])[1]
         learning.save_state(connection, 1, learning.pack(arrays), [first])
     with database.reading() as connection:
-        assert list(learning.messages(connection, learning.waiting(connection, 1))) == [[b"second"]]
+        [left] = learning.messages(connection, learning.waiting(connection, [1])[1])
+        assert list(left.values()) == [b"second"]
         assert experiments.heads(connection, [1, 2]) == {1: (1, 1)}
         np.testing.assert_equal(learning.unpack(learning.load_state(connection, 1)), arrays)
 
@@ -115,9 +116,10 @@ def test_a_sweep_takes_small_steps_and_spares_the_neighbours(database):
     with database.writing() as connection:
         for key in (1, 2, 3):
             log.add_decisions(connection, decisions(key, range(1, 1201)))
-    assert sum(sweeps.older_than(database, 2, 101, keep_subjects=False)) == 100
-    steps = list(sweeps.everything(database, 2))
-    assert (sum(steps), max(steps)) == (1100, sweeps.STEP_ROWS)
+        old, _ = log.prunable(connection, ids.prefix(2), ids.at_time(2, 101), 500, False)
+        log.remove_decisions(connection, old)
+    steps = list(sweeps.everything(database, 2, rows=500))
+    assert (len(old), sum(steps), max(steps)) == (100, 1100, 500)
     assert [len(stored(database, key)) for key in (1, 2, 3)] == [1200, 0, 1200]
 
 

@@ -9,25 +9,28 @@ from armful.live.runtime.clock import SECOND
 from armful.live.service import running
 from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest
 from armful.storage.opening import open_for_serving
+from armful.tuning import Tuning
 
 
 class InProcess:
     """Use it in a `with`. Its methods take and give what the routes do."""
 
-    def __init__(self, database_url, seed=987_654, retention_days=None):
+    def __init__(self, database_url, retention_days=None, **tuning):
         self.now, self._names = 1_800_000_000 * SECOND, itertools.count()
         self._stack = ExitStack()
-        self._run = self._stack.enter_context(asyncio.Runner()).run
+        self.run = self._stack.enter_context(asyncio.Runner()).run
         database = self._stack.enter_context(closing(open_for_serving(database_url)))
-        self._running = running(database, retention_days, lambda: self.now, seed)
+        self._running = running(
+            database, retention_days, lambda: self.now, Tuning(seed=987_654, **tuning)
+        )
 
     def __enter__(self):
-        self.service = self._run(self._running.__aenter__())
+        self.service = self.run(self._running.__aenter__())
         return self
 
     def __exit__(self, *exception):
         with self._stack:
-            self._run(self._running.__aexit__(None, None, None))
+            self.run(self._running.__aexit__(None, None, None))
 
     def wait(self, seconds):
         self.now += round(seconds * SECOND)
@@ -48,10 +51,10 @@ class InProcess:
     def choose(self, id, requests):
         """A request with `k` gets a slate."""
         requests = [(RankRequest if "k" in body else ChooseRequest)(**body) for body in requests]
-        return self._run(self.service.traffic.choose(id, requests))
+        return self.run(self.service.traffic.choose(id, requests))
 
     def reward(self, rewards):
-        return self._run(self.service.traffic.reward([RewardRequest(**body) for body in rewards]))
+        return self.run(self.service.traffic.reward([RewardRequest(**body) for body in rewards]))
 
     def pay(self, decisions, rewards):
         pairs = zip(decisions, rewards, strict=True)
@@ -61,7 +64,7 @@ class InProcess:
         async def together():
             await asyncio.gather(*(self.service.traffic.void(d["decision_id"]) for d in decisions))
 
-        self._run(together())
+        self.run(together())
 
     def report(self, id):
-        return self.service.reader.report(id, 0.95, None)
+        return self.run(self.service.reporter.report(id, 0.95, None))

@@ -1,9 +1,6 @@
 """Puts the HTTP application together."""
 
-import gc
-import os
-import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
@@ -31,36 +28,34 @@ from armful.live.runtime.clock import Clock, system_clock
 from armful.live.service import running
 from armful.settings import Settings
 from armful.storage.database import Database
+from armful.tuning import DEFAULT, Tuning
 
 DESCRIPTION = """Create an experiment, ask it to choose, and report the reward.
 It learns which arm pays, and tells you when it is sure."""
-LAST_SECONDS = 6.0
 KEY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
 }
 
 
-def create_app(settings: Settings, database: Database, clock: Clock = system_clock) -> ASGIApp:
-    """The application closes `database` when it stops, and expects the process to end then."""
+def create_app(
+    settings: Settings,
+    database: Database,
+    clock: Clock = system_clock,
+    tuning: Tuning = DEFAULT,
+    on_shutdown: Callable[[], None] = lambda: None,
+) -> ASGIApp:
+    """When it stops, it calls `on_shutdown`, finishes its work and closes `database`."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         with closing(database):
-            async with running(database, settings.retention_days, clock) as service:
-                gc.freeze()  # what start-up made never needs scanning again
+            async with running(database, settings.retention_days, clock, tuning) as service:
                 yield {"service": service}
-                _exit_within(LAST_SECONDS)
+                on_shutdown()
 
     api = Api(lifespan=lifespan)
     return Gate(api, Guard(settings), [*traffic.router.routes, *ofrep.router.routes])
-
-
-def _exit_within(seconds: float) -> None:
-    """Python waits at exit for its threads, even one that is stuck on a silent database."""
-    timer = threading.Timer(seconds, os._exit, [1])
-    timer.daemon = True
-    timer.start()
 
 
 class Api(FastAPI):

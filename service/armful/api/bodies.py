@@ -6,19 +6,18 @@ from collections.abc import AsyncIterator, Mapping
 
 from starlette.types import Message, Receive
 
-from armful import limits
 from armful.errors import TooLarge, TooSlow
 
 PAUSES_PER_BODY = 6
 
 
 async def chunks(
-    receive: Receive, headers: Mapping[bytes, bytes], limit: int
+    receive: Receive, headers: Mapping[bytes, bytes], limit: int, pause: float
 ) -> AsyncIterator[bytes]:
     _check_size(int(headers.get(b"content-length", 0)), limit)
     size, more = 0, True
     while more:
-        message = await _next_message(receive)
+        message = await _next_message(receive, pause)
         chunk, more = _content(message), message.get("more_body", False)
         size += len(chunk)
         _check_size(size, limit)
@@ -26,26 +25,26 @@ async def chunks(
 
 
 async def whole(
-    receive: Receive, headers: Mapping[bytes, bytes], limit: int, arrived: bool
+    receive: Receive, headers: Mapping[bytes, bytes], limit: int, pause: float, arrived: bool
 ) -> bytes:
     if arrived:  # as nearly always, which saves setting a timer
         only = _content(await receive())
         _check_size(len(only), limit)
         return only
-    body, deadline = bytearray(), time.monotonic() + PAUSES_PER_BODY * limits.BODY_SECONDS
-    async for chunk in chunks(receive, headers, limit):
+    body, deadline = bytearray(), time.monotonic() + PAUSES_PER_BODY * pause
+    async for chunk in chunks(receive, headers, limit, pause):
         if time.monotonic() > deadline:
             raise TooSlow("The body is arriving too slowly. Send it again.")
         body += chunk
     return bytes(body)
 
 
-async def _next_message(receive: Receive) -> Message:
+async def _next_message(receive: Receive, pause: float) -> Message:
     try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
+        async with asyncio.timeout(pause):
             return await receive()
     except TimeoutError:
-        raise TooSlow(f"The body paused for {limits.BODY_SECONDS:g} s. Send it again.") from None
+        raise TooSlow(f"The body paused for {pause:g} s. Send it again.") from None
 
 
 def _content(message: Message) -> bytes:

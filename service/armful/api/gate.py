@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from armful import limits
 from armful.api import problems
 from armful.api.access import Access, Guard
 from armful.api.protocol import ARRIVED
@@ -24,8 +23,6 @@ logger = logging.getLogger(__name__)
 
 PUBLIC_PATHS = frozenset({"/", "/docs", "/favicon.ico", "/healthz", "/openapi.json", "/readyz"})
 PUBLIC_PREFIX = "/static/"
-REQUESTS_AT_ONCE = 1_024
-BYTES_AT_ONCE = 2 * limits.SIMULATION_BODY_BYTES
 SMALL_BODY_BYTES = 16 << 10
 """Such a body is let in however much the large ones hold."""
 
@@ -58,8 +55,8 @@ class Gate:
             added = len(message.get("body", b""))
             size += added
             self._bytes += added
-            if added and size > SMALL_BODY_BYTES and self._bytes > BYTES_AT_ONCE:
-                raise overloaded()
+            if added and size > SMALL_BODY_BYTES and self._bytes > service.tuning.bytes_at_once:
+                raise overloaded("The server is overloaded: it holds too many large bodies.")
             return message
 
         self._requests += 1
@@ -68,8 +65,8 @@ class Gate:
             is_public = not route and (path in PUBLIC_PATHS or path.startswith(PUBLIC_PREFIX))
             needed = Access.CLIENT if route else Access.PUBLIC if is_public else Access.ADMIN
             self._guard.check(headers, needed)
-            if self._requests > REQUESTS_AT_ONCE and path != "/healthz":
-                raise overloaded()
+            if self._requests > service.tuning.requests_at_once and path != "/healthz":
+                raise overloaded("The server is overloaded: too many requests are under way.")
             if route is None:
                 to_disk = path.endswith("/import")
                 await self._app(scope, receive if to_disk else counting_bytes, noting_status)

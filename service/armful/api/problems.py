@@ -1,5 +1,6 @@
 """Errors as HTTP answers: RFC 9457, except where OFREP has a format of its own."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -12,6 +13,8 @@ from starlette.exceptions import HTTPException
 
 from armful import errors
 from armful.validation import describe
+
+logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 OFREP_FLAGS = "/ofrep/v1/evaluate/flags/"
@@ -55,6 +58,8 @@ def render(error: Exception, path: str) -> Response:
     if not isinstance(error, errors.ArmfulError):
         return _problem(500, "internal", "This is a bug in armful. The server's log has the cause.")
     status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
+    if status == 503:
+        logger.warning(f"Answered 503 {error.code}: {error.detail}")
     if path.startswith(OFREP_FLAGS) and status in (404, 409, 422):
         return _ofrep_failure(status, error, path.removeprefix(OFREP_FLAGS))
     return _problem(status, error.code, error.detail, HEADERS.get(status), error.fields)

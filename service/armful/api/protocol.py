@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP connection, with less patience and fewer system calls."""
+"""Uvicorn's HTTP connection, with time-outs for slow callers and fewer system calls."""
 
 import asyncio
 from typing import Any, cast
@@ -6,10 +6,8 @@ from typing import Any, cast
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from armful import limits
+from armful.tuning import DEFAULT, Tuning
 
-KEEP_ALIVE_SECONDS = 75
-"""Longer than the usual load balancer's, so that it never sends on a closing connection."""
 HEAD_BYTES = 64 << 10
 NOT_HTTP = "Invalid HTTP request received."
 ARRIVED = "arrived"
@@ -21,14 +19,18 @@ class Protocol(HttpToolsProtocol):
     ever. Declines an `Upgrade` and reads on, where uvicorn would drop the body.
     """
 
-    _patience: asyncio.TimerHandle | None = None
+    _deadline: asyncio.TimerHandle | None = None
     _head_bytes = 0
     _stalling = False
+
+    def __init__(self, *args: Any, tuning: Tuning = DEFAULT, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._body_seconds = tuning.body_seconds
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._uncorked = transport
         super().connection_made(cast(asyncio.Transport, _Corked(transport)))
-        self._patience = self.loop.call_later(KEEP_ALIVE_SECONDS, transport.close)
+        self._deadline = self.loop.call_later(self.timeout_keep_alive, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_waiting()
@@ -45,14 +47,14 @@ class Protocol(HttpToolsProtocol):
             return
         in_head = self.cycle is None or self.cycle.scope is not self.scope
         if not in_head and not self.cycle.response_complete:  # the application has the request
-            if self._patience:
+            if self._deadline:
                 self._stop_waiting()
             self.scope["state"][ARRIVED] = not self.cycle.more_body
             return
         if not self._stalling or self.cycle is not cycle_before:
             self._stop_waiting()
             self._stalling = True
-            self._patience = self.loop.call_later(limits.BODY_SECONDS, self._give_up)
+            self._deadline = self.loop.call_later(self._body_seconds, self._give_up)
         # Bodies are not counted: neither that of the request before, which may share these bytes,
         # nor the rest of a refused one, whose sender should get to read the refusal.
         if in_head and self.cycle is cycle_before and not was_in_body:
@@ -94,12 +96,12 @@ class Protocol(HttpToolsProtocol):
         if self.cycle is None or self.cycle.response_complete:
             self.transport.close()
         else:  # an earlier request on this connection still awaits its answer
-            self._patience = self.loop.call_later(limits.BODY_SECONDS, self._give_up)
+            self._deadline = self.loop.call_later(self._body_seconds, self._give_up)
 
     def _stop_waiting(self) -> None:
-        if self._patience:
-            self._patience.cancel()
-        self._patience, self._head_bytes, self._stalling = None, 0, False
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline, self._head_bytes, self._stalling = None, 0, False
 
 
 class _Corked:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
 from urllib.parse import parse_qsl, urlencode
 
 import orjson
@@ -17,6 +17,7 @@ from armful.api import bodies, parsing, problems
 from armful.errors import Invalid, TooSlow
 from armful.live.service import Service
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 CACHE_BUSTER = "_"
@@ -39,6 +40,10 @@ class Incoming:
                 f"`Idempotency-Key` may have at most {limits.TEXT_CHARACTERS} characters."
             )
         return key if raw else None
+
+    async def run(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run blocking work in a thread, with a time-out."""
+        return await self.service.threads.run(work, *args, **kwargs)
 
     async def unless_abandoned(self, work: Awaitable[T]) -> T:
         """Cancels `work` if the caller hangs up. The body must have been read."""
@@ -110,10 +115,9 @@ class Route(APIRoute):
 
     async def respond(self, call: Incoming, path_parameters: Mapping[str, Any]) -> Response:
         assert self.body_model is not None
-        body = parsing.parse(
-            self.body_model,
-            await bodies.whole(call.receive, call.headers, self.body_limit, call.arrived),
-        )
+        pause = call.service.tuning.body_seconds
+        raw = await bodies.whole(call.receive, call.headers, self.body_limit, pause, call.arrived)
+        body = parsing.parse(self.body_model, raw)
         response: Response = await self.endpoint(**path_parameters, body=body, call=call)
         return response
 

@@ -4,8 +4,10 @@ import gc
 import logging
 import os
 import sys
+import threading
 from functools import partial
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import uvicorn
 from prometheus_client import values
@@ -14,20 +16,21 @@ from threadpoolctl import threadpool_limits
 
 from armful import logs
 from armful.api.app import create_app
-from armful.api.protocol import KEEP_ALIVE_SECONDS, Protocol
+from armful.api.protocol import Protocol
 from armful.errors import CannotStart
 from armful.live.runtime.clock import Clock, system_clock
 from armful.live.runtime.metrics import SHARED_DIRECTORY
 from armful.settings import Settings
 from armful.storage.opening import open_for_serving
+from armful.tuning import DEFAULT, Tuning
 
 logger = logging.getLogger(__name__)
 
-DRAIN_SECONDS = 8
-"""Within the ten that container runtimes allow before they kill."""
+LAST_SECONDS = 6.0
+"""From the end of the last request until the process ends, whatever it is doing."""
 
 
-def serve(settings: Settings, clock: Clock = system_clock) -> None:
+def serve(settings: Settings, clock: Clock = system_clock, tuning: Tuning = DEFAULT) -> None:
     """Blocks until the server is told to stop. Raises `CannotStart`."""
     logs.install(settings.log_level)
     _keep_metrics_apart()
@@ -36,18 +39,18 @@ def serve(settings: Settings, clock: Clock = system_clock) -> None:
         host=settings.host,
         port=settings.port,
         workers=settings.workers,  # even if 1, or uvicorn would take it from WEB_CONCURRENCY
-        http=Protocol,
+        http=cast("type[Protocol]", partial(Protocol, tuning=tuning)),
         ws="none",
         lifespan="on",
         log_config=logs.configuration(settings.log_level),
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
+        timeout_keep_alive=tuning.keep_alive_seconds,
+        timeout_graceful_shutdown=tuning.drain_seconds,
     )
     if settings.workers == 1:
-        run(_start(settings, clock))
+        run(_start(settings, clock, tuning))
         return
     open_for_serving(settings.database_url).close()  # fail here, once, rather than in each worker
     with TemporaryDirectory(prefix="armful-metrics-") as folder:
@@ -63,7 +66,7 @@ def start_worker() -> ASGIApp:
     settings = Settings()
     logs.install(settings.log_level)
     try:
-        return _start(settings, system_clock)
+        return _start(settings, system_clock, DEFAULT)
     except CannotStart as error:  # uvicorn starts another, by when the database may be back
         logger.error(error.detail)
         sys.exit(1)
@@ -76,9 +79,19 @@ def _keep_metrics_apart() -> None:
     values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
 
 
-def _start(settings: Settings, clock: Clock) -> ASGIApp:
+def _start(settings: Settings, clock: Clock, tuning: Tuning) -> ASGIApp:
     threadpool_limits(1)  # the matrices are small, and spinning BLAS threads starve requests
     gc.set_threshold(20_000, 20, 100)
     # The writer needs the interpreter for a moment after each query, and must not queue for it.
     sys.setswitchinterval(0.0005)
-    return create_app(settings, open_for_serving(settings.database_url), clock)
+    database = open_for_serving(settings.database_url, tuning)
+    app = create_app(settings, database, clock, tuning, on_shutdown=_exit_soon)
+    gc.freeze()  # what start-up made never needs scanning again
+    return app
+
+
+def _exit_soon() -> None:
+    """Python waits at exit for its threads, even one that is stuck on a silent database."""
+    timer = threading.Timer(LAST_SECONDS, os._exit, [1])
+    timer.daemon = True
+    timer.start()

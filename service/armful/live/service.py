@@ -3,55 +3,60 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from armful.errors import Unavailable
 from armful.live.background.housekeeping import Housekeeper
 from armful.live.background.importer import Importer
 from armful.live.background.jobs import Jobs
-from armful.live.learning.cache import Catalog
+from armful.live.learning.cache import Cache
 from armful.live.learning.learner import Learner
 from armful.live.learning.rebuild import Rebuilder
+from armful.live.learning.update import Updater
 from armful.live.management.editor import Editor
 from armful.live.management.queries import Reader
-from armful.live.runtime.clock import SECOND, Clock, system_clock
+from armful.live.management.reports import Reporter
+from armful.live.runtime.clock import Clock, system_clock
 from armful.live.runtime.metrics import Metrics
-from armful.live.runtime.threads import SharedQuery
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.threads import Threads
+from armful.live.runtime.throttle import Throttle
 from armful.live.serving.traffic import Traffic
 from armful.storage import learning
 from armful.storage.database import Database
+from armful.tuning import DEFAULT, Tuning
 
 logger = logging.getLogger(__name__)
-
-THREADS = 20
-OVERDUE = SECOND // 4
-"""A message this old may have been left by a server that died, so any replica takes it."""
 
 
 class Service:
     def __init__(
-        self, database: Database, retention_days: float | None, clock: Clock, seed: int | None
+        self, database: Database, retention_days: float | None, clock: Clock, tuning: Tuning
     ) -> None:
-        self.database, self.clock = database, clock
-        self.metrics = Metrics()
-        self.catalog = catalog = Catalog(database, clock, seed)
-        self.pace = Pace(self._idle_for)
-        self.rebuilder = Rebuilder(database, catalog, clock, self.pace)
-        self.learner = Learner(database, catalog, self.rebuilder, clock, self._idle_for)
-        self.editor = Editor(database, catalog, clock, self.pace)
-        self.reader = Reader(database, catalog, self.rebuilder, clock)
-        self.importer = Importer(database, catalog, self.editor, clock, self.pace)
-        self.traffic = Traffic(database, catalog, self.editor, self.learner, self.metrics, clock)
-        self.jobs = Jobs(database, self.pace, clock)
-        self.housekeeper = Housekeeper(database, self.pace, clock, retention_days)
-        self._probe = SharedQuery(self._try_writing)
+        self.database, self.clock, self.tuning = database, clock, tuning
+        self.metrics = metrics = Metrics()
+        self.threads = threads = Threads(database, tuning)
+        self.throttle = throttle = Throttle(self._idle_for)
+
+        self.cache = cache = Cache(tuning.seed)
+        self.rebuilder = rebuilder = Rebuilder(database, cache, clock, throttle)
+        self.updater = updater = Updater(database, cache, rebuilder, clock)
+        self.learner = learner = Learner(database, cache, updater, threads, self._idle_for)
+
+        self.editor = editor = Editor(database, cache, clock, throttle)
+        self.reader = Reader(database, clock)
+        self.reporter = Reporter(database, cache, updater, rebuilder, threads, clock, tuning)
+        self.traffic = Traffic(
+            database, cache, updater, learner, editor, threads, metrics, clock, tuning
+        )
+
+        self.importer = Importer(database, cache, editor, clock, throttle)
+        self.jobs = Jobs(database, threads, throttle, clock)
+        self.housekeeper = Housekeeper(database, throttle, clock, retention_days, tuning.sweep_rows)
 
     async def check_ready(self) -> None:
         """Raises `Unavailable` unless a decision could be stored now."""
         self.traffic.writer.check_room(1)
-        await self._probe()
+        await self.threads.share(self._try_writing)
 
     def _idle_for(self) -> float:
         return self.traffic.writer.idle_for()
@@ -60,23 +65,14 @@ class Service:
         with self.database.writing() as connection:
             learning.probe(connection)
 
-    async def _watch_writer(self) -> None:
+    async def _watch(self) -> None:
         self.traffic.writer.watch()
         self.metrics.queue_depth.set(self.traffic.writer.depth)
-
-    async def _watch_inbox(self) -> None:
-        def oldest() -> dict[int, int]:
-            with self.database.reading() as connection:
-                return learning.oldest_messages(connection)
-
-        waiting, now = await asyncio.to_thread(oldest), self.clock()
-        self.metrics.learning_lag.set(max(now - min(waiting.values(), default=now), 0) / SECOND)
-        for key, since in waiting.items():
-            if abs(now - since) > OVERDUE:
-                self.learner.notice(key)
+        self.metrics.learning_lag.set(self.learner.lag())
 
     async def _tidy(self) -> None:
-        self.catalog.drop_idle()
+        self.cache.drop_idle()
+        await asyncio.to_thread(self.updater.adopt_orphans)
         await asyncio.to_thread(self.housekeeper.tidy)
 
 
@@ -85,28 +81,29 @@ async def running(
     database: Database,
     retention_days: float | None = None,
     clock: Clock = system_clock,
-    seed: int | None = None,
+    tuning: Tuning = DEFAULT,
 ) -> AsyncIterator[Service]:
     """A service on `database`. Leaving stores what is queued."""
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "blocking"))
-    service = Service(database, retention_days, clock, seed)
+    service = Service(database, retention_days, clock, tuning)
+    asyncio.get_running_loop().set_default_executor(service.threads.general)
     chores = (
         service.learner.run(),
-        _repeat(service._watch_writer, 0.5),
-        _repeat(service._watch_inbox, 0.5),
+        _repeat(service.learner.look_around, 0.25),
+        _repeat(service._watch, 0.5),
         _repeat(service._tidy, 2.0),
     )
     tasks = [asyncio.create_task(chore) for chore in chores]
     try:
         yield service
     finally:
-        service.pace.stop()
+        service.throttle.stop()
         await service.jobs.close()
-        await service.traffic.writer.close()
+        await service.traffic.close()
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
         await asyncio.get_running_loop().shutdown_default_executor()
+        service.threads.close()
         service.rebuilder.close()
 
 

@@ -22,22 +22,22 @@ class Collision(Unavailable):
 
 
 class Busy(Unavailable):
-    """Someone else holds the experiment."""
+    """Someone else has locked the experiment."""
 
     def __init__(self) -> None:
         super().__init__("The experiment is busy relearning or importing. Retry shortly.", "busy")
 
 
-class Hold(NamedTuple):
+class ExperimentLock(NamedTuple):
     """The sole right to change one experiment's definition and state."""
 
     connection: Connection
     """For reading."""
     writing: Callable[[], AbstractContextManager[Connection]]
-    """For writing, once. The writes are stored by the time that the hold ends."""
+    """For writing, once. The writes are stored by the time that the lock is released."""
 
     def keep_alive(self) -> None:
-        """A holder that waits on other work must show now and then that it is still there."""
+        """Call it now and then while waiting on other work, or Postgres ends the transaction."""
         self.connection.exec_driver_sql("SELECT 1")
 
 
@@ -55,8 +55,12 @@ class Database(ABC):
         """A transaction, durable once it has ended."""
 
     @abstractmethod
-    def holding(self, experiment: int, wait: float) -> AbstractContextManager[Hold]:
+    def locking(self, experiment: int, wait: float) -> AbstractContextManager[ExperimentLock]:
         """Raises `Busy` after `wait` seconds. Decisions and rewards are never held up."""
+
+    def ping(self) -> None:
+        with self.reading() as connection:
+            connection.exec_driver_sql("SELECT 1")
 
     @abstractmethod
     def close(self) -> None: ...

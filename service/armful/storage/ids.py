@@ -26,6 +26,26 @@ def for_decisions(experiment: int, orders: Iterable[int], count: int) -> list[by
     ]
 
 
+class DecisionIds:
+    """Gives ids that sort in the order in which they were asked for."""
+
+    def __init__(self) -> None:
+        self._order = 0
+        self._secrets: list[bytes] = []
+
+    def next(self, experiment: int, now: int) -> bytes:
+        earliest = now * ORDER_PER_MICROSECOND
+        if not earliest <= self._order <= earliest + 1000 * ORDER_PER_MICROSECOND:
+            self._order = earliest  # time has passed, or the clock was set back
+        if not self._secrets:
+            bulk = secrets.token_bytes(SECRET_BYTES * 256)
+            self._secrets = [
+                bulk[at : at + SECRET_BYTES] for at in range(0, len(bulk), SECRET_BYTES)
+            ]
+        self._order += 1
+        return (experiment << 64 | self._order - 1).to_bytes(12) + self._secrets.pop()
+
+
 def for_nothing(experiment: int) -> bytes:
     """A well-formed id that no decision has."""
     return prefix(experiment).ljust(DECISION_BYTES, b"\0")

@@ -17,9 +17,9 @@ GROUP_BYTES = 512 << 10
 
 _STATE = select(states.c.format, states.c.arrays).where(states.c.experiment == bindparam("key"))
 _WAITING = (
-    select(inbox.c.id, func.length(inbox.c.changes))
-    .where(inbox.c.experiment == bindparam("key"))
-    .order_by(inbox.c.id)
+    select(inbox.c.experiment, inbox.c.id, func.length(inbox.c.changes))
+    .where(inbox.c.experiment.in_(bindparam("keys", expanding=True)))
+    .order_by(inbox.c.experiment, inbox.c.id)
 )
 _RAISE_VERSION = (
     update(experiments)
@@ -39,6 +39,11 @@ def unpack(packed: bytes) -> dict[str, NDArray[Any]]:
 
 def load_state(connection: Connection, experiment: int) -> bytes | None:
     return _arrays(connection.execute(_STATE, {"key": experiment}).first())
+
+
+def state_size(connection: Connection, experiment: int) -> int:
+    query = select(func.length(states.c.arrays)).where(states.c.experiment == experiment)
+    return connection.scalar(query) or 0
 
 
 def load_archive(connection: Connection, experiment: int) -> bytes | None:
@@ -83,13 +88,16 @@ def probe(connection: Connection) -> None:
     connection.execute(delete(inbox).where(inbox.c.experiment == 0))
 
 
-def waiting(connection: Connection, experiment: int) -> dict[int, int]:
-    """The id and size of each message. A decision's always comes before its reward's."""
-    return dict(connection.execute(_WAITING, {"key": experiment}).all())
+def waiting(connection: Connection, keys: Sequence[int]) -> dict[int, dict[int, int]]:
+    """For each experiment, the size of each message by id. A decision's is before its reward's."""
+    found: dict[int, dict[int, int]] = {key: {} for key in keys}
+    for key, id, size in connection.execute(_WAITING, {"keys": keys}).all():
+        found[key][id] = size
+    return found
 
 
-def messages(connection: Connection, sizes: Mapping[int, int]) -> Iterator[list[bytes]]:
-    """These messages in order, in groups small enough to hold in memory."""
+def messages(connection: Connection, sizes: Mapping[int, int]) -> Iterator[dict[int, bytes]]:
+    """These messages by id and in order, in groups small enough to hold in memory."""
     group: list[int] = []
     total = 0
     for count, (id, size) in enumerate(sizes.items(), 1):
@@ -97,11 +105,12 @@ def messages(connection: Connection, sizes: Mapping[int, int]) -> Iterator[list[
         total += size
         if total >= GROUP_BYTES or count == len(sizes):
             found = dict(bulk.fetch(connection, inbox, group, ("id", "changes")))
-            yield [found[id] for id in group]
+            yield {id: found[id] for id in group}
             group, total = [], 0
 
 
-def oldest_messages(connection: Connection) -> dict[int, int]:
-    """For each experiment with something to learn, when it began to wait."""
-    query = select(inbox.c.experiment, func.min(inbox.c.created_at)).group_by(inbox.c.experiment)
-    return dict(connection.execute(query).all())
+def inbox_marks(connection: Connection) -> dict[int, tuple[int, int]]:
+    """For each experiment that has messages, how many and the highest id."""
+    query = select(inbox.c.experiment, func.count(), func.max(inbox.c.id))
+    rows = connection.execute(query.group_by(inbox.c.experiment))
+    return {key: (count, last) for key, count, last in rows}

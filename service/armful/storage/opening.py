@@ -12,6 +12,7 @@ from armful.storage.database import Database, outages_unlogged
 from armful.storage.postgres import LOCK_SPACE, SCHEMA_LOCK, Postgres
 from armful.storage.sqlite import Sqlite
 from armful.storage.urls import EXAMPLES
+from armful.tuning import DEFAULT, Tuning
 
 logger = logging.getLogger(__name__)
 
@@ -20,13 +21,13 @@ TELLING_TABLES = 4
 """Another program may have a table or two with the name of one of ours, but not this many."""
 
 
-def connect(url: str, serving: bool = False) -> Database:
+def connect(url: str, serving: bool = False, tuning: Tuning = DEFAULT) -> Database:
     """Open a database as it is. Only one process may be `serving` an SQLite file."""
     parsed = urls.parse(url)
     backend = parsed.get_backend_name()
     if backend in ("postgres", "postgresql"):
         try:
-            return Postgres(parsed)
+            return Postgres(parsed, tuning)
         except exc.ArgumentError:
             raise CannotStart(
                 f"The database URL's hosts and ports do not match. {EXAMPLES}"
@@ -38,11 +39,11 @@ def connect(url: str, serving: bool = False) -> Database:
     path = Path(str(parsed.database))
     if not serving and not path.is_file():
         raise CannotStart(f"There is no database at {path}.")
-    return Sqlite(path, serving)
+    return Sqlite(path, serving, tuning)
 
 
-def open_for_serving(url: str) -> Database:
-    database = connect(url, serving=True)
+def open_for_serving(url: str, tuning: Tuning = DEFAULT) -> Database:
+    database = connect(url, serving=True, tuning=tuning)
     try:
         with outages_unlogged():  # the refusal below gives the cause
             _migrate(database)

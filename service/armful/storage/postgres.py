@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from sqlalchemy import URL, Connection, create_engine, event, exc
 from sqlalchemy.engine import ExceptionContext
 
-from armful.storage.database import Busy, Database, Hold, plain_errors
+from armful.storage.database import Busy, Database, ExperimentLock, plain_errors
+from armful.tuning import Tuning
 
 LOCK_SPACE = 0x61726D66
 """Keeps our advisory locks apart from those of other programs."""
@@ -26,12 +27,11 @@ BEGIN_WRITING = f"""
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off';
     -- Or the locks of a server that has gone silent would stall all the others.
-    SET LOCAL idle_in_transaction_session_timeout = '{{idle}}';
+    SET LOCAL idle_in_transaction_session_timeout = '{{idle}}s';
     -- Writers go by key, but the planner would scan any table of up to tens of thousands of rows.
     SET LOCAL enable_seqscan = off;
     SET LOCAL jit = off
 """
-WRITER_IDLE, HOLDER_IDLE = "8s", "30s"
 CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
     "tcp_user_timeout": "10000",
@@ -47,7 +47,8 @@ CONNECTION_DEFAULTS = {
 class Postgres(Database):
     shared = True
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, tuning: Tuning) -> None:
+        self._tuning = tuning
         self.url = url.render_as_string(hide_password=False)
         self._engine = create_engine(
             url.set(drivername="postgresql+psycopg", query=CONNECTION_DEFAULTS | dict(url.query)),
@@ -65,18 +66,20 @@ class Postgres(Database):
         return self._transaction(BEGIN.format(level=level))
 
     def writing(self) -> AbstractContextManager[Connection]:
-        return self._transaction(BEGIN_WRITING.format(idle=WRITER_IDLE))
+        return self._transaction(BEGIN_WRITING.format(idle=self._tuning.writer_idle_seconds))
 
     @contextmanager
-    def holding(self, experiment: int, wait: float) -> Iterator[Hold]:
-        with self._transaction(BEGIN_WRITING.format(idle=HOLDER_IDLE)) as connection:
+    def locking(self, experiment: int, wait: float) -> Iterator[ExperimentLock]:
+        with self._transaction(
+            BEGIN_WRITING.format(idle=self._tuning.lock_idle_seconds)
+        ) as connection:
             lock = f"advisory_xact_lock({LOCK_SPACE}, {experiment:d})"
             if not connection.exec_driver_sql(f"SELECT pg_try_{lock}").scalar():
                 if not wait:
                     raise Busy
                 patience = f"SET LOCAL lock_timeout = {round(wait * 1000)}"
                 connection.exec_driver_sql(f"{patience}; SELECT pg_{lock}")
-            yield Hold(connection, lambda: nullcontext(connection))
+            yield ExperimentLock(connection, lambda: nullcontext(connection))
 
     def close(self) -> None:
         self._engine.dispose()

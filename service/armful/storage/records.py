@@ -23,8 +23,6 @@ class Decision(NamedTuple):
     probability: float | None
     distribution: bytes | None = None
     held_out: bool | None = None
-    subject: str | None = None
-    context: str | None = None
     features: str | None = None
     candidates: str | None = None
     position: int | None = None
@@ -32,6 +30,8 @@ class Decision(NamedTuple):
     value: float | None = None
     value_given: bool | None = None
     candidate_values: str | None = None
+    subject: str | None = None
+    context: str | None = None
     stands_in_for: bytes | None = None
     import_id: int | None = None
     reward: float | None = None

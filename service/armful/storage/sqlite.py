@@ -11,11 +11,11 @@ import filelock
 from sqlalchemy import Connection, Engine, QueuePool, create_engine
 
 from armful.errors import CannotStart, Unavailable, database_away
-from armful.storage.database import Busy, Database, Hold, plain_errors
+from armful.storage.database import Busy, Database, ExperimentLock, plain_errors
+from armful.tuning import Tuning
 
 OLDEST_VERSION = (3, 33)
 """The first with UPDATE ... FROM."""
-BUSY_SECONDS = 1.0
 PAGE_BYTES = 4096
 WRITER_PRAGMAS = (
     f"page_size = {PAGE_BYTES}",
@@ -31,7 +31,8 @@ WRITER_PRAGMAS = (
 class Sqlite(Database):
     shared = False
 
-    def __init__(self, path: Path, serving: bool) -> None:
+    def __init__(self, path: Path, serving: bool, tuning: Tuning) -> None:
+        self._busy_seconds = tuning.sqlite_busy_seconds
         self.path = path.resolve()
         self.url = f"sqlite:///{self.path}"
         self._owner = filelock.FileLock(f"{self.path}.lock", thread_local=False)
@@ -42,8 +43,8 @@ class Sqlite(Database):
         self._readers = self._engine(("query_only = ON",), connections=4, extra=32)
         self._writer = self._engine(WRITER_PRAGMAS, connections=1, extra=0)
         self._write_lock = threading.Lock()
-        self._holds: WeakValueDictionary[int, threading.Semaphore] = WeakValueDictionary()
-        self._holds_lock = threading.Lock()
+        self._locks: WeakValueDictionary[int, threading.Semaphore] = WeakValueDictionary()
+        self._locks_guard = threading.Lock()
 
     @contextmanager
     def reading(self, consistent: bool = False) -> Iterator[Connection]:
@@ -54,7 +55,7 @@ class Sqlite(Database):
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        if not self._write_lock.acquire(timeout=5 * BUSY_SECONDS):
+        if not self._write_lock.acquire(timeout=5 * self._busy_seconds):
             raise database_away("is busy")
         try:
             with plain_errors(), self._writer.begin() as connection:
@@ -64,16 +65,16 @@ class Sqlite(Database):
             self._write_lock.release()
 
     @contextmanager
-    def holding(self, experiment: int, wait: float) -> Iterator[Hold]:
-        with self._holds_lock:
-            hold = self._holds.setdefault(experiment, threading.Semaphore())
-        if not hold.acquire(timeout=wait):
+    def locking(self, experiment: int, wait: float) -> Iterator[ExperimentLock]:
+        with self._locks_guard:
+            lock = self._locks.setdefault(experiment, threading.Semaphore())
+        if not lock.acquire(timeout=wait):
             raise Busy
         try:
             with self.reading() as connection:
-                yield Hold(connection, self.writing)
+                yield ExperimentLock(connection, self.writing)
         finally:
-            hold.release()
+            lock.release()
 
     def back_up(self, target: Path) -> None:
         """Copy one moment of the database. `target` appears whole or not at all."""
@@ -110,7 +111,7 @@ class Sqlite(Database):
 
     def _take_ownership(self) -> None:
         try:
-            self._owner.acquire(timeout=BUSY_SECONDS)
+            self._owner.acquire(timeout=self._busy_seconds)
         except filelock.Timeout:
             raise CannotStart(
                 f"Another armful process is serving {self.path}. SQLite serves one process: "
@@ -123,7 +124,7 @@ class Sqlite(Database):
         def connect() -> sqlite3.Connection:
             # With no isolation level, the driver leaves beginning transactions to us.
             connection = sqlite3.connect(
-                self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, self._busy_seconds, isolation_level=None, check_same_thread=False
             )
             try:
                 for pragma in pragmas:

@@ -1,6 +1,6 @@
 """Deletes of any size, cut into transactions small enough not to hold anything up.
 
-Each function is a generator that yields the number of rows deleted by one step.
+Each function is a generator that looks at `rows` rows in each step, and yields how many it deleted.
 """
 
 from collections.abc import Iterator
@@ -11,34 +11,35 @@ from armful.storage import ids
 from armful.storage.database import Database
 from armful.storage.tables import decisions, receipts, rewards, subjects
 
-STEP_ROWS = 500
 
-
-def everything(database: Database, experiment: int) -> Iterator[int]:
+def everything(database: Database, experiment: int, rows: int) -> Iterator[int]:
     for table in (decisions, rewards, subjects, receipts):
-        yield from _sweep(database, table, experiment, true())
+        yield from _sweep(database, table, experiment, rows, true())
 
 
-def one_import(database: Database, experiment: int, import_id: int) -> Iterator[int]:
-    return _sweep(database, decisions, experiment, decisions.c.import_id == import_id)
+def one_import(database: Database, experiment: int, rows: int, import_id: int) -> Iterator[int]:
+    return _sweep(database, decisions, experiment, rows, decisions.c.import_id == import_id)
 
 
-def leftovers(database: Database, experiment: int, time: int, keep_subjects: bool) -> Iterator[int]:
+def leftovers(
+    database: Database, experiment: int, rows: int, time: int, keep_subjects: bool
+) -> Iterator[int]:
     """The rows that went with the decisions from before `time`, once those are pruned."""
-    end = ids.at_time(experiment, time)
-    yield from _sweep(database, receipts, experiment, receipts.c.created_at < time)
+    yield from _sweep(database, receipts, experiment, rows, receipts.c.created_at < time)
     if not keep_subjects:
-        yield from _sweep(database, subjects, experiment, subjects.c.created_at < time)
+        yield from _sweep(database, subjects, experiment, rows, subjects.c.created_at < time)
     owner = select(decisions.c.id).where(
         decisions.c.id == func.substr(rewards.c.id, 1, ids.DECISION_BYTES)
     )
-    yield from _sweep(database, rewards, experiment, ~owner.exists(), end)
+    end = ids.at_time(experiment, time)
+    yield from _sweep(database, rewards, experiment, rows, ~owner.exists(), end)
 
 
 def _sweep(
     database: Database,
     table: Table,
     experiment: int,
+    rows: int,
     condition: ColumnElement[bool],
     end: bytes | None = None,
 ) -> Iterator[int]:
@@ -47,7 +48,7 @@ def _sweep(
     while start is not None:
         ahead = select(table.c.id).where(table.c.id >= start, table.c.id < end)
         with database.reading() as connection:
-            stop = connection.scalar(ahead.order_by(table.c.id).offset(STEP_ROWS).limit(1))
+            stop = connection.scalar(ahead.order_by(table.c.id).offset(rows).limit(1))
             doomed = (table.c.id >= start) & (table.c.id < (stop or end)) & condition
             found = connection.scalar(select(table.c.id).where(doomed).limit(1))
         deleted = 0

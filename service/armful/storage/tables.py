@@ -71,8 +71,6 @@ decisions = Table(
     Column("probability", Double),
     Column("distribution", LargeBinary),  # little-endian float32, by slot
     Column("held_out", Boolean),
-    Column("subject", Text),
-    Column("context", Text),
     Column("features", Text),
     Column("candidates", Text),
     Column("position", SmallInteger),
@@ -80,6 +78,8 @@ decisions = Table(
     Column("value", Double),  # what the arm was worth on that call
     Column("value_given", Boolean),  # by the call, so that the arm's own does not apply
     Column("candidate_values", Text),
+    Column("subject", Text),
+    Column("context", Text),
     Column("stands_in_for", LargeBinary),  # the decision that counts in this one's place
     Column("import_id", BigInteger),
     Column("reward", Double),

@@ -12,7 +12,6 @@ from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, r
 from armful.bandits.policies.registry import POLICIES
 from armful.live.experiments.definition import ArmPatch, Definition, ExperimentPatch, NewArm
 from armful.live.management.queries import number_in, page
-from armful.live.runtime.threads import query
 
 router = make_router("Experiments")
 
@@ -34,7 +33,7 @@ register_url_convertor("text", AnyText())
 )
 async def create_experiment(call: Call, body: Definition) -> Response:
     """Repeating the same request is harmless, so a backend may do it at every start."""
-    experiment, is_new = await query(call.service.editor.create, body)
+    experiment, is_new = await call.run(call.service.editor.create, body)
     location = {"Location": f"/experiments/{experiment.id}"}
     return reply(experiment.view(), 201 if is_new else 200, location)
 
@@ -42,12 +41,12 @@ async def create_experiment(call: Call, body: Definition) -> Response:
 @router.get("/experiments", response_model=schemas.Page[schemas.Experiment])
 async def list_experiments(call: Call, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """Oldest first."""
-    return reply(await query(call.service.reader.experiments, cursor, limit))
+    return reply(await call.run(call.service.reader.experiments, cursor, limit))
 
 
 @router.get("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))
 async def get_experiment(id: ExperimentId, call: Call) -> Response:
-    return reply((await query(call.service.reader.experiment, id)).view())
+    return reply((await call.run(call.service.reader.experiment, id)).view())
 
 
 @router.patch("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))
@@ -59,7 +58,7 @@ async def update_experiment(id: ExperimentId, call: Call, body: ExperimentPatch)
 @router.delete("/experiments/{id}", status_code=204, responses=declared(404))
 async def delete_experiment(id: ExperimentId, call: Call) -> None:
     """Its decisions go too."""
-    await query(call.service.editor.delete, id)
+    await call.run(call.service.editor.delete, id)
 
 
 @router.post(
@@ -69,7 +68,7 @@ async def delete_experiment(id: ExperimentId, call: Call) -> None:
     responses=declared(404, 409),
 )
 async def add_arm(id: ExperimentId, call: Call, body: NewArm) -> Response:
-    return reply((await query(call.service.editor.add_arm, id, body.root)).view(), 201)
+    return reply((await call.run(call.service.editor.add_arm, id, body.root)).view(), 201)
 
 
 @router.patch(
@@ -77,7 +76,7 @@ async def add_arm(id: ExperimentId, call: Call, body: NewArm) -> Response:
 )
 async def update_arm(id: ExperimentId, arm: str, call: Call, body: ArmPatch) -> Response:
     """Retire or bring back an arm, or change its payload, value or cost."""
-    return reply((await query(call.service.editor.patch_arm, id, arm, body)).view())
+    return reply((await call.run(call.service.editor.patch_arm, id, arm, body)).view())
 
 
 @router.get("/policies", response_model=schemas.Page[schemas.PolicyInfo])

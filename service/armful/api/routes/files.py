@@ -19,7 +19,6 @@ from armful.api.routing import Call, ExperimentId, header, make_router, reply
 from armful.errors import TooSlow, Unavailable, overloaded
 from armful.live.background import studies
 from armful.live.runtime import workers
-from armful.live.runtime.threads import query
 from armful.offline.logs.reading import ReadOptions
 
 router = make_router("Offline")
@@ -43,12 +42,13 @@ async def import_log(
     id: ExperimentId, call: Call, options: Annotated[ReadOptions, Query()]
 ) -> Response:
     """Add past decisions from CSV or JSON Lines, gzipped or not. All or nothing."""
-    experiment, key = await query(call.service.reader.experiment, id), call.idempotency_key
+    experiment, key = await call.run(call.service.reader.experiment, id), call.idempotency_key
     with _transfer(), TemporaryDirectory(prefix="armful-import-") as folder:
         file = Path(folder, "upload")
         try:
             with file.open("wb") as output:
-                async for chunk in bodies.chunks(call.receive, call.headers, limits.IMPORT_BYTES):
+                most = limits.IMPORT_BYTES, call.service.tuning.body_seconds
+                async for chunk in bodies.chunks(call.receive, call.headers, *most):
                     output.write(chunk)
         except OSError as error:
             raise Unavailable(f"The server could not hold the file: {error.strerror}.") from None
@@ -61,7 +61,7 @@ async def export_log(
     id: ExperimentId, call: Call, format: Literal["csv", "jsonl"] = "csv"
 ) -> Response:
     """Stream the log, oldest first, in a form that import reads."""
-    source = await query(call.service.reader.source, id)
+    source = await call.run(call.service.reader.source, id)
     return _Export(workers.stream(studies.export, source, format), format, source.experiment.id)
 
 

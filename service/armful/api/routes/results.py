@@ -10,7 +10,6 @@ from armful.api.problems import declared
 from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, reply
 from armful.bandits.reporting.models import History, Report
 from armful.bandits.types import Model
-from armful.live.runtime.threads import query
 
 router = make_router("Results")
 router.responses |= declared(404)
@@ -34,14 +33,14 @@ async def get_report(
     id: ExperimentId, call: Call, confidence: Confidence = 0.95, tolerance: Tolerance = None
 ) -> Response:
     """Reflects every write acknowledged before it, and is safe to read at any time."""
-    report = await query(call.service.reader.report, id, confidence, tolerance)
+    report = await call.service.reporter.report(id, confidence, tolerance)
     return reply(report.model_dump_json())
 
 
 @router.get("/experiments/{id}/history", response_model=History)
 async def get_history(id: ExperimentId, call: Call) -> Response:
     """Each arm's allocation and reward over time."""
-    return reply((await query(call.service.reader.history, id)).model_dump_json())
+    return reply((await call.service.reporter.history(id)).model_dump_json())
 
 
 @router.get("/experiments/{id}/decisions", response_model=schemas.Page[schemas.LoggedDecision])
@@ -52,12 +51,14 @@ async def list_decisions(
     cursor: Cursor = None,
     order: Literal["oldest", "newest"] = "oldest",
 ) -> Response:
-    return reply(await query(call.service.reader.decisions, id, cursor, limit, order == "newest"))
+    return reply(
+        await call.run(call.service.reader.decisions, id, cursor, limit, order == "newest")
+    )
 
 
 @router.get("/decisions/{id}", response_model=schemas.LoggedDecision)
 async def get_decision(id: str, call: Call) -> Response:
-    return reply(await query(call.service.reader.decision, id))
+    return reply(await call.run(call.service.reader.decision, id))
 
 
 @router.post("/decisions/{id}/void", response_model=schemas.LoggedDecision)

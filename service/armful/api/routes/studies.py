@@ -10,7 +10,6 @@ from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, RoomyRoute, header, make_router, reply
 from armful.live.background import studies
 from armful.live.background.jobs import Study
-from armful.live.runtime.threads import query
 from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest, check_evaluation
 from armful.offline.simulation import (
     Simulation,
@@ -39,7 +38,7 @@ async def simulate(call: Call, body: SimulationRequest) -> Response:
 )
 async def simulate_experiment(id: ExperimentId, call: Call, body: SimulationSettings) -> Response:
     """Play policies against an environment fitted to this experiment's log."""
-    source = await query(call.service.reader.source, id)
+    source = await call.run(call.service.reader.source, id)
     return await _run(call, partial(studies.simulate_fitted, source=source, settings=body))
 
 
@@ -51,20 +50,20 @@ async def simulate_experiment(id: ExperimentId, call: Call, body: SimulationSett
 )
 async def evaluate(id: ExperimentId, call: Call, body: EvaluationRequest) -> Response:
     """Estimate from the log what other policies would have earned."""
-    source = await query(call.service.reader.source, id)
+    source = await call.run(call.service.reader.source, id)
     await to_thread(check_evaluation, source.experiment.problem, body)
     return await _run(call, partial(studies.evaluate, source=source, request=body))
 
 
 @router.get("/jobs/{id}", response_model=schemas.Job, responses=declared(404))
 async def get_job(id: str, call: Call) -> Response:
-    return reply(await query(call.service.jobs.read, id))
+    return reply(await call.run(call.service.jobs.read, id))
 
 
 @router.delete("/jobs/{id}", status_code=204, responses=declared(404))
 async def cancel_job(id: str, call: Call) -> None:
     """A job that has ended is left as it is."""
-    await query(call.service.jobs.cancel, id)
+    await call.run(call.service.jobs.cancel, id)
 
 
 async def _run(call: Incoming, study: Study) -> Response:

@@ -7,7 +7,7 @@ from armful.errors import NotFound
 from armful.live.experiments.experiment import Experiment, readable
 from armful.live.learning import archive
 from armful.live.runtime.clock import SECOND, Clock
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.throttle import Throttle
 from armful.storage import experiments, imports, jobs, sweeps
 from armful.storage.database import Busy, Database
 
@@ -20,10 +20,16 @@ PRUNE_EVERY = 3_600 * SECOND
 
 class Housekeeper:
     def __init__(
-        self, database: Database, pace: Pace, clock: Clock, retention_days: float | None
+        self,
+        database: Database,
+        throttle: Throttle,
+        clock: Clock,
+        retention_days: float | None,
+        step_rows: int,
     ) -> None:
-        self._database, self._pace, self._clock = database, pace, clock
+        self._database, self._throttle, self._clock = database, throttle, clock
         self._retention = None if retention_days is None else round(retention_days * DAY)
+        self._rows = step_rows
         self._started, self._pruned_at = clock(), 0
         self._swept: set[int] = set()
 
@@ -45,7 +51,7 @@ class Housekeeper:
         for key, deleted_at in deleted.items():
             final = self._clock() - deleted_at > STRAGGLERS
             if final or key not in self._swept:
-                self._follow(sweeps.everything(self._database, key))
+                self._follow(sweeps.everything(self._database, key, self._rows))
             if final:
                 with self._database.writing() as connection:
                     experiments.erase(connection, key)
@@ -58,13 +64,13 @@ class Housekeeper:
         with self._database.reading() as connection:
             silent = imports.silent_since(connection, cutoff)
         for id, key in silent.items():
-            try:  # an import that is being learned from is silent too, but has the hold
-                with self._database.holding(key, wait=0) as hold, hold.writing() as connection:
+            try:  # an import that is being learned from is silent too, but has the lock
+                with self._database.locking(key, wait=0) as lock, lock.writing() as connection:
                     if not imports.abandon(connection, id):
                         continue
             except Busy:
                 continue
-            self._follow(sweeps.one_import(self._database, key, id))
+            self._follow(sweeps.one_import(self._database, key, self._rows, id))
             with self._database.writing() as connection:
                 imports.end(connection, id)
 
@@ -76,8 +82,8 @@ class Housekeeper:
             for_ever = definition.sticky and definition.sticky_seconds is None
             key, now = experiment.key, self._clock()
             with suppress(Busy, NotFound):  # the next round will see to it
-                self._follow(archive.prune(self._database, key, before, for_ever, now))
-                self._follow(sweeps.leftovers(self._database, key, before, for_ever))
+                self._follow(archive.prune(self._database, key, self._rows, before, for_ever, now))
+                self._follow(sweeps.leftovers(self._database, key, self._rows, before, for_ever))
 
     def _experiments(self) -> Iterator[Experiment]:
         after = 0
@@ -91,6 +97,6 @@ class Housekeeper:
 
     def _follow(self, sweep: Iterator[int]) -> None:
         while True:
-            with self._pace.step():
+            with self._throttle.step():
                 if next(sweep, None) is None:
                     return

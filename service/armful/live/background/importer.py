@@ -14,26 +14,26 @@ from armful.errors import Unavailable
 from armful.live.background import spooling
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning import replay, states
-from armful.live.learning.cache import Catalog
+from armful.live.learning.cache import Cache
 from armful.live.management.editor import Editor
 from armful.live.runtime import workers
 from armful.live.runtime.clock import Clock
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.throttle import Throttle
 from armful.live.serving.requests import reused_key
 from armful.offline.logs.reading import ReadOptions
 from armful.storage import ids, imports, learning, log
 from armful.storage.database import Collision, Database
 from armful.storage.records import Receipt
 
-HOLD_WAIT_SECONDS = 60.0
+LOCK_WAIT_SECONDS = 60.0
 
 
 class Importer:
     def __init__(
-        self, database: Database, catalog: Catalog, editor: Editor, clock: Clock, pace: Pace
+        self, database: Database, cache: Cache, editor: Editor, clock: Clock, throttle: Throttle
     ) -> None:
-        self._database, self._catalog, self._editor = database, catalog, editor
-        self._clock, self._pace = clock, pace
+        self._database, self._cache, self._editor = database, cache, editor
+        self._clock, self._throttle = clock, throttle
 
     def run(self, experiment: Experiment, file: Path, options: ReadOptions, key: str | None) -> int:
         """Blocks. `file` must be in a private folder, where the spool goes too."""
@@ -42,14 +42,14 @@ class Importer:
             return int(receipt.answer)
         id, spool = secrets.randbits(52), file.with_name("spool")
         arguments = experiment, file, options, spool, id, self._clock()
-        count, lengths = workers.run(spooling.write, self._pace.check, *arguments)
+        count, lengths = workers.run(spooling.write, self._throttle.check, *arguments)
         if lengths != experiment.setup.lengths:
             self._editor.fix_lengths(experiment.key, lengths)
         with self._database.writing() as connection:
             imports.begin(connection, id, experiment.key, self._clock())
         try:
             for chunk in spooling.chunks(spool):
-                with self._pace.step(), self._database.writing() as connection:
+                with self._throttle.step(), self._database.writing() as connection:
                     _require(imports.keep_alive(connection, id, self._clock()))
                     log.add_decisions(connection, chunk)
             receipts = [receipt._replace(answer=b"%d" % count)] if receipt else []
@@ -77,24 +77,24 @@ class Importer:
         return receipt
 
     def _reveal(self, key: int, id: int, spool: Path, receipts: list[Receipt]) -> None:
-        with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:
-            if log.find_receipts(hold.connection, [receipt.id for receipt in receipts]):
+        with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
+            if log.find_receipts(lock.connection, [receipt.id for receipt in receipts]):
                 raise Collision(
                     "Another request has just imported this file. Retry for its answer."
                 )
             now = self._clock()
-            learned = states.read(hold.connection, key, now)
+            learned = states.read(lock.connection, key, now)
             experiment, before = learned.experiment, learning.pack(learned.knowledge.dump())
             state = workers.run(
-                _learn, self._pace.while_holding(hold), experiment, before, spool, now
+                _learn, self._throttle.while_locked(lock), experiment, before, spool, now
             )
-            with hold.writing() as connection:
+            with lock.writing() as connection:
                 _require(imports.keep_alive(connection, id, now))
                 imports.end(connection, id)
                 log.add_receipts(connection, receipts)
-                learning.save_state(connection, key, state, learned.messages)
+                learning.save_state(connection, key, state, list(learned.unsaved))
         knowledge = experiment.knowledge(state)
-        self._catalog.publish(states.Learned(experiment, knowledge, learned.version + 1, []))
+        self._cache.add(states.State(experiment, knowledge, learned.version + 1))
 
 
 def _require(alive: bool) -> None:

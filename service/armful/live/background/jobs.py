@@ -14,8 +14,8 @@ import orjson
 from armful.errors import ArmfulError, NotFound, Unavailable, overloaded
 from armful.live.runtime import workers
 from armful.live.runtime.clock import SECOND, Clock, rfc3339
-from armful.live.runtime.threads import query
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.threads import Threads
+from armful.live.runtime.throttle import Throttle
 from armful.storage import jobs
 from armful.storage.database import Database
 from armful.storage.records import JobRow
@@ -41,8 +41,11 @@ class _Run:
 
 
 class Jobs:
-    def __init__(self, database: Database, pace: Pace, clock: Clock) -> None:
-        self._database, self._pace, self._clock = database, pace, clock
+    def __init__(
+        self, database: Database, threads: Threads, throttle: Throttle, clock: Clock
+    ) -> None:
+        self._database, self._throttle, self._clock = database, throttle, clock
+        self._queries = threads
         self._threads = ThreadPoolExecutor(RUNNING_AT_ONCE, "study")
         self._tasks: set[asyncio.Task[None]] = set()
         self._admitted = 0
@@ -59,7 +62,7 @@ class Jobs:
         row = JobRow(secrets.token_hex(16), "queued", 0.0, None, now, now)
         with ExitStack() as stack:
             stack.enter_context(self._admission())
-            await query(self._create, row)
+            await self._queries.run(self._create, row)
             admission = stack.pop_all()
         task = asyncio.create_task(self._supervise(row.id, study))
         self._tasks.add(task)
@@ -82,7 +85,7 @@ class Jobs:
         self._advance(id, state="cancelled")
 
     async def close(self) -> None:
-        """Waits for the studies, which a stopped `Pace` has told to fail."""
+        """Waits for the studies, which a stopped `Throttle` has told to fail."""
         await asyncio.gather(*self._tasks)
         await asyncio.to_thread(self._threads.shutdown)
 
@@ -98,7 +101,7 @@ class Jobs:
 
     async def _execute(self, study: Study, run: _Run) -> str:
         def progress(share: float) -> None:
-            self._pace.check()
+            self._throttle.check()
             if not run.wanted:
                 raise Unavailable("The study was cancelled.")
             run.state, run.progress = "running", share

@@ -1,6 +1,7 @@
 """A stored experiment: its definition, joined to the maths."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.types import Array, RawFeatures
 from armful.errors import ArmfulError, Invalid, NotFound
 from armful.live.experiments.definition import ArmSpec, Definition
-from armful.live.experiments.fields import STORED
+from armful.live.experiments.fields import EXPERIMENT_ID, STORED
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.storage import experiments, ids, learning
 from armful.storage.database import Connection
@@ -119,6 +120,10 @@ class Experiment:
     def active_slots(self) -> Array:
         return np.flatnonzero(self.problem.active)
 
+    @cached_property
+    def active_features(self) -> list[RawFeatures]:
+        return [self.features_of(slot) for slot in self.active_slots]
+
     def features_of(self, slot: int) -> RawFeatures:
         """What a shared model knows an arm by: its features, or failing those its id."""
         return self.arms[slot].features or {"arm": self.arms[slot].id}
@@ -195,6 +200,13 @@ def readable(rows: Iterable[ExperimentRow]) -> Iterator[Experiment]:
             yield Experiment.of(row)
         except ArmfulError as error:
             logger.warning(error.detail, extra={"experiment_key": row.key})
+
+
+def checked(name: str | int) -> str | int:
+    """Keeps what cannot be an experiment's id away from the database."""
+    if isinstance(name, str) and not re.fullmatch(EXPERIMENT_ID, name):
+        raise unknown_experiment(name)
+    return name
 
 
 def unknown_experiment(name: str | int) -> NotFound:

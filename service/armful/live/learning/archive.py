@@ -13,14 +13,13 @@ from armful.live.runtime.clock import SECOND
 from armful.storage import experiments, ids, learning, log
 from armful.storage.database import Connection, Database
 
-STEP_ROWS = 500
 BYTES_PER_ROW = 1_500
 """A larger archive is rewritten for more rows at a time, so that each row costs about this."""
-HOLD_WAIT_SECONDS = 1.0
+LOCK_WAIT_SECONDS = 1.0
 
 
 def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
-    """Needs a hold or a consistent read."""
+    """Needs the experiment's lock or a consistent read."""
     stored = learning.load_archive(connection, experiment.key)
     if stored is not None or experiment.pruned_before is None:
         return experiment.knowledge(stored)
@@ -36,26 +35,26 @@ def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
 
 
 def prune(
-    database: Database, key: int, before: int, keep_subjects: bool, now: int
+    database: Database, key: int, step_rows: int, before: int, keep_subjects: bool, now: int
 ) -> Iterator[int]:
     """Move the decisions from before a time into the archive, a few in each transaction.
 
     With `keep_subjects`, those made for a subject stay, since they may be served again.
     """
     after: bytes | None = ids.prefix(key)
-    end, limit = ids.at_time(key, before), STEP_ROWS
+    end, limit = ids.at_time(key, before), step_rows
     while after is not None:
-        with database.holding(key, HOLD_WAIT_SECONDS) as hold:
-            rows, last = log.prunable(hold.connection, after, end, limit, keep_subjects)
-            experiment, _ = load(hold.connection, key)
-            if rows or _is_missing(hold.connection, experiment):
-                knowledge = read(hold.connection, experiment, now)
+        with database.locking(key, LOCK_WAIT_SECONDS) as lock:
+            rows, last = log.prunable(lock.connection, after, end, limit, keep_subjects)
+            experiment, _ = load(lock.connection, key)
+            if rows or _is_missing(lock.connection, experiment):
+                knowledge = read(lock.connection, experiment, now)
                 # At the rows' own time, so that the archive never depends on the clock.
                 moment = max([round(knowledge.now * SECOND), *(row.created_at for row in rows)])
                 replay.teach(knowledge, rows, moment)
                 archive = learning.pack(knowledge.dump())
-                limit = max(STEP_ROWS, len(archive) // BYTES_PER_ROW)
-                with hold.writing() as connection:
+                limit = max(step_rows, len(archive) // BYTES_PER_ROW)
+                with lock.writing() as connection:
                     locked = log.find_decisions(connection, [row.id for row in rows], lock=True)
                     if locked != {row.id: row for row in rows}:  # one was voided meanwhile
                         continue

@@ -1,9 +1,10 @@
-"""Changes to the log, on their way to the maths.
+"""Inbox messages: changes to the log, in the form in which they are learned.
 
-Live traffic, imports and rebuilds all take this one road, so they cannot learn differently.
+Live traffic, imports and rebuilds all go through them, so they cannot learn differently. A message
+is a JSON list of rows. A row is `NUMBERS`, the distribution in hex, and the three `DOCUMENTS`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,46 +15,51 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.live.runtime.clock import SECOND
-from armful.storage.learning import pack, unpack
+from armful.storage.learning import unpack
 from armful.storage.records import Decision
 
 DISTRIBUTION = np.dtype("<f4")
 NUMBERS = (
-    "created_at",
-    "slot",
-    "probability",
-    "held_out",
-    "partner",
-    "import_id",
-    "reward",
-    "delay",
+    *("created_at", "slot", "probability", "held_out", "partner", "import_id", "reward", "delay"),
+    *("issued", "observed", "late", "moved", "value", "call"),
 )
 DOCUMENTS = ("context", "features", "observation")
+NO_SUBJECT, CANDIDATES = Call.NO_SUBJECT.value, Call.CANDIDATES.value
+
+Row = Sequence[Any]
 
 
 class Changes:
     """Decisions of one experiment, each with what to add or take back."""
 
     def __init__(self) -> None:
-        self.decisions: list[Decision] = []
-        self.signs: list[tuple[int, int, int, int]] = []  # issued, observed, late, moved
+        self._rows: list[Row] = []
 
     def __len__(self) -> int:
-        return len(self.decisions)
+        return len(self._rows)
 
     def add(
-        self, decision: Decision, issued: int = 0, observed: int = 0, late: int = 0, moved: int = 0
+        self, row: Decision, issued: int = 0, observed: int = 0, late: int = 0, moved: int = 0
     ) -> None:
-        if observed and decision.reward_value is not None:  # it is not worth what the decision is
-            self.add(decision, issued, 0, late, moved)
-            decision = decision._replace(value=decision.reward_value, value_given=True)
-            issued = late = moved = 0
-        self.decisions.append(decision)
-        self.signs.append((issued, observed, late, moved))
-
-    def add_new(self, decisions: Sequence[Decision]) -> None:
-        self.decisions += decisions
-        self.signs += [(1, 0, 0, 0)] * len(decisions)
+        value = row.value if row.value_given else None
+        if observed and row.reward_value is not None:  # it is not worth what the decision is
+            self.add(row, issued, 0, late, moved)
+            value, issued, late, moved = row.reward_value, 0, 0, 0
+        call = NO_SUBJECT * (row.subject is None)
+        call |= CANDIDATES * bool(row.candidates or row.value_given)
+        numbers = (
+            *(row.created_at, row.slot, row.probability, row.held_out, row.partner),
+            *(row.import_id, row.reward, row.delay, issued, observed, late, moved, value, call),
+        )
+        self._rows.append(
+            (
+                numbers,
+                row.distribution.hex() if row.distribution else "",
+                row.context and orjson.Fragment(row.context),
+                row.features and orjson.Fragment(row.features),
+                row.observation and orjson.Fragment(row.observation),
+            )
+        )
 
     def add_whole(self, decision: Decision, sign: int = 1) -> None:
         """Everything that the log holds of a decision."""
@@ -62,99 +68,63 @@ class Changes:
             self.add(decision, sign, sign * observed, sign * late, sign * bool(decision.moved))
 
     def message(self) -> bytes:
-        count = len(self)
-        columns = dict(zip(Decision._fields, zip(*self.decisions, strict=True), strict=True))
-        used = {name: values for name, values in columns.items() if values.count(None) < count}
-        arrays = {name: np.array(used[name], float) for name in NUMBERS if name in used}
-        signs = np.array(list(zip(*self.signs, strict=True)), np.int32)
-        arrays["signs"] = signs[:3].T
-        if signs[3].any():
-            arrays["moved"] = signs[3]
-        if "value_given" in used:
-            given = np.array(used["value_given"], bool)
-            arrays["value"] = np.where(given, np.array(used["value"], float), np.nan)
-        arrays["call"] = np.zeros(count, np.uint8)
-        for flag, marked in (
-            (Call.NO_SUBJECT, ~_present(columns["subject"])),
-            (Call.CANDIDATES, _present(columns["candidates"]) | _present(columns["value_given"])),
-        ):
-            arrays["call"][marked] |= flag.value
-        for name in used.keys() & DOCUMENTS:
-            text = "[" + ",".join(value or "null" for value in used[name]) + "]"
-            arrays[name] = np.frombuffer(text.encode(), np.uint8)
-        if "distribution" in used:
-            rows = [row or b"" for row in used["distribution"]]
-            width = max(map(len, rows))  # it grows when an arm is added
-            joined = b"".join([row.ljust(width, b"\0") for row in rows])
-            arrays["distribution"] = np.frombuffer(joined, DISTRIBUTION).reshape(count, -1)
-        return pack(arrays)
+        return orjson.dumps(self._rows)
 
 
-def _present(column: Sequence[object]) -> Array:
-    missing = column.count(None)
-    if missing in (0, len(column)):
-        return np.full(len(column), not missing)
-    return np.array([item is not None for item in column])
-
-
-def learn(knowledge: Knowledge, messages: Sequence[bytes], now: int) -> None:
+def learn(knowledge: Knowledge, messages: Iterable[bytes], now: int) -> None:
     events = events_of(messages, knowledge.problem)
     knowledge.learn(knowledge.redated(events, now / SECOND), now / SECOND)
 
 
-def events_of(messages: Sequence[bytes], problem: Problem) -> Events:
-    parts = [unpack(message) for message in messages]
-
-    def numbers(name: str) -> Array:
-        """(1, n), NaN where there is none."""
-        columns = [p[name] if name in p else np.full(len(p["signs"]), np.nan) for p in parts]
-        return np.concatenate(columns)[None]
-
-    def documents(name: str) -> list[Any] | None:
-        if not any(name in part for part in parts):
-            return None
-        rows: list[Any] = []
-        for part in parts:
-            rows += orjson.loads(part[name].data) if name in part else [None] * len(part["signs"])
-        return rows
-
-    issued, observed, late = np.concatenate([part["signs"] for part in parts]).T[:, None]
-    held_out = numbers("held_out")
+def events_of(messages: Iterable[bytes], problem: Problem) -> Events:
+    rows: list[Row] = []
+    for message in messages:
+        rows += orjson.loads(message) if message.startswith(b"[[") else _first_format(message)
+    numbers, distributions, context, features, observations = zip(*rows, strict=True)
+    table = np.array(numbers, float).T[:, None].copy()  # (columns, 1, n), with NaN for null
+    absent = np.isnan(table)
+    given = dict(zip(NUMBERS, table, strict=True))
+    column = dict(zip(NUMBERS, np.where(absent, 0, table), strict=True))
+    has = dict(zip(NUMBERS, ~absent, strict=True))
     return Events(
-        arm=numbers("slot").astype(int),
-        time=numbers("created_at") / SECOND,
-        issued=issued.astype(float),
-        observed=observed.astype(float),
-        reward=np.nan_to_num(numbers("reward")),
-        probability=numbers("probability"),
-        group=(held_out == 0) * Group.POLICY + (held_out == 1) * Group.HOLDOUT,
-        delay=np.nan_to_num(numbers("delay")),
-        settled=~np.isnan(numbers("import_id")),
-        late=late.astype(float),
-        value=numbers("value") if any("value" in part for part in parts) else None,
-        call=np.nan_to_num(numbers("call")).astype(int),
-        moved=np.nan_to_num(numbers("moved")),
-        distribution=_distributions(parts, problem.size) if problem.comparable else None,
-        context=documents("context"),
-        features=documents("features"),
-        partner=np.nan_to_num(numbers("partner"), nan=-1).astype(int),
-        observation=_observations(documents("observation")),
+        arm=column["slot"].astype(int),
+        time=column["created_at"] / SECOND,
+        issued=column["issued"],
+        observed=column["observed"],
+        reward=column["reward"],
+        probability=given["probability"],
+        group=np.where(column["held_out"], Group.HOLDOUT, Group.POLICY) * has["held_out"],
+        delay=column["delay"],
+        settled=has["import_id"],
+        late=column["late"],
+        value=given["value"] if has["value"].any() else None,
+        call=column["call"].astype(int),
+        moved=column["moved"] if column["moved"].any() else None,
+        distribution=_distributions(distributions, problem.size) if problem.comparable else None,
+        context=list(context) if any(context) else None,
+        features=list(features) if any(features) else None,
+        partner=np.where(has["partner"], column["partner"], -1).astype(int),
+        observation=_observations(observations) if any(observations) else None,
     )
 
 
-def _distributions(parts: Sequence[dict[str, Array]], arms: int) -> Array:
-    rows = np.zeros((sum(len(part["signs"]) for part in parts), arms))
-    start = 0
-    for part in parts:
-        end = start + len(part["signs"])
-        if "distribution" in part:
-            rows[start:end, : part["distribution"].shape[1]] = part["distribution"]
-        start = end
-    return rows[None]
+def _distributions(rows: Sequence[str], size: int) -> Array:
+    width = 2 * DISTRIBUTION.itemsize * size  # rows from before an arm was added are shorter
+    joined = bytes.fromhex("".join([row.ljust(width, "0") for row in rows]))
+    return np.frombuffer(joined, DISTRIBUTION).astype(float).reshape(1, len(rows), size)
 
 
-def _observations(rows: list[list[float] | None] | None) -> Array | None:
-    if rows is None:
-        return None
+def _observations(rows: Sequence[list[float] | None]) -> Array:
     blank = [0.0] * max(len(row or ()) for row in rows)
     return np.array([[row or blank for row in rows]])
+
+
+def _first_format(message: bytes) -> list[Row]:
+    """Schema 0001 wrote a message as named arrays, leaving out those that were all null."""
+    arrays = unpack(message)
+    arrays |= dict(zip(("issued", "observed", "late"), arrays["signs"].T, strict=True))
+    nulls = [None] * len(arrays["signs"])
+    numbers = [arrays[name].tolist() if name in arrays else nulls for name in NUMBERS]
+    documents = [orjson.loads(arrays[n].data) if n in arrays else nulls for n in DOCUMENTS]
+    chances = [row.tobytes().hex() for row in arrays.get("distribution", np.zeros((len(nulls), 0)))]
+    return list(zip(zip(*numbers, strict=True), chances, *documents, strict=True))

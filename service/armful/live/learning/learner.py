@@ -1,18 +1,25 @@
-"""Decides when to fold: at once when the server is quiet, and within a budget when it is busy."""
+"""Decides when to learn: at once on a quiet server, and within a budget on a busy one.
+
+Large models are learned in a thread of their own, so that small ones never wait behind them.
+"""
 
 import asyncio
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Executor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
-from armful.errors import NotFound, Unavailable
-from armful.live.learning import states
-from armful.live.learning.cache import Catalog, Served
-from armful.live.learning.rebuild import Rebuilder
-from armful.live.runtime.clock import SECOND, Clock
-from armful.storage.database import Busy, Database
+from armful.errors import Unavailable
+from armful.live.learning.cache import Cache, Loaded
+from armful.live.learning.update import Updater
+from armful.live.runtime.threads import Threads
+from armful.storage import learning
+from armful.storage.database import Database
 
 logger = logging.getLogger(__name__)
 
@@ -20,90 +27,150 @@ REST_PER_WORK = 12
 """While requests keep coming, learning rests this many times as long as it works."""
 LONGEST_REST_SECONDS = 0.5
 QUIET_SECONDS = 0.02
+SMALL_AT_ONCE = 32
 LAG_SHARE = 0.1
-"""A reward waits for the fold if this share of the experiment's events is still unlearned."""
+"""A reward waits to be learned if this share of the experiment's events is still unlearned."""
 LAG_WAIT_SECONDS = 0.25
+
+
+@dataclass
+class _Queue:
+    executor: Executor
+    at_once: int
+    due: dict[Loaded, None] = field(default_factory=dict)  # oldest first
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    hurry: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Learner:
     def __init__(
         self,
         database: Database,
-        catalog: Catalog,
-        rebuilder: Rebuilder,
-        clock: Clock,
+        cache: Cache,
+        updater: Updater,
+        threads: Threads,
         idle_for: Callable[[], float],
     ) -> None:
-        self._rebuilder = rebuilder
-        self._database, self._catalog, self._clock = database, catalog, clock
-        self._idle_for = idle_for
-        self._due: dict[int, None] = {}  # oldest first
-        self._waiters: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
-        self._wake, self._hurry = asyncio.Event(), asyncio.Event()
+        self._database, self._cache, self._updater = database, cache, updater
+        self._threads, self._idle_for = threads, idle_for
+        self._small = _Queue(threads.general, SMALL_AT_ONCE)
+        self._large = _Queue(threads.large_models, 1)
+        self._waiters: defaultdict[Loaded, asyncio.Event] = defaultdict(asyncio.Event)
 
-    def notice(self, key: int) -> None:
-        """The experiment may have something to learn."""
-        self._due[key] = None
-        self._wake.set()
+    def notice(self, loaded: Loaded) -> None:
+        """The experiment has something to learn."""
+        loaded.behind_since = loaded.behind_since or time.monotonic()
+        self._enqueue(loaded)
 
-    async def keep_up(self, served: Served) -> None:
-        """Wait briefly for a fold if the snapshot is far behind.
+    async def keep_up(self, loaded: Loaded) -> None:
+        """Wait briefly for the learner if the snapshot is far behind.
 
         A script that replays data can outrun the budget just when each reward matters most.
         The wait is needed only about 20 times each time that the log triples, and never when
         other experiments are waiting too.
         """
-        if served.unlearned <= LAG_SHARE * served.snapshot.decisions[0] or len(self._due) > 2:
-            return
-        if served.experiment.policy.learns:
-            self.notice(served.experiment.key)
-            self._hurry.set()
+        queue = self._queue_of(loaded)
+        is_behind = loaded.unlearned > LAG_SHARE * loaded.snapshot.decisions[0]
+        if is_behind and len(queue.due) <= 2 and loaded.experiment.policy.learns:
+            self.notice(loaded)
+            queue.hurry.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(LAG_WAIT_SECONDS):
-                    await self._waiters[served.experiment.key].wait()
+                    await self._waiters[loaded].wait()
+
+    def lag(self) -> float:
+        """Seconds for which the oldest change has waited to be learned."""
+        now = time.monotonic()
+        return max((now - (each.behind_since or now) for each in self._cache.all()), default=0.0)
+
+    async def look_around(self) -> None:
+        """Find the work that no request announces: other replicas' changes, and checkpoints."""
+        everything, marks = self._cache.all(), None
+        if everything and self._database.shared:
+            marks = await self._threads.run(self._read_marks)
+        for loaded in everything:
+            if loaded.lock.locked() or loaded in self._queue_of(loaded).due:
+                continue
+            unsaved, key = list(loaded.state.unsaved), loaded.experiment.key
+            own = (len(unsaved), max(unsaved)) if unsaved else None
+            if loaded.behind_since or (marks is not None and marks.get(key) != own):
+                self.notice(loaded)
+            elif loaded.awaits_rebuild or (unsaved and self._updater.is_due(loaded)):
+                self._enqueue(loaded)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            while self._due:
-                key = next(iter(self._due))
-                del self._due[key]
-                waiter = self._waiters.pop(key, None)
-                work = await asyncio.to_thread(self._fold, key)
-                if waiter:
-                    waiter.set()
-                await self._rest(min(work * REST_PER_WORK, LONGEST_REST_SECONDS))
+        await asyncio.gather(self._serve(self._small), self._serve(self._large))
 
-    async def _rest(self, seconds: float) -> None:
+    def _queue_of(self, loaded: Loaded) -> _Queue:
+        return self._large if loaded.is_large else self._small
+
+    def _enqueue(self, loaded: Loaded) -> None:
+        queue = self._queue_of(loaded)
+        queue.due[loaded] = None
+        queue.wake.set()
+
+    async def _serve(self, queue: _Queue) -> None:
+        """In rounds: learn all that is due, then rest."""
+        while True:
+            await queue.wake.wait()
+            queue.wake.clear()
+            queue.hurry.clear()
+            work, left = 0.0, len(queue.due)
+            while left > 0:
+                work += await self._learn(queue, list(islice(queue.due, queue.at_once)))
+                left -= queue.at_once
+            await self._rest(queue, min(work * REST_PER_WORK, LONGEST_REST_SECONDS))
+
+    async def _learn(self, queue: _Queue, batch: list[Loaded]) -> float:
+        """Returns the processor time that it took."""
+        started, counts = time.monotonic(), [loaded.unlearned for loaded in batch]
+        waiters = [self._waiters.pop(loaded) for loaded in batch if loaded in self._waiters]
+        for loaded in batch:
+            del queue.due[loaded]
+        learned, work = await self._threads.start(queue.executor, partial(self._update, batch))
+        for loaded, count in zip(batch, counts, strict=True):
+            if loaded in learned:  # the others stay behind, and `look_around` tries them again
+                loaded.unlearned = max(loaded.unlearned - count, 0)
+                loaded.behind_since = started if loaded.unlearned else None
+        for waiter in waiters:
+            waiter.set()
+        return work
+
+    async def _rest(self, queue: _Queue, seconds: float) -> None:
         end = time.monotonic() + seconds
-        while not self._waiters:
+        while not queue.hurry.is_set():
             left = min(end - time.monotonic(), QUIET_SECONDS - self._idle_for())
             if left <= 0:
                 return
-            self._hurry.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(left, 0.001)):
-                    await self._hurry.wait()
+                    await queue.hurry.wait()
 
-    def _fold(self, key: int) -> float:
-        """Returns the processor time that it took. What fails stays in the inbox for next time."""
+    def _update(self, batch: list[Loaded]) -> tuple[list[Loaded], float]:
+        """Those that have learned, and the processor time. One that a report has is skipped."""
         started = time.thread_time()
+        with ExitStack() as stack:
+            free = [loaded for loaded in batch if loaded.lock.acquire(blocking=False)]
+            for loaded in free:
+                stack.callback(loaded.lock.release)
+            return self._update_each(free), time.thread_time() - started
+
+    def _update_each(self, batch: list[Loaded]) -> list[Loaded]:
         try:
-            served = self._catalog.get(key)
-            try:
-                with self._database.holding(key, wait=0) as hold:
-                    learned = states.fold(hold, key, self._clock())
-            except Busy:  # another replica is folding, and has probably got ahead of us
-                learned = states.peek(self._database, key, self._clock(), inbox=False)
-            if learned.knowledge.needs_rebuild(self._clock() / SECOND):
-                self._rebuilder.request(key)
-            if served:
-                self._catalog.publish(learned)
-        except NotFound:
-            self._catalog.drop(key)
-        except Unavailable:
-            pass
+            self._updater.update(batch)
+        except Unavailable as error:
+            if error.code == "database_unavailable" or len(batch) == 1:
+                return []
         except Exception:
-            logger.exception("Could not learn", extra={"experiment_key": key})
-        return time.thread_time() - started
+            if len(batch) == 1:
+                key = batch[0].experiment.key
+                logger.exception("Could not learn", extra={"experiment_key": key})
+                return []
+        else:
+            return batch
+        # One of them is at fault, and must not stop the others.
+        return [learned for loaded in batch for learned in self._update_each([loaded])]
+
+    def _read_marks(self) -> dict[int, tuple[int, int]]:
+        with self._database.reading() as connection:
+            return learning.inbox_marks(connection)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from armful.errors import NotFound, Unavailable
 from armful.live.experiments.experiment import load
 from armful.live.learning import archive, replay, states
-from armful.live.learning.cache import Catalog
+from armful.live.learning.cache import Cache
 from armful.live.runtime import workers
 from armful.live.runtime.clock import SECOND, Clock
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.throttle import Throttle
 from armful.storage import experiments, learning
 from armful.storage.database import Database
 from armful.storage.opening import connect
@@ -26,7 +26,7 @@ from armful.storage.records import Decision
 
 logger = logging.getLogger(__name__)
 
-HOLD_WAIT_SECONDS = 5.0
+LOCK_WAIT_SECONDS = 5.0
 FREE_SECONDS = 1.0
 REST_PER_WORK = 5
 """A rebuild that takes longer than `FREE_SECONDS` is followed by this many times the excess."""
@@ -42,11 +42,12 @@ class Rebuilt(NamedTuple):
     """The inbox messages that it covers."""
     work: float
     """The processor time that it took."""
+    is_sound: bool
 
 
 class Rebuilder:
-    def __init__(self, database: Database, catalog: Catalog, clock: Clock, pace: Pace) -> None:
-        self._database, self._catalog, self._clock, self._pace = database, catalog, clock, pace
+    def __init__(self, database: Database, cache: Cache, clock: Clock, throttle: Throttle) -> None:
+        self._database, self._cache, self._clock, self._throttle = database, cache, clock, throttle
         self._threads = ThreadPoolExecutor(2, "rebuild")
         self._lock = threading.Lock()
         self._running: dict[int, Future[None]] = {}
@@ -62,7 +63,7 @@ class Rebuilder:
             return self._running.get(key)
 
     def close(self) -> None:
-        """Waits for the rebuilds, which a stopped `Pace` has told to fail."""
+        """Waits for the rebuilds, which a stopped `Throttle` has told to fail."""
         self._threads.shutdown(cancel_futures=True)
 
     def _run(self, key: int) -> None:
@@ -84,15 +85,17 @@ class Rebuilder:
     def _rebuild(self, key: int) -> float:
         """Returns how long to rest."""
         url, now = self._database.url, self._clock()
-        rebuilt = workers.run(from_the_log, self._pace.check, url, key, now)
-        with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:
-            if experiments.heads(hold.connection, [key]).get(key) != rebuilt.head:
+        rebuilt = workers.run(from_the_log, self._throttle.check, url, key, now)
+        with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
+            if experiments.heads(lock.connection, [key]).get(key) != rebuilt.head:
                 return 0.0  # it has been edited, or another replica was quicker
-            with hold.writing() as connection:
+            with lock.writing() as connection:
                 learning.save_state(connection, key, rebuilt.state, rebuilt.messages)
-        learned = states.peek(self._database, key, self._clock(), inbox=False)
-        self._catalog.publish(learned)
-        if learned.knowledge.needs_rebuild(now / SECOND):  # another would do no better
+        if self._cache.get(key):
+            with self._database.reading(consistent=True) as connection:
+                state = states.read(connection, key, self._clock())
+            self._cache.add(state)
+        if not rebuilt.is_sound:  # another would do no better
             return REST_AFTER_FAILURE
         return REST_PER_WORK * (rebuilt.work - FREE_SECONDS)
 
@@ -102,7 +105,7 @@ def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Re
     started = time.process_time()
     with closing(connect(url)) as database, database.reading(consistent=True) as connection:
         experiment, row = load(connection, key)
-        messages = list(learning.waiting(connection, key))
+        messages = list(learning.waiting(connection, [key])[key])
         knowledge, policy = archive.read(connection, experiment, now), experiment.policy
         knowledge.learn(None, now / SECOND)
         pages = replay.pages(lambda: nullcontext(connection), key)
@@ -111,7 +114,8 @@ def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Re
             policy.conclude(knowledge)
             progress(0)
     state = learning.pack(knowledge.dump())
-    return Rebuilt(state, (row.revision, row.version), messages, time.process_time() - started)
+    work, is_sound = time.process_time() - started, not knowledge.needs_rebuild(now / SECOND)
+    return Rebuilt(state, (row.revision, row.version), messages, work, is_sound)
 
 
 def _growing(pages: Iterator[list[Decision]]) -> Iterator[list[Decision]]:

@@ -57,7 +57,7 @@ def rebuild(
     knowledge = experiment.knowledge(None)
     knowledge.learn(None, now / SECOND)
     with closing(connect(url)) as database, database.reading(consistent=True) as connection:
-        covered = learning.waiting(connection, experiment.key)
+        covered = learning.waiting(connection, [experiment.key])[experiment.key]
         for page in pages(lambda: nullcontext(connection), experiment.key):
             teach(knowledge, page, now)
             progress(0)

@@ -1,78 +1,118 @@
-"""Folding: taking an experiment's inbox into its state, in one transaction."""
+"""What an experiment has learned: the stored checkpoint, plus the inbox messages since.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The inbox makes every change durable. So a state lives in memory, and is stored only once replaying
+its messages would cost more than storing it does.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.policies.base import Policy
-from armful.errors import Unavailable
 from armful.live.experiments.experiment import Experiment, load
 from armful.live.learning.inbox import learn
 from armful.live.runtime.clock import SECOND
 from armful.storage import learning
-from armful.storage.database import Connection, Database, Hold
+from armful.storage.database import Connection, ExperimentLock
+
+CHECKPOINT_BYTES = 1 << 20
+"""What any checkpoint costs, however small, as the size of a state that takes as long to write."""
+MESSAGE_BYTES = 16 << 10
+"""The same, for keeping track of one message and replaying it."""
+BYTES_PER_INBOX_BYTE = 4
 
 
-@dataclass(frozen=True)
-class Learned:
+@dataclass(eq=False)
+class State:
     experiment: Experiment
     knowledge: Knowledge
     version: int
-    """That of the stored state on which this rests."""
-    messages: list[int]
-    """The inbox messages that `knowledge` holds and the stored state does not."""
+    """The version of the checkpoint that it started from."""
+    unsaved: dict[int, int] = field(default_factory=dict)
+    """The size of each inbox message, by id, that it holds and the checkpoint does not."""
+
+    @property
+    def head(self) -> tuple[int, int]:
+        return self.experiment.revision, self.version
+
+    def size(self) -> int:
+        return sum(array.nbytes for array in self.knowledge.dump().values())
+
+    def is_worth_storing(self, size: int) -> bool:
+        sizes = self.unsaved.values()
+        replay = MESSAGE_BYTES * len(sizes) + BYTES_PER_INBOX_BYTE * sum(sizes)
+        return replay >= CHECKPOINT_BYTES + size
+
+    def needs_rebuild(self, now: int) -> bool:
+        return self.knowledge.needs_rebuild(now / SECOND)
+
+    def copy(self) -> "State":
+        knowledge = self.experiment.knowledge(None)
+        knowledge.restore({name: array.copy() for name, array in self.knowledge.dump().items()})
+        return replace(self, knowledge=knowledge, unsaved=self.unsaved.copy())
+
+    def spoil(self) -> None:
+        """After a failure part-way, so that it is read again and never stored."""
+        self.version = -1
+
+
+def read_checkpoint(connection: Connection, name: str | int) -> State:
+    """Like the functions below, it needs the experiment's lock or a consistent read."""
+    experiment, row = load(connection, name)
+    return State(
+        experiment, experiment.knowledge(learning.load_state(connection, row.key)), row.version
+    )
 
 
 def read(
-    connection: Connection, name: str | int, now: int, inbox: Mapping[int, int] | None = None
-) -> Learned:
-    """The stored state plus the inbox, or just `inbox`. Needs a hold or a consistent read."""
-    experiment, row = load(connection, name)
-    knowledge = experiment.knowledge(learning.load_state(connection, row.key))
-    inbox = learning.waiting(connection, row.key) if inbox is None else inbox
-    for messages in learning.messages(connection, inbox):
-        learn(knowledge, messages, now)
-    if not inbox:
-        knowledge.learn(None, now / SECOND)
-    return Learned(experiment, knowledge, row.version, list(inbox))
+    connection: Connection, name: str | int, now: int, only: Mapping[int, int] | None = None
+) -> State:
+    """The checkpoint and the inbox, or `only` those messages of it."""
+    state = read_checkpoint(connection, name)
+    catch_up(connection, [state], now, None if only is None else {state.experiment.key: only})
+    return state
 
 
-def fold(hold: Hold, key: int, now: int) -> Learned:
-    learned = read(hold.connection, key, now)
-    policy, knowledge = learned.experiment.policy, learned.knowledge
-    if knowledge.needs_rebuild(now / SECOND):
-        return learned  # a rebuild will replace the state, and needs the inbox to stay
-    if learned.messages:
-        policy.conclude(knowledge)
-    elif not _concludes_more(policy, knowledge):
-        return learned
-    state = learning.pack(knowledge.dump())
-    with hold.writing() as connection:
-        learning.save_state(connection, key, state, learned.messages)
-    return Learned(learned.experiment, knowledge, learned.version + 1, [])
+def catch_up(
+    connection: Connection,
+    states: Sequence[State],
+    now: int,
+    waiting: Mapping[int, Mapping[int, int]] | None = None,
+) -> set[State]:
+    """Learn the messages that these states lack, and return the states that had any."""
+    waiting = waiting or learning.waiting(connection, [state.experiment.key for state in states])
+    owners = {
+        id: state
+        for state in states
+        for id in waiting[state.experiment.key]
+        if id not in state.unsaved
+    }
+    sizes = {id: waiting[state.experiment.key][id] for id, state in owners.items()}
+    for messages in learning.messages(connection, sizes):
+        for state, ids in groupby(messages, owners.__getitem__):
+            own = {id: messages[id] for id in ids}
+            learn(state.knowledge, own.values(), now)
+            state.unsaved |= {id: sizes[id] for id in own}
+    changed = set(owners.values())
+    for state in set(states) - changed:
+        state.knowledge.learn(None, now / SECOND)
+    return changed
 
 
-def catch_up(database: Database, key: int, now: int, wait: float) -> Learned:
-    """Everything acknowledged so far. If the fold cannot be stored, it is left unsaved."""
-    try:
-        with database.holding(key, wait) as hold:
-            return fold(hold, key, now)
-    except Unavailable:
-        return peek(database, key, now)
-
-
-def peek(database: Database, name: str | int, now: int, inbox: bool = True) -> Learned:
-    """Like a fold, but nothing is concluded or written."""
-    with database.reading(consistent=True) as connection:
-        return read(connection, name, now, None if inbox else {})
-
-
-def _concludes_more(policy: Policy, knowledge: Knowledge) -> bool:
-    """Whether time alone, by closing reward windows, has let the policy conclude something."""
+def conclude(state: State) -> bool:
+    """Let the policy take the steps that it never takes back, and say whether it took any."""
+    policy, knowledge = state.experiment.policy, state.knowledge
     if not policy.concludes:
         return False
     before = {name: array.copy() for name, array in knowledge.dump().items()}
     policy.conclude(knowledge)
     return not all(np.array_equal(array, before[name]) for name, array in knowledge.dump().items())
+
+
+def store(lock: ExperimentLock, state: State) -> None:
+    packed = learning.pack(state.knowledge.dump())
+    with lock.writing() as connection:
+        learning.save_state(connection, state.experiment.key, packed, list(state.unsaved))
+    state.version, state.unsaved = state.version + 1, {}

@@ -17,6 +17,7 @@ from armful.live.experiments.experiment import (
     Experiment,
     Lengths,
     Setup,
+    checked,
     load,
     note_length,
     unknown_experiment,
@@ -24,20 +25,20 @@ from armful.live.experiments.experiment import (
 )
 from armful.live.experiments.fields import STORED
 from armful.live.learning import archive, replay, states
-from armful.live.learning.cache import Catalog, checked
+from armful.live.learning.cache import Cache
 from armful.live.runtime import workers
 from armful.live.runtime.clock import Clock
-from armful.live.runtime.throttle import Pace
+from armful.live.runtime.throttle import Throttle
 from armful.storage import experiments, learning
-from armful.storage.database import Collision, Database, Hold
+from armful.storage.database import Collision, Database, ExperimentLock
 from armful.validation import describe
 
-HOLD_WAIT_SECONDS = 5.0
+LOCK_WAIT_SECONDS = 5.0
 
 
 class Editor:
-    def __init__(self, database: Database, catalog: Catalog, clock: Clock, pace: Pace) -> None:
-        self._database, self._catalog, self._clock, self._pace = database, catalog, clock, pace
+    def __init__(self, database: Database, cache: Cache, clock: Clock, throttle: Throttle) -> None:
+        self._database, self._cache, self._clock, self._throttle = database, cache, clock, throttle
 
     def create(self, definition: Definition) -> tuple[Experiment, bool]:
         """The experiment, and whether it is new."""
@@ -65,9 +66,9 @@ class Editor:
     def delete(self, id: str) -> None:
         """Its log is swept away later."""
         key = self._key(id)
-        with self._database.holding(key, HOLD_WAIT_SECONDS) as hold, hold.writing() as connection:
+        with self._database.locking(key, LOCK_WAIT_SECONDS) as lock, lock.writing() as connection:
             experiments.mark_deleted(connection, key, self._clock())
-        self._catalog.drop(key)
+        self._cache.drop(key)
 
     def patch(self, id: str, patch: ExperimentPatch) -> Experiment:
         fields = {name: getattr(patch, name) for name in patch.model_fields_set}
@@ -106,30 +107,30 @@ class Editor:
         return row.key
 
     def _edit(self, key: int, change: Callable[[Setup], Setup]) -> Experiment:
-        with self._database.holding(key, HOLD_WAIT_SECONDS) as hold:
-            old, _ = load(hold.connection, key)
+        with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
+            old, _ = load(lock.connection, key)
             setup = _completed(change(old.setup))
             if setup.model_dump() == old.setup.model_dump():
                 return old
             new = replace(old, revision=old.revision + 1, setup=setup)
             _check(new)
-            learned, arrays = self._carry_over(hold, old, new)
-            archived = _archive_for(hold, old, new, self._clock())
+            learned, arrays = self._carry_over(lock, old, new)
+            archived = _archive_for(lock, old, new, self._clock())
             knowledge = new.knowledge(None)
             knowledge.restore(arrays)
             new.policy.conclude(knowledge)
             state = learning.pack(knowledge.dump())
-            with hold.writing() as connection:
+            with lock.writing() as connection:
                 experiments.redefine(connection, key, setup.model_dump_json())
-                learning.save_state(connection, key, state, learned.messages)
+                learning.save_state(connection, key, state, list(learned.unsaved))
                 if archived:
                     learning.save_archive(connection, key, archived)
-        self._catalog.publish(states.Learned(new, knowledge, learned.version + 1, []))
+        self._cache.add(states.State(new, knowledge, learned.version + 1))
         return new
 
     def _carry_over(
-        self, hold: Hold, old: Experiment, new: Experiment
-    ) -> tuple[states.Learned, dict[str, Array]]:
+        self, lock: ExperimentLock, old: Experiment, new: Experiment
+    ) -> tuple[states.State, dict[str, Array]]:
         """The old state, and the arrays from which the new one starts.
 
         A new policy's own evidence is rebuilt from the log while the old policy keeps serving.
@@ -141,9 +142,9 @@ class Editor:
         if _model_of(new.policy) != _model_of(old.policy):
             _check_succession(old.policy, new.policy)
             if new.policy.evidence(new.problem):
-                url, progress = self._database.url, self._pace.while_holding(hold)
+                url, progress = self._database.url, self._throttle.while_locked(lock)
                 rebuilt, covered = workers.run(replay.rebuild, progress, url, new, now)
-        learned = states.read(hold.connection, old.key, now, covered)
+        learned = states.read(lock.connection, old.key, now, covered)
         arrays = {n: a for n, a in learned.knowledge.dump().items() if _owner(n) not in replaced}
         arrays |= {n: a for n, a in rebuilt.items() if _owner(n) in replaced}
         if rebuilt:
@@ -159,11 +160,11 @@ def _replaced(old: Experiment, new: Experiment) -> set[str]:
     return {item.key for e in (old, new) for item in e.policy.evidence(e.problem)}
 
 
-def _archive_for(hold: Hold, old: Experiment, new: Experiment, now: int) -> bytes | None:
+def _archive_for(lock: ExperimentLock, old: Experiment, new: Experiment, now: int) -> bytes | None:
     """The archive without the old policy's evidence, or None if it needs no change."""
     if old.pruned_before is None or not (replaced := _replaced(old, new)):
         return None
-    arrays = archive.read(hold.connection, old, now).dump()
+    arrays = archive.read(lock.connection, old, now).dump()
     return learning.pack({n: a for n, a in arrays.items() if _owner(n) not in replaced})
 
 

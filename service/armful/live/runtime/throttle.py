@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from armful.errors import shutting_down
-from armful.storage.database import Hold
+from armful.storage.database import ExperimentLock
 
 BUSY_SECONDS = 0.2
 REST_PER_WORK = 3
 LONGEST_REST_SECONDS = 0.25
 
 
-class Pace:
+class Throttle:
     def __init__(self, idle_for: Callable[[], float]) -> None:
         self._idle_for = idle_for
         self._stopping = threading.Event()
@@ -26,12 +26,12 @@ class Pace:
         if self._stopping.is_set():
             raise shutting_down()
 
-    def while_holding(self, hold: Hold) -> Callable[[float], None]:
-        """The `Progress` for work that a hold waits on."""
+    def while_locked(self, lock: ExperimentLock) -> Callable[[float], None]:
+        """The `Progress` for work that runs while `lock` is held."""
 
         def progress(share: float) -> None:
             self.check()
-            hold.keep_alive()
+            lock.keep_alive()
 
         return progress
 

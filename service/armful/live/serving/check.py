@@ -1,12 +1,14 @@
-"""Checks a request for a decision against its experiment, before it joins a commit."""
+"""Step 1 of a choose: checks each request against its experiment."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
+import orjson
+
+from armful.bandits.snapshot import Snapshot
 from armful.bandits.types import RawFeatures
 from armful.errors import ArmfulError, Conflict, Invalid
 from armful.live.experiments.experiment import Experiment, Lengths, note_length
-from armful.live.learning.cache import Served
 from armful.live.serving.requests import Candidate, ChooseRequest, RankRequest
 from armful.storage import ids
 
@@ -23,46 +25,55 @@ class Options:
     features: list[RawFeatures]
 
 
-@dataclass(slots=True)
-class Ask:
+class CheckedRequest(NamedTuple):
     request: ChooseRequest
     options: Options | None = None
     """None if every active arm is eligible."""
     positions: int | None = None
     """The length of the slate, if it is one."""
+    context: str | None = None
+    """As it is logged."""
     subject: bytes | None = None
     receipt: bytes | None = None
     fingerprint: bytes = b""
     refusal: ArmfulError | None = None
     """Held back in case this is a retry, whose first answer stands whatever has changed since."""
-    answer: Any = None
 
 
-def prepare(served: Served, request: ChooseRequest, lengths: Lengths) -> Ask:
+def check(
+    experiment: Experiment, snapshot: Snapshot, request: ChooseRequest, lengths: Lengths
+) -> CheckedRequest:
     """Notes the length of any vector in `lengths`."""
-    experiment, ask = served.experiment, Ask(request)
+    options = positions = context = subject = receipt = refusal = None
+    fingerprint = b""
     if request.subject is not None:
-        ask.subject = ids.for_subject(experiment.key, request.subject)
+        subject = ids.for_subject(experiment.key, request.subject)
     if request.idempotency_key is not None:
-        ask.receipt = ids.for_receipt(experiment.key, b"c", request.idempotency_key)
-        ask.fingerprint = request.fingerprint()
-    if request.context is not None:
+        receipt = ids.for_receipt(experiment.key, b"c", request.idempotency_key)
+        fingerprint = request.fingerprint()
+    if request.context:
         note_length(lengths, "context", request.context)
+        context = orjson.dumps(request.context).decode()
     try:
         if request.candidates is not None:
-            ask.options = _options(experiment, request.candidates, lengths)
-        eligible = len(experiment.active_slots if ask.options is None else ask.options.ids)
+            options = _options(experiment, request.candidates, lengths)
+        eligible = len(experiment.active_slots if options is None else options.ids)
         if not eligible or experiment.policy.feedback != "reward":
-            _check_can_decide(served, request, eligible)
+            _check_can_decide(experiment, snapshot, request, eligible)
         if type(request) is RankRequest:
-            pinned = experiment.problem.pinned
-            is_pinned = pinned is not None and (ask.options is None or pinned in ask.options.slots)
-            ask.positions = 1 if is_pinned else min(request.k, eligible)
-    except ArmfulError as refusal:
-        if ask.receipt is None:
+            positions = 1 if is_pinned(experiment, options) else min(request.k, eligible)
+    except ArmfulError as error:
+        if receipt is None:
             raise
-        ask.refusal = refusal
-    return ask
+        refusal = error
+    return CheckedRequest(
+        request, options, positions, context, subject, receipt, fingerprint, refusal
+    )
+
+
+def is_pinned(experiment: Experiment, options: Options | None) -> bool:
+    pinned = experiment.problem.pinned
+    return pinned is not None and (options is None or pinned in options.slots)
 
 
 def _options(
@@ -97,8 +108,10 @@ def _options(
     return options
 
 
-def _check_can_decide(served: Served, request: ChooseRequest, eligible: int) -> None:
-    policy, answer = served.experiment.policy, served.snapshot.answer
+def _check_can_decide(
+    experiment: Experiment, snapshot: Snapshot, request: ChooseRequest, eligible: int
+) -> None:
+    policy, answer = experiment.policy, snapshot.answer
     if policy.feedback != "reward":
         if answer is not None and answer.finished[0]:
             raise Conflict("This experiment has finished. Read its report.", "finished")

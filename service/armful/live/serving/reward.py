@@ -1,8 +1,7 @@
-"""Applies the rewards and voids in one commit, each to a decision that the commit has locked."""
+"""Checks rewards, and inside a commit applies them and voids to decisions that it has locked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -11,122 +10,156 @@ from armful.live.experiments.experiment import Experiment, unknown_decision
 from armful.live.runtime.clock import SECOND
 from armful.live.serving.outcomes import combined, reward_value
 from armful.live.serving.requests import RewardRequest, reused_key
-from armful.live.serving.transaction import Draft
-from armful.live.serving.writer import Write
+from armful.live.serving.transaction import Transaction
 from armful.storage import ids
 from armful.storage.records import Decision, RewardEvent
 
 Outcome = dict[str, Any] | ArmfulError
 
 
-@dataclass(slots=True)
-class Claim:
-    """A reward that has been checked against its experiment."""
-
+class CheckedReward(NamedTuple):
     request: RewardRequest
     value: float
     decision: bytes | None
     subject: bytes | None
     receipt: bytes | None
-    outcome: Outcome | None = None
 
 
-@dataclass(slots=True)
-class Rewarding(Write):
-    claims: list[Claim]
+class Rewards(NamedTuple):
+    experiment: Experiment
+    items: list[CheckedReward | Invalid]
+
+    @property
+    def size(self) -> int:
+        return len(self.items)
 
 
-@dataclass(slots=True)
-class Voiding(Write):
+class Void(NamedTuple):
+    experiment: Experiment
     decision: bytes
+    size: int = 1
 
 
-def prepare(experiment: Experiment, request: RewardRequest, decision: bytes | None) -> Claim:
+def check_reward(
+    experiment: Experiment, request: RewardRequest, decision: bytes | None
+) -> CheckedReward | Invalid:
     if request.experiment_id not in (None, experiment.id):
-        raise Invalid(f"That decision belongs to the experiment {experiment.id!r}.")
+        return Invalid(f"That decision belongs to the experiment {experiment.id!r}.")
+    try:
+        value = reward_value(experiment, request.reward, request.observation)
+    except Invalid as error:
+        return error
     key, subject = request.idempotency_key, request.subject
-    return Claim(
+    return CheckedReward(
         request,
-        reward_value(experiment, request.reward, request.observation),
+        value,
         decision,
         subject=None if subject is None else ids.for_subject(experiment.key, subject),
         receipt=None if key is None else ids.for_receipt(experiment.key, b"r", key),
     )
 
 
-def reward(draft: Draft, calls: Sequence[Rewarding], voids: Sequence[Voiding]) -> None:
-    claims = [claim for call in calls for claim in call.claims]
-    draft.read_assignments({claim.subject for claim in claims if claim.subject})
-    for claim in claims:
-        if claim.subject in draft.assignments:  # what was shown last, at the first position
-            claim.decision = ids.split(draft.assignments[claim.subject].decisions)[0]
-    wanted = {claim.decision for claim in claims if claim.decision}
-    draft.read_decisions(wanted | {void.decision for void in voids}, lock=True)
-    drawn = {row.stands_in_for for row in draft.decisions.values() if row.stands_in_for}
-    draft.read_decisions(drawn - draft.decisions.keys(), lock=True)
+def record_rewards(transaction: Transaction, calls: Sequence[Rewards | Void]) -> list[Any]:
+    """For each call of rewards their outcomes, and for each void None or its error."""
+    if calls:
+        _read(transaction, calls)
+    return [
+        _void(transaction, call)
+        if isinstance(call, Void)
+        else [_outcome(transaction, call.experiment, item) for item in call.items]
+        for call in calls
+    ]
+
+
+def _read(transaction: Transaction, calls: Sequence[Rewards | Void]) -> None:
+    items = [item for call in calls if isinstance(call, Rewards) for item in call.items]
+    rewards = [item for item in items if isinstance(item, CheckedReward)]
+    transaction.read_assignments({reward.subject for reward in rewards if reward.subject})
+    wanted = {id for reward in rewards if (id := _target(transaction, reward))}
+    wanted |= {call.decision for call in calls if isinstance(call, Void)}
+    transaction.read_decisions(wanted, lock=True)
+    drawn = {row.stands_in_for for row in transaction.decisions.values() if row.stands_in_for}
+    transaction.read_decisions(drawn - transaction.decisions.keys(), lock=True)
     # After the lock, so that a twin which another replica was committing is seen.
-    draft.read_receipts({claim.receipt for claim in claims if claim.receipt})
-
-    for call in calls:
-        for claim in call.claims:
-            try:
-                claim.outcome = _settle(draft, call.served.experiment, claim)
-            except ArmfulError as error:
-                claim.outcome = error
-    for void in voids:
-        decision = draft.decisions.get(void.decision)
-        if decision is None:
-            void.error = unknown_decision()
-            continue
-        for row in (decision, draft.decisions.get(decision.stands_in_for or b"")):
-            if row and not row.void:
-                draft.changes[void.served.experiment.key].add_whole(row, sign=-1)
-                draft.update(row._replace(void=True))
+    transaction.read_receipts({reward.receipt for reward in rewards if reward.receipt})
 
 
-def _settle(draft: Draft, experiment: Experiment, claim: Claim) -> dict[str, Any]:
-    if claim.receipt in draft.receipts:
-        receipt = draft.receipts[claim.receipt]
-        if receipt.fingerprint != claim.request.fingerprint():
+def _target(transaction: Transaction, reward: CheckedReward) -> bytes | None:
+    """The decision named, or what the subject was shown last at the first position."""
+    if reward.subject in transaction.assignments:
+        return ids.split(transaction.assignments[reward.subject].decisions)[0]
+    return reward.decision
+
+
+def _void(transaction: Transaction, void: Void) -> NotFound | None:
+    decision = transaction.decisions.get(void.decision)
+    if decision is None:
+        return unknown_decision()
+    for row in (decision, transaction.decisions.get(decision.stands_in_for or b"")):
+        if row and not row.void:
+            transaction.changes[void.experiment.key].add_whole(row, sign=-1)
+            transaction.update(row._replace(void=True))
+    return None
+
+
+def _outcome(
+    transaction: Transaction, experiment: Experiment, item: CheckedReward | Invalid
+) -> Outcome:
+    try:
+        return item if isinstance(item, Invalid) else _settle(transaction, experiment, item)
+    except ArmfulError as error:
+        return error
+
+
+def _settle(
+    transaction: Transaction, experiment: Experiment, checked: CheckedReward
+) -> dict[str, Any]:
+    if checked.receipt in transaction.receipts:
+        receipt = transaction.receipts[checked.receipt]
+        if receipt.fingerprint != checked.request.fingerprint():
             raise reused_key()
         return {**orjson.loads(receipt.answer), "status": "duplicate"}
-    shown = draft.decisions.get(claim.decision or b"")
-    drawn = draft.decisions.get(shown.stands_in_for or shown.id) if shown else None
+    shown = transaction.decisions.get(_target(transaction, checked) or b"")
+    drawn = transaction.decisions.get(shown.stands_in_for or shown.id) if shown else None
     if shown is None or drawn is None:
-        if claim.subject is None:
+        if checked.subject is None:
             raise unknown_decision()
         detail = "That subject has no decision here. Send the same `subject` to choose first."
         raise NotFound(detail, "unknown_subject")
-    decision, status = _apply(draft, experiment, drawn, shown, claim)
-    named = decision if claim.subject else shown
+    decision, status = _apply(transaction, experiment, drawn, shown, checked)
+    named = decision if checked.subject else shown
     answer = {"decision_id": named.id.hex(), "status": status, "reward": decision.reward}
     if decision.void:
         answer["reward"] = None
-    if claim.receipt is not None:
-        draft.add_receipt(claim.receipt, claim.request.fingerprint(), answer)
+    if checked.receipt is not None:
+        transaction.add_receipt(checked.receipt, checked.request.fingerprint(), answer)
     return answer
 
 
 def _apply(
-    draft: Draft, experiment: Experiment, before: Decision, shown: Decision, claim: Claim
+    transaction: Transaction,
+    experiment: Experiment,
+    before: Decision,
+    shown: Decision,
+    checked: CheckedReward,
 ) -> tuple[Decision, str]:
-    aggregate, changes = experiment.definition.reward.aggregate, draft.changes[experiment.key]
-    observation = claim.request.observation and orjson.dumps(claim.request.observation).decode()
+    aggregate, changes = experiment.definition.reward.aggregate, transaction.changes[experiment.key]
+    observation = checked.request.observation and orjson.dumps(checked.request.observation).decode()
     number = before.reward_events or 0
     after = before._replace(reward_events=number + 1)
     if before.void:
         status = "void"
-    elif aggregate != "sum" and (claim.value, observation) == (before.reward, before.observation):
+    elif aggregate != "sum" and (checked.value, observation) == (before.reward, before.observation):
         return before, "duplicate"  # a retry without a key, which leaves nothing to record
     elif aggregate == "first" and before.reward is not None:
         status = "duplicate"
-    elif draft.now > experiment.expiry(before):
+    elif transaction.now > experiment.expiry(before):
         status, after = "late", after._replace(late_events=(before.late_events or 0) + 1)
         changes.add(before, late=1)
     else:
         # Not below zero, which it could be if this replica's clock is behind.
-        delay = max(draft.now - before.created_at, 0) / SECOND
-        status, reward = "applied", combined(experiment, before.reward, claim.value)
+        delay = max(transaction.now - before.created_at, 0) / SECOND
+        status, reward = "applied", combined(experiment, before.reward, checked.value)
         after = after._replace(
             reward=reward,
             observation=observation or None,
@@ -136,9 +169,9 @@ def _apply(
         if before.reward is not None:
             changes.add(before, observed=-1)
         changes.add(after, observed=1)
-    draft.update(after)
-    event = RewardEvent(ids.for_reward(before.id, number), draft.now, claim.value, status)
-    draft.reward_events.append(event)
+    transaction.update(after)
+    event = RewardEvent(ids.for_reward(before.id, number), transaction.now, checked.value, status)
+    transaction.reward_events.append(event)
     return after, status
 
 

@@ -1,148 +1,173 @@
-"""Puts many requests to a snapshot at once, and writes down what it draws."""
+"""Step 2 of a choose: decides where each draw is made, so that no experiment holds up another.
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
-from typing import Any
+A cheap draw is made in the event loop, together with those that came with it. A costly one is made
+in a thread, in slices, and experiments take turns. Nothing here is stored: if a request proves to
+be a retry or a returning subject, its draw is thrown away.
+"""
+
+import asyncio
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import orjson
 
-from armful.bandits.events import Group
-from armful.bandits.problem import Problem
-from armful.bandits.query import Query, telling_values
-from armful.bandits.snapshot import Choice
-from armful.bandits.types import Array, Rng
+from armful.bandits.snapshot import Snapshot
+from armful.errors import overloaded
 from armful.live.experiments.experiment import Experiment
-from armful.live.learning.cache import Served
-from armful.live.learning.inbox import DISTRIBUTION
-from armful.live.serving.check import Ask, Options
-from armful.storage import ids
-from armful.storage.records import Decision
+from armful.live.learning.cache import Loaded
+from armful.live.serving.check import CheckedRequest
+from armful.live.serving.draw import Draw, draw
+from armful.live.serving.requests import ChooseRequest
+from armful.tuning import Tuning
 
-QUERY_CELLS = 1 << 20
-"""Bounds requests × draws × arms in one query, and so the memory."""
-LOGGED_CANDIDATES = 100
-HELD_OUT = {Group.NEITHER: None, Group.POLICY: False, Group.HOLDOUT: True}
+CHEAP_CELLS = 300_000
+"""Work is counted in array cells, of which about this many take a millisecond."""
+SLICE_CELLS = 3_000_000
+FIELD_CELLS = 100
+"""Reading one field of a context or a candidate, in Python."""
+DRAW_CELLS = 2_000
+"""Writing down one draw."""
+FEWEST_AHEAD, MOST_AHEAD = 8, 512
+PLAIN = CheckedRequest(ChooseRequest())
 
-
-class Drawer:
-    def __init__(self, rng: Rng) -> None:
-        self._rng = rng
-        self._next_order = 0
-
-    def draw(
-        self, served: Served, asks: Sequence[Ask], now: int
-    ) -> Iterator[tuple[Ask, list[Decision]]]:
-        """Each ask with its new decisions: one, or a slate."""
-        experiment, snapshot = served.experiment, served.snapshot
-        shared = experiment.policy.scores_features
-        together: list[Ask] = []
-        for ask in asks:
-            if ask.positions is None and not (shared and ask.options):
-                together.append(ask)
-                continue
-            query = _query(experiment, [ask])
-            if ask.positions is None:
-                choice = snapshot.choose(query, self._rng)
-            else:
-                choice = snapshot.rank(query, ask.positions, self._rng)
-            yield ask, self._write_down(served, [ask] * (ask.positions or 1), query, choice, now)
-
-        varied = experiment.policy.contextual or any(ask.options for ask in together)
-        cells = served.draws * experiment.problem.size if varied else 1
-        size = max(QUERY_CELLS // cells, 1)
-        for start in range(0, len(together), size):
-            group = together[start : start + size]
-            query = _query(experiment, group)
-            decisions = self._write_down(
-                served, group, query, snapshot.choose(query, self._rng), now
-            )
-            yield from zip(group, ([decision] for decision in decisions), strict=True)
-
-    def _write_down(
-        self, served: Served, asks: Sequence[Ask], query: Query, choice: Choice, now: int
-    ) -> list[Decision]:
-        experiment, count = served.experiment, len(asks)
-        first = max(self._next_order, now * ids.ORDER_PER_MICROSECOND)
-        if first > (now + 1000) * ids.ORDER_PER_MICROSECOND:  # the clock was set back
-            first = now * ids.ORDER_PER_MICROSECOND
-        self._next_order = first + count
-        columns, slots = choice.column[0].tolist(), query.arms[choice.column[0]].tolist()
-        requests = [ask.request for ask in asks]
-        arms = [experiment.arms[slot].id for slot in slots]
-        features: Any = repeat(None)
-        if query.features is not None:
-            features = [_json(query.features[column]) for column in columns]
-            if options := asks[0].options:
-                arms = [options.ids[column] for column in columns]
-        values = [
-            _value(experiment, ask.options, slot, arm)
-            for ask, slot, arm in zip(asks, slots, arms, strict=True)
-        ]
-        rows = zip(
-            ids.for_decisions(experiment.key, range(first, first + count), count),
-            repeat(now),
-            arms,
-            slots,
-            choice.probability[0].tolist(),
-            _distributions(experiment.problem, query.arms, choice.distribution[0]),
-            map(HELD_OUT.__getitem__, choice.group[0].tolist()),
-            [request.subject for request in requests],
-            [_json(request.context) if request.context else None for request in requests],
-            features,
-            [_candidates(ask.options) if ask.options else None for ask in asks],
-            repeat(None) if asks[0].positions is None else range(1, count + 1),
-            repeat(None) if choice.partner is None else choice.partner[0].tolist(),
-            *zip(*values, strict=True),
-            strict=False,
-        )
-        return [Decision(*row) for row in rows]
+Draws = list[list[Draw]]
 
 
-def _query(experiment: Experiment, asks: Sequence[Ask]) -> Query:
-    policy, problem, active = experiment.policy, experiment.problem, experiment.active_slots
-    context = [ask.request.context for ask in asks] if policy.contextual else None
-    if len(asks) == 1 and (only := asks[0].options):
-        values = telling_values(np.array(only.values))
-        return Query(1, np.array(only.slots), None, values, context, only.features or None)
-    if not any(ask.options for ask in asks):
-        features = [experiment.features_of(s) for s in active] if policy.scores_features else None
-        values = telling_values(problem.values[active])
-        return Query(len(asks), active, None, values, context, features)
-
-    eligible = np.zeros((len(asks), problem.size), bool)
-    worth = np.tile(problem.values, (len(asks), 1))
-    for row, ask in enumerate(asks):
-        eligible[row, ask.options.slots if ask.options else active] = True
-        if ask.options:
-            worth[row, ask.options.slots] = ask.options.values
-    arms = np.flatnonzero(eligible.any(axis=0))
-    return Query(len(asks), arms, eligible[None, :, arms], telling_values(worth[:, arms]), context)
+@dataclass(eq=False)
+class _Call:
+    experiment: Experiment
+    snapshot: Snapshot
+    requests: list[CheckedRequest]
+    costs: list[int]
+    done: asyncio.Future[Draws]
+    draws: Draws = field(default_factory=list)
 
 
-def _distributions(problem: Problem, arms: Array, distribution: Array) -> Any:
-    """Each request's chances by slot, for experiments small enough to get a verdict."""
-    if not problem.comparable:
-        return repeat(None)
-    # A product, because a shared model's unlisted candidates add up in one slot.
-    by_slot = (distribution @ (arms[:, None] == np.arange(problem.size))).astype(DISTRIBUTION)
-    return repeat(by_slot.tobytes()) if len(by_slot) == 1 else [row.tobytes() for row in by_slot]
+@dataclass
+class _Stock:
+    """Draws made ahead, for requests that are all alike to the policy."""
+
+    draws: Draws = field(default_factory=list)
+    batch: int = FEWEST_AHEAD
 
 
-def _value(
-    experiment: Experiment, options: Options | None, slot: int, arm: str
-) -> tuple[float, bool | None, str | None]:
-    """The decision's `value`, `value_given` and `candidate_values`."""
-    if options is None or options.given.count(None) == len(options.given):
-        return experiment.arms[slot].value, None, None
-    column = options.ids.index(arm)
-    logged = _json(options.given) if len(options.ids) <= LOGGED_CANDIDATES else None
-    return options.values[column], options.given[column] is not None or None, logged
+class Sampler:
+    def __init__(self, tuning: Tuning) -> None:
+        self._loop, self._most_waiting = asyncio.get_running_loop(), tuning.waiting_draws
+        self._loop_rng, self._thread_rng = np.random.default_rng(tuning.seed).spawn(2)
+        self._thread = ThreadPoolExecutor(1, "sampler")
+        self._stocks: WeakKeyDictionary[Snapshot, _Stock] = WeakKeyDictionary()
+        self._cheap: dict[Snapshot, list[_Call]] = {}
+        self._costly: dict[int, deque[_Call]] = {}  # by experiment, whose turn is next first
+        self._task: asyncio.Task[None] | None = None
+
+    async def draw(
+        self, loaded: Loaded, snapshot: Snapshot, requests: list[CheckedRequest]
+    ) -> Draws:
+        experiment = loaded.experiment
+        if _are_alike(loaded, requests):
+            return self._from_stock(experiment, snapshot, len(requests))
+        costs = [_cost(loaded, request) for request in requests]
+        call = _Call(experiment, snapshot, requests, costs, self._loop.create_future())
+        if sum(costs) <= CHEAP_CELLS:
+            if not self._cheap:
+                self._loop.call_soon(self._draw_cheap)
+            self._cheap.setdefault(snapshot, []).append(call)
+        else:
+            waiting = self._costly.setdefault(experiment.key, deque())
+            if len(waiting) >= self._most_waiting:
+                raise overloaded("This experiment's model cannot keep up with its requests.")
+            waiting.append(call)
+            self._task = self._task or self._loop.create_task(self._draw_costly())
+        return await call.done
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self._thread.shutdown(wait=False)
+
+    def _from_stock(self, experiment: Experiment, snapshot: Snapshot, count: int) -> Draws:
+        stock = self._stocks.get(snapshot) or self._stocks.setdefault(snapshot, _Stock())
+        if len(stock.draws) < count:
+            requests = [PLAIN] * max(count, stock.batch)
+            stock.draws += draw(experiment, snapshot, requests, self._loop_rng)
+            stock.batch = min(4 * stock.batch, MOST_AHEAD)
+        return [stock.draws.pop() for _ in range(count)]
+
+    def _draw_cheap(self) -> None:
+        waiting, self._cheap = self._cheap, {}
+        for calls in waiting.values():
+            parts = [(call, call.requests) for call in calls]
+            _deliver(parts, _draw_together(parts, self._loop_rng))
+
+    async def _draw_costly(self) -> None:
+        while self._costly:
+            key, waiting = next(iter(self._costly.items()))
+            if parts := _next_slice(waiting):
+                work = partial(_draw_together, parts, self._thread_rng)
+                _deliver(parts, await self._loop.run_in_executor(self._thread, work))
+            del self._costly[key]
+            if unfinished := deque(call for call in waiting if not call.done.done()):
+                self._costly[key] = unfinished
+        self._task = None
 
 
-def _candidates(options: Options) -> str | None:
-    return _json(options.ids) if len(options.ids) <= LOGGED_CANDIDATES else None
+_Parts = list[tuple[_Call, list[CheckedRequest]]]
 
 
-def _json(value: object) -> str:
-    return orjson.dumps(value).decode()
+def _are_alike(loaded: Loaded, requests: list[CheckedRequest]) -> bool:
+    """Whether one distribution serves them all. It is cheap, since the bank is bounded."""
+    differ = any(each.options or each.positions or each.refusal for each in requests)
+    return not (differ or loaded.experiment.policy.contextual)
+
+
+def _cost(loaded: Loaded, request: CheckedRequest) -> int:
+    experiment, options = loaded.experiment, request.options
+    candidates = len(options.ids) if options else experiment.problem.size
+    cells = DRAW_CELLS + loaded.draws * candidates * (request.positions or 1)
+    if experiment.policy.contextual:
+        rows = [request.request.context, *(options.features if options else ())]
+        cells += loaded.size // 8 + FIELD_CELLS * sum(len(row or ()) for row in rows)
+    return cells
+
+
+def _next_slice(waiting: deque[_Call]) -> _Parts:
+    """The next requests of the first calls that share a snapshot, up to `SLICE_CELLS`."""
+    parts: _Parts = []
+    cells = 0
+    for call in waiting:
+        if call.done.done():
+            continue
+        if cells >= SLICE_CELLS or (parts and call.snapshot is not parts[0][0].snapshot):
+            break
+        start = end = len(call.draws)
+        while end < len(call.requests) and cells < SLICE_CELLS:
+            cells, end = cells + call.costs[end], end + 1
+        parts.append((call, call.requests[start:end]))
+    return parts
+
+
+def _draw_together(parts: _Parts, rng: np.random.Generator) -> list[Draws | Exception]:
+    call, requests = parts[0][0], [request for _, own in parts for request in own]
+    try:
+        draws = iter(draw(call.experiment, call.snapshot, requests, rng))
+    except Exception as error:
+        if len(parts) == 1:
+            return [error]
+        return [_draw_together([part], rng)[0] for part in parts]  # only one may be at fault
+    return [[next(draws) for _ in own] for _, own in parts]
+
+
+def _deliver(parts: _Parts, results: list[Draws | Exception]) -> None:
+    for (call, _), result in zip(parts, results, strict=True):
+        if call.done.done():
+            continue
+        if isinstance(result, Exception):
+            call.done.set_exception(result)
+            continue
+        call.draws += result
+        if len(call.draws) == len(call.requests):
+            call.done.set_result(call.draws)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from armful.live.experiments.experiment import Experiment
 from armful.live.runtime.clock import SECOND
-from armful.live.serving.check import Ask
+from armful.live.serving.check import CheckedRequest, is_pinned
 from armful.live.serving.requests import RankRequest
-from armful.live.serving.transaction import Draft
+from armful.live.serving.transaction import Transaction
 from armful.storage import ids
 from armful.storage.records import Decision
 
@@ -22,66 +22,77 @@ class Assigned(NamedTuple):
     stand_ins: list[Decision]
 
 
-def assigned(draft: Draft, experiment: Experiment, ask: Ask) -> Assigned | None:
+def assigned(
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest
+) -> Assigned | None:
     """The subject's decisions, unless they have expired or answer another kind of call."""
-    assignment = draft.assignments.get(ask.subject or b"")
+    assignment = transaction.assignments.get(checked.subject or b"")
     lifetime = experiment.definition.sticky_seconds
-    if assignment is None or (lifetime and draft.now - assignment.created_at > lifetime * SECOND):
+    if assignment is None or (
+        lifetime and transaction.now - assignment.created_at > lifetime * SECOND
+    ):
         return None
-    rows = [draft.decisions[id] for id in ids.split(assignment.decisions) if id in draft.decisions]
+    rows = [
+        transaction.decisions[id]
+        for id in ids.split(assignment.decisions)
+        if id in transaction.decisions
+    ]
     drawn = [row for row in rows if row.stands_in_for is None]
-    if not drawn or (drawn[0].position is None) != (ask.positions is None):
+    if not drawn or (drawn[0].position is None) != (checked.positions is None):
         return None
-    most = ask.request.k if isinstance(ask.request, RankRequest) else 1
-    if not (ask.positions or 1) <= len(drawn) <= most:
+    most = checked.request.k if isinstance(checked.request, RankRequest) else 1
+    if not (checked.positions or 1) <= len(drawn) <= most:
         return None
     return Assigned(drawn, [row for row in rows if row.stands_in_for is not None])
 
 
-def shown(draft: Draft, experiment: Experiment, ask: Ask) -> list[Decision] | None:
+def shown(
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest
+) -> list[Decision] | None:
     """What the subject gets again, or None if something has to be drawn."""
-    held = assigned(draft, experiment, ask)
+    held = assigned(transaction, experiment, checked)
     if held is None:
         return None
-    if _can_show(experiment, ask, held.drawn):
+    if _can_show(experiment, checked, held.drawn):
         if held.stand_ins:
-            draft.assign(ask.subject or b"", held.drawn, sticky=True)
+            transaction.assign(checked.subject or b"", held.drawn, sticky=True)
         return held.drawn
-    return held.stand_ins if _can_show(experiment, ask, held.stand_ins) else None
+    return held.stand_ins if _can_show(experiment, checked, held.stand_ins) else None
 
 
-def assign(draft: Draft, experiment: Experiment, ask: Ask, new: list[Decision]) -> list[Decision]:
+def assign(
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, new: list[Decision]
+) -> list[Decision]:
     """Give the subject these new decisions. They become stand-ins if the subject has others."""
-    assert ask.subject is not None
-    held = assigned(draft, experiment, ask)
+    assert checked.subject is not None
+    held = assigned(transaction, experiment, checked)
     if held is None:
-        draft.assign(ask.subject, new, sticky=True)
+        transaction.assign(checked.subject, new, sticky=True)
         return new
     pairs = zip(new, held.drawn, strict=False)
     stand_ins = [row._replace(stands_in_for=drawn.id) for row, drawn in pairs]
-    draft.assign(ask.subject, [*stand_ins, *held.drawn], sticky=True)
+    transaction.assign(checked.subject, [*stand_ins, *held.drawn], sticky=True)
     kept = {(row.arm, row.position) for row in new}
-    draft.moved += [(experiment, d.id) for d in held.drawn if (d.arm, d.position) not in kept]
+    transaction.moved += [(experiment, d.id) for d in held.drawn if (d.arm, d.position) not in kept]
     return stand_ins
 
 
-def note_moves(draft: Draft) -> None:
+def note_moves(transaction: Transaction) -> None:
     """Mark the decisions whose outcome a stand-in may now affect, so that the report can say so."""
-    draft.read_decisions({id for _, id in draft.moved}, lock=True)
-    for experiment, id in draft.moved:
-        row = draft.decisions[id]
+    transaction.read_decisions({id for _, id in transaction.moved}, lock=True)
+    for experiment, id in transaction.moved:
+        row = transaction.decisions[id]
         is_final = row.reward is not None and experiment.problem.first_is_final
-        if not (row.moved or row.void or is_final or draft.now > experiment.expiry(row)):
-            draft.update(row._replace(moved=True))
-            draft.changes[experiment.key].add(row, moved=1)
+        if not (row.moved or row.void or is_final or transaction.now > experiment.expiry(row)):
+            transaction.update(row._replace(moved=True))
+            transaction.changes[experiment.key].add(row, moved=1)
 
 
-def _can_show(experiment: Experiment, ask: Ask, decisions: list[Decision]) -> bool:
-    if len(decisions) != (ask.positions or 1):
+def _can_show(experiment: Experiment, checked: CheckedRequest, decisions: list[Decision]) -> bool:
+    if len(decisions) != (checked.positions or 1):
         return False
-    pinned = experiment.problem.pinned
-    if pinned is not None and (ask.options is None or pinned in ask.options.slots):
-        return decisions[0].slot == pinned
-    if ask.options:
-        return all(decision.arm in ask.options.ids for decision in decisions)
+    if is_pinned(experiment, checked.options):
+        return decisions[0].slot == experiment.problem.pinned
+    if checked.options:
+        return all(decision.arm in checked.options.ids for decision in decisions)
     return all(experiment.arms[decision.slot].active for decision in decisions)

@@ -1,145 +1,157 @@
-"""The way of a decision or a reward: check it, queue it, commit it, answer it."""
+"""The way of a decision and of a reward, from top to bottom: check, draw, commit, answer."""
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
-
-from armful.errors import ArmfulError, Invalid, NotFound
+from armful.errors import ArmfulError, Conflict, Invalid, NotFound, Unavailable
 from armful.live.experiments.experiment import unknown_decision
-from armful.live.learning.cache import Catalog, Served, Stale
+from armful.live.learning.cache import Cache, Loaded
 from armful.live.learning.learner import Learner
+from armful.live.learning.update import Updater
 from armful.live.management.editor import Editor
 from armful.live.runtime.clock import Clock
 from armful.live.runtime.metrics import Metrics
-from armful.live.runtime.threads import query
-from armful.live.serving import check, choose, reward
-from armful.live.serving.choose import Choosing
+from armful.live.runtime.threads import Threads
+from armful.live.serving.check import check
+from armful.live.serving.choose import Choices
+from armful.live.serving.commit import Committer, Stale, Write
 from armful.live.serving.requests import ChooseRequest, RewardRequest
-from armful.live.serving.reward import Outcome, Rewarding, Voiding
-from armful.live.serving.sample import Drawer
-from armful.live.serving.transaction import Draft
-from armful.live.serving.writer import Write, Writer
+from armful.live.serving.reward import Outcome, Rewards, Void, check_reward
+from armful.live.serving.sample import Sampler
+from armful.live.serving.writer import Writer
 from armful.storage import experiments, ids
 from armful.storage.database import Database
+from armful.tuning import Tuning
 
-PAUSE_SECONDS = 0.25
-"""After a pause this long, a replica catches up with the others before it decides."""
+T = TypeVar("T")
+
+ATTEMPTS = 8
 
 
 class Traffic:
     def __init__(
         self,
         database: Database,
-        catalog: Catalog,
-        editor: Editor,
+        cache: Cache,
+        updater: Updater,
         learner: Learner,
+        editor: Editor,
+        threads: Threads,
         metrics: Metrics,
         clock: Clock,
+        tuning: Tuning,
     ) -> None:
-        self._database, self._catalog, self._editor = database, catalog, editor
-        self._learner, self._metrics, self._clock = learner, metrics, clock
-        self._drawer = Drawer(np.random.default_rng(catalog.seed))
-        self.writer = Writer(self._commit, self._after_commit)
+        self._database, self._cache, self._updater = database, cache, updater
+        self._learner, self._editor, self._threads = learner, editor, threads
+        self._metrics, self._pause_seconds = metrics, tuning.pause_seconds
+        self._sampler = Sampler(tuning)
+        self.writer = Writer(Committer(database, metrics, clock).commit, self._after_commit, tuning)
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:
         """An answer for each request, or an error and nothing stored."""
+        return await self._on_current(experiment_id, partial(self._choose, requests))
 
-        async def action(served: Served) -> list[Any]:
-            if time.monotonic() > served.good_until:
-                raise Stale
-            experiment = served.experiment
-            lengths = experiment.setup.lengths.copy()
-            prepared = [check.prepare(served, request, lengths) for request in requests]
-            if lengths != experiment.setup.lengths and not any(ask.refusal for ask in prepared):
-                await query(self._editor.fix_lengths, experiment.key, lengths)
-                raise Stale
-            await self.writer.submit(Choosing(served, len(prepared), prepared))
-            return [ask.answer for ask in prepared]
+    async def _choose(self, requests: Sequence[ChooseRequest], loaded: Loaded) -> list[Any]:
+        experiment, snapshot, now = loaded.experiment, loaded.snapshot, time.monotonic()
+        if now > loaded.good_until:
+            raise Stale
+        after_pause = self._database.shared and now - loaded.used_at > self._pause_seconds
 
-        return await self._catalog.using(experiment_id, action)
+        lengths = experiment.setup.lengths.copy()
+        checked = [check(experiment, snapshot, request, lengths) for request in requests]
+        if lengths != experiment.setup.lengths and not any(each.refusal for each in checked):
+            await self._threads.run(self._editor.fix_lengths, experiment.key, lengths)
+            raise Stale
+        draws = await self._sampler.draw(loaded, snapshot, checked)
+        write = Write(loaded, after_pause, Choices(experiment, checked, draws))
+        answers: list[Any] = await self.writer.submit(write, len(checked))
+        return answers
 
     async def reward(self, requests: Sequence[RewardRequest | Invalid]) -> list[Outcome]:
         """An answer or an error for each request."""
         outcomes: dict[int, Outcome] = {}
-        by_experiment: defaultdict[str | int, list[_Numbered]] = defaultdict(list)
+        by_experiment: defaultdict[str | int, dict[int, _Addressed]] = defaultdict(dict)
         for index, request in enumerate(requests):
             if isinstance(request, Invalid):
                 outcomes[index] = request
             elif request.decision_id is None:
-                by_experiment[request.experiment_id or ""].append((index, request, None))
+                by_experiment[request.experiment_id or ""][index] = request, None
             elif decision := ids.parse_decision(request.decision_id):
-                by_experiment[ids.experiment_of(decision)].append((index, request, decision))
+                by_experiment[ids.experiment_of(decision)][index] = request, decision
             else:
                 outcomes[index] = unknown_decision()
-        for name, numbered in by_experiment.items():
+        for name, own in by_experiment.items():
             try:
-                await self._catalog.using(name, partial(self._reward, numbered, outcomes))
+                results = await self._on_current(name, partial(self._reward, list(own.values())))
             except NotFound as error:
-                outcomes |= {index: error for index, _, _ in numbered}
+                results = [error] * len(own)
+            outcomes.update(zip(own, results, strict=True))
         for outcome in outcomes.values():
             self._metrics.rewarded(
                 "error" if isinstance(outcome, ArmfulError) else outcome["status"]
             )
         return [outcomes[index] for index in range(len(requests))]
 
+    async def _reward(self, requests: list["_Addressed"], loaded: Loaded) -> list[Outcome]:
+        checked = [check_reward(loaded.experiment, *request) for request in requests]
+        write = Write(loaded, False, Rewards(loaded.experiment, checked))
+        outcomes: list[Outcome] = await self.writer.submit(write, len(checked))
+        await self._learner.keep_up(loaded)
+        return outcomes
+
     async def void(self, decision_id: str) -> None:
         decision = ids.parse_decision(decision_id)
         if decision is None:
             raise unknown_decision()
-        await self._catalog.using(
-            ids.experiment_of(decision),
-            lambda served: self.writer.submit(Voiding(served, 1, decision)),
-        )
 
-    async def _reward(
-        self, numbered: list["_Numbered"], outcomes: dict[int, Outcome], served: Served
-    ) -> None:
-        claims = {}
-        for index, request, decision in numbered:
+        def submit(loaded: Loaded) -> Awaitable[None]:
+            return self.writer.submit(Write(loaded, False, Void(loaded.experiment, decision)), 1)
+
+        await self._on_current(ids.experiment_of(decision), submit)
+
+    async def close(self) -> None:
+        self._sampler.close()
+        await self.writer.close()
+
+    async def _on_current(self, name: str | int, action: Callable[[Loaded], Awaitable[T]]) -> T:
+        """Run `action` on the experiment with this id or key, again if it proves outdated.
+
+        Each commit checks its experiments' revisions, so an edit holds on every replica at once.
+        """
+        loaded = self._cache.get(name) or await self._threads.share(self._updater.load, name)
+        for _ in range(ATTEMPTS):
             try:
-                claims[index] = reward.prepare(served.experiment, request, decision)
-            except Invalid as error:
-                outcomes[index] = error
-        await self.writer.submit(Rewarding(served, len(claims), list(claims.values())))
-        for index, claim in claims.items():
-            assert claim.outcome is not None
-            outcomes[index] = claim.outcome
-        await self._learner.keep_up(served)
+                return await action(loaded)
+            except Stale:
+                pass
+            except (Invalid, Conflict):
+                if not self._database.shared or await self._threads.share(self._is_current, loaded):
+                    raise
+            loaded = await self._threads.share(self._updater.load, name)
+            loaded.used_at = time.monotonic()
+        raise Unavailable("The experiment keeps changing. Retry shortly.")
 
-    def _commit(self, writes: Sequence[Write]) -> None:
-        # Before the wait for the database, which is no pause in the traffic.
-        views, began = {write.served for write in writes}, time.monotonic()
-        with self._database.writing() as connection:
-            heads = experiments.heads(connection, list({view.experiment.key for view in views}))
-            stale = {view for view in views if _is_stale(view, heads, began)}
-            kinds: defaultdict[type[Write], list[Any]] = defaultdict(list)
-            for write in writes:
-                write.error = Stale() if write.served in stale else None
-                if write.error is None:
-                    kinds[type(write)].append(write)
-            draft = Draft(connection, self._clock())
-            reward.reward(draft, kinds[Rewarding], kinds[Voiding])
-            choose.decide(draft, kinds[Choosing], self._drawer)
-            draft.write()
-        self._metrics.committed(sum(w.size for w in writes), len(draft.new_decisions))
+    def _is_current(self, loaded: Loaded) -> bool:
+        """A refusal may rest on a definition that another replica has changed."""
+        key = loaded.experiment.key
+        with self._database.reading() as connection:
+            return (
+                experiments.heads(connection, [key]).get(key, (0, 0))[0]
+                == loaded.experiment.revision
+            )
 
     def _after_commit(self, writes: Sequence[Write]) -> None:
         for write in writes:
-            write.served.unlearned += write.size
-        for served in {write.served for write in writes if not isinstance(write.error, Stale)}:
-            served.used_at = time.monotonic()
-            self._learner.notice(served.experiment.key)
+            write.loaded.unlearned += write.change.size
+        for loaded in {write.loaded for write in writes}:
+            loaded.used_at = time.monotonic()
+            # An edit may have replaced it in memory without seeing these writes.
+            self._learner.notice(self._cache.get(loaded.experiment.key) or loaded)
         self._metrics.queue_depth.set(self.writer.depth)
 
 
-_Numbered = tuple[int, RewardRequest, bytes | None]
-
-
-def _is_stale(served: Served, heads: dict[int, tuple[int, int]], now: float) -> bool:
-    revision, version = heads.get(served.experiment.key, (0, 0))
-    paused = now - served.used_at > PAUSE_SECONDS
-    return revision != served.experiment.revision or (paused and version > served.version)
+_Addressed = tuple[RewardRequest, bytes | None]
+"""A reward, and the id of its decision if it names one."""

@@ -9,14 +9,15 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import Changes
 from armful.storage import bulk, learning, log
 from armful.storage.database import Connection
+from armful.storage.ids import DecisionIds
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
 
 
-class Draft:
+class Transaction:
     """Requests in one commit see each other's work here, as if they had come one by one."""
 
-    def __init__(self, connection: Connection, now: int) -> None:
-        self.connection, self.now = connection, now
+    def __init__(self, connection: Connection, now: int, ids: DecisionIds) -> None:
+        self.connection, self.now, self.ids = connection, now, ids
         self.receipts: dict[bytes, Receipt] = {}
         self.assignments: dict[bytes, Assignment] = {}
         self.decisions: dict[bytes, Decision] = {}
@@ -41,6 +42,12 @@ class Draft:
     def read_decisions(self, wanted: Collection[bytes], lock: bool) -> None:
         if wanted:
             self.decisions |= log.find_decisions(self.connection, wanted, lock) | self._updated
+
+    def add_decisions(self, experiment: int, decisions: list[Decision]) -> None:
+        self.new_decisions += decisions
+        for decision in decisions:
+            if decision.stands_in_for is None:
+                self.changes[experiment].add(decision, issued=1)
 
     def update(self, decision: Decision) -> None:
         self.decisions[decision.id] = self._updated[decision.id] = decision

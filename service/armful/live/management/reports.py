@@ -1,0 +1,128 @@
+"""Builds reports and histories that reflect every write acknowledged before they were asked for.
+
+Those of one experiment are built one at a time, and callers who wait for the same one share it. So
+a crowd of readers costs about what one does.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from armful.bandits.reporting.history import build_history
+from armful.bandits.reporting.models import Caution, History, Report
+from armful.bandits.reporting.report import build_report
+from armful.live.experiments.experiment import checked, unknown_experiment
+from armful.live.learning.cache import LARGE_BYTES, Cache
+from armful.live.learning.rebuild import Rebuilder
+from armful.live.learning.states import State
+from armful.live.learning.update import Updater
+from armful.live.management import settling
+from armful.live.runtime.clock import Clock
+from armful.live.runtime.threads import Threads, mark_as_seen
+from armful.storage import experiments, learning
+from armful.storage.database import Database
+from armful.tuning import Tuning
+
+T = TypeVar("T")
+
+MOST_REBUILDS = 2
+"""The first may have begun before the change that needs one. Voids may never stop coming."""
+RELEARNING = Caution(
+    code="relearning",
+    detail="The log is being learned afresh, after a void, a large correction or a wrong clock. "
+    "Until that is done, the intervals and the policy may be off. It needs nothing from you.",
+)
+
+
+class Reporter:
+    def __init__(
+        self,
+        database: Database,
+        cache: Cache,
+        updater: Updater,
+        rebuilder: Rebuilder,
+        threads: Threads,
+        clock: Clock,
+        tuning: Tuning,
+    ) -> None:
+        self._database, self._cache, self._updater = database, cache, updater
+        self._rebuilder, self._threads = rebuilder, threads
+        self._clock, self._seconds = clock, tuning.slow_seconds
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
+
+    async def report(self, id: str, confidence: float, tolerance: float | None) -> Report:
+        return await self._shared(id, self._report, confidence, tolerance)
+
+    async def history(self, id: str) -> History:
+        return await self._shared(id, _history)
+
+    async def _shared(self, id: str, build: Callable[..., T], *options: Hashable) -> T:
+        name = (id, build, *options)
+
+        async def in_turn() -> T:
+            async with self._turns.setdefault(id, asyncio.Lock()):
+                del self._not_begun[name]  # whoever comes now may have written since
+                return await self._build(id, lambda state: build(state, *options))
+
+        if name not in self._not_begun:
+            self._not_begun[name] = asyncio.create_task(in_turn())
+            self._not_begun[name].add_done_callback(mark_as_seen)
+        result: T = await self._threads.wait(self._not_begun[name], self._seconds)
+        return result
+
+    async def _build(self, id: str, build: Callable[[State], T]) -> T:
+        """Waits for a rebuild if the state needs one, for up to half of the time-out."""
+        threads, deadline = self._threads, time.monotonic() + self._seconds / 2
+        loaded = self._cache.get(id)
+        is_large = loaded.is_large if loaded else await threads.run(self._is_large, id)
+        executor = threads.large_models if is_large else threads.general
+
+        def attempt(may_wait: bool) -> T | Future[None]:
+            state = self._updater.current(id)
+            waits = may_wait and state.needs_rebuild(self._clock())
+            return (waits and self._rebuilder.request(state.experiment.key)) or build(state)
+
+        for waited in count():
+            may_wait = waited < MOST_REBUILDS and time.monotonic() < deadline
+            result = await threads.start(executor, partial(attempt, may_wait))
+            if not isinstance(result, Future):
+                break
+            await asyncio.wait([asyncio.wrap_future(result)], timeout=deadline - time.monotonic())
+        return cast(T, result)
+
+    def _is_large(self, id: str) -> bool:
+        with self._database.reading() as connection:
+            row = experiments.find(connection, checked(id))
+            if row is None:
+                raise unknown_experiment(id)
+            return learning.state_size(connection, row.key) > LARGE_BYTES
+
+    def _report(self, state: State, confidence: float, tolerance: float | None) -> Report:
+        experiment, knowledge = state.experiment, state.knowledge
+        with self._database.reading(consistent=True) as connection:
+            expired = settling.count_expired(connection, experiment, knowledge)
+            settling.add_settled(connection, experiment, knowledge)
+        report = build_report(
+            experiment.id,
+            experiment.policy,
+            knowledge,
+            expired=expired,
+            confidence=confidence,
+            tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
+            rng=np.random.default_rng(experiment.key),  # the same state gives the same report
+        )
+        if state.needs_rebuild(self._clock()):
+            report.warnings.append(RELEARNING)
+        return report
+
+
+def _history(state: State) -> History:
+    return build_history(state.experiment.id, state.knowledge)

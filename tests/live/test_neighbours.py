@@ -1,0 +1,92 @@
+"""No experiment holds up another, and a 503 names its cause."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from armful.errors import Unavailable
+from armful.live.management import reports
+from armful.live.serving import sample
+from armful.live.serving.requests import ChooseRequest
+from tests.support.in_process import InProcess
+
+MANY = [str(arm) for arm in range(1_000)]
+SHARED = {"name": "lints", "shared": True}
+
+
+@contextmanager
+def held_up(monkeypatch, module, name, when):
+    """Calls of the function for which `when` holds block until the end. Gives those so far."""
+    original, release, calls = getattr(module, name), threading.Event(), []
+
+    def blocking(*arguments, **options):
+        if when(*arguments):
+            calls.append(arguments)
+            assert release.wait(60)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(module, name, blocking)
+    try:
+        yield calls
+    finally:
+        release.set()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def test_a_costly_batch_holds_up_neither_cheap_draws_nor_other_costly_ones(sqlite_url, monkeypatch):
+    with InProcess(sqlite_url, waiting_draws=2) as armful:
+        big, rival = (armful.create(MANY, policy=SHARED) for _ in "12")
+        small, choose = armful.create(), armful.service.traffic.choose
+        armful.choose(rival, [{}])
+
+        async def scenario():
+            with held_up(monkeypatch, sample, "draw", lambda e, *_: e.id != small) as slices:
+                batch = asyncio.create_task(choose(big, [ChooseRequest()] * 60))
+                await until(lambda: slices)
+                others = [
+                    asyncio.create_task(choose(id, [ChooseRequest()] * 2)) for id in (big, rival)
+                ]
+                assert await choose(small, [ChooseRequest(), ChooseRequest(candidates=["a"])])
+                with pytest.raises(Unavailable, match="model cannot keep up"):
+                    await choose(big, [ChooseRequest()] * 2)
+            assert [len(each) for each in await asyncio.gather(batch, *others)] == [60, 2, 2]
+            return [experiment.id for experiment, *_ in slices]
+
+        assert armful.run(scenario())[:3] == [big, rival, big]
+
+
+def test_a_crowd_of_readers_shares_reports_and_each_sees_its_own_writes(sqlite_url, monkeypatch):
+    with InProcess(sqlite_url) as armful:
+        id, service = armful.create(), armful.service
+
+        def read():
+            return asyncio.create_task(service.reporter.report(id, 0.95, None))
+
+        async def scenario():
+            with held_up(monkeypatch, reports, "build_report", lambda *_: True) as built:
+                early = read()
+                await until(lambda: built)
+                await service.traffic.choose(id, [ChooseRequest()])
+                crowd = [read() for _ in range(16)]
+                await asyncio.sleep(0)
+            return [report.decisions for report in await asyncio.gather(early, *crowd)], len(built)
+
+        assert armful.run(scenario()) == ([0] + [1] * 16, 2)
+
+
+def test_slow_work_is_not_blamed_on_the_database(sqlite_url, monkeypatch):
+    with InProcess(sqlite_url, slow_seconds=0.1) as armful:
+        id = armful.create()
+        with (
+            held_up(monkeypatch, reports, "build_report", lambda *_: True),
+            pytest.raises(Unavailable, match="database is answering") as refusal,
+        ):
+            armful.report(id)
+    assert refusal.value.code == "busy"
