@@ -38,6 +38,31 @@ def test_the_table_says_why_an_estimate_is_missing(evaluate):
     assert output.count("The log has no probabilities") == 1
 
 
+def test_per_call_values_multiply_the_reward_and_a_gap_is_pointed_out(evaluate):
+    log = "arm,reward,probability,value,candidate_values\na,1,0.5,3,\nb,1,0.5,{},\n"
+    answer = json.loads(evaluate(log.format(2), "--json"))
+    assert answer["logged"]["value"] == 2.5
+    assert "taken as 1" not in str(answer)
+    assert "taken as 1" in evaluate(log.format(""), "--json")
+    assert "Reward × value per decision" in evaluate(log.format(2))
+
+
+def test_a_lone_value_column_is_context_and_it_says_so(evaluate):
+    answer = json.loads(evaluate("arm,reward,probability,value\na,1,0.5,3\nb,1,0.5,2", "--json"))
+    assert (answer["measure"], answer["logged"]["value"]) == ("reward", 1)
+    assert answer["results"][0]["warnings"][-1]["code"] == "value_as_context"
+
+
+@pytest.mark.parametrize("row", ["c,1e9,1,true,,,", "c,1e9,1,false,,,d"])
+def test_a_void_row_or_a_stand_in_changes_nothing(evaluate, row):
+    log = "arm,reward,probability,void,value,candidate_values,stands_in_for\n"
+    log += "a,1,0.5,,,,\nb,0,0.5,,,,\n" * 5
+    after, before = (
+        json.loads(evaluate(text, "-p", "uniform", "--json")) for text in (log + row, log)
+    )
+    assert after["results"][0]["snips"] == before["results"][0]["snips"]
+
+
 def test_an_arm_stays_text_in_the_table_and_in_the_plot(evaluate, tmp_path):
     log = "arm,reward,probability\n[/red]$\\x$\x1b[2J赤,1,0.5\nb,0,0.5\n"
     output = evaluate(log, "--plot", tmp_path / "plot.png")

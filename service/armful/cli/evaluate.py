@@ -1,13 +1,11 @@
 """`armful evaluate`"""
 
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from armful import limits
 from armful.cli import options
 from armful.cli.options import check_readable, given, policies_from, validated
 from armful.cli.output import (
@@ -22,13 +20,11 @@ from armful.cli.output import (
     with_interval,
 )
 from armful.cli.plots import check_plot, plot_evaluation
-from armful.errors import Invalid
 
 if TYPE_CHECKING:
     from armful.bandits.problem import Problem
     from armful.offline.evaluation.estimators import Estimate
     from armful.offline.evaluation.evaluate import Evaluation
-    from armful.offline.logs.row import LoggedRow
 
 FEW_ARMS = 8
 ESTIMATORS = ("IPS", "SNIPS", "doubly robust", "replay")
@@ -63,6 +59,7 @@ def evaluate(
     """
     from armful.offline.evaluation import evaluate as evaluation
     from armful.offline.logs.reading import ReadOptions, read_log
+    from armful.offline.logs.survey import survey
 
     check_plot(plot)
     check_readable(log)
@@ -71,12 +68,14 @@ def evaluate(
     fields = given(policies=policies_from(policy), clip=clip, confidence=confidence, seed=seed)
     request = validated(evaluation.EvaluationRequest, fields)
     with progress_bar("Evaluating") as progress:
-        problem = _problem_of(read_log(log, reading), missing)
+        problem, caveats = survey(read_log(log, reading), silence_is_zero=missing == "zero")
         if not policy:
             request = validated(
                 evaluation.EvaluationRequest, fields | {"policies": _usual(problem)}
             )
         answer = evaluation.evaluate(problem, read_log(log, reading), request, progress)
+    for result in answer.results:
+        result.warnings.extend(caveats)
     if as_json:
         show_json(answer.model_dump(mode="json"))
     else:
@@ -85,30 +84,15 @@ def evaluate(
         plot_evaluation(answer, plot)
 
 
-def _problem_of(rows: Iterable["LoggedRow"], missing: Missing) -> "Problem":
-    """The experiment that the log implies."""
-    from armful.bandits.problem import Arm, Problem
-
-    ids: set[str] = set()
-    binary = True
-    for row in rows:
-        ids.update(row.candidates or (), (row.arm,))
-        binary = binary and row.reward in (0, 1, None)
-        if len(ids) > limits.ARMS:
-            raise Invalid(f"Line {row.line}: the log has more than {limits.ARMS:,} arms.")
-    if not ids:
-        raise Invalid("The log has no rows.")
-    ordered = sorted(ids, key=lambda arm: (len(arm) if arm.isdigit() else 0, arm))
-    return Problem(tuple(map(Arm, ordered)), binary=binary, silence_is_zero=missing == "zero")
-
-
 def _usual(problem: "Problem") -> list[Any]:
-    alone = problem.slots if problem.size <= FEW_ARMS else ()
+    played = [arm.id for arm in problem.arms if arm.active]
+    alone = played if len(played) <= FEW_ARMS else []
     return ["uniform", "thompson", *({"name": "fixed", "arm": arm} for arm in alone)]
 
 
 def _show(answer: "Evaluation", confidence: float) -> None:
-    say(f"Reward per decision, with {100 * confidence:g}% intervals.", "bold")
+    measure = "Reward" if answer.measure == "reward" else "Reward × value"
+    say(f"{measure} per decision, with {100 * confidence:g}% intervals.", "bold")
     say(f"The log's {answer.decisions:,} decisions earned {_estimate(answer.logged)}.")
     rows = []
     for result in answer.results:

@@ -11,7 +11,9 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.policies.fixed import Fixed
 from armful.bandits.policies.uniform import Uniform
 from armful.bandits.problem import Problem
+from armful.bandits.types import Array
 from armful.errors import Invalid
+from armful.offline.call_values import CallValues
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.fitting import describe
@@ -87,12 +89,18 @@ def _fit(
             "Wait, import a log, or simulate an `environment` of your own.".replace("  ", " "),
             "too_little_data",
         )
+    values = CallValues(problem, history)
+    means, varied = values.means()
+    arms = zip(problem.arms, means.tolist(), strict=True)
+    problem = replace(problem, arms=tuple(replace(arm, value=value) for arm, value in arms))
     description = describe(problem, gathered, stretch(progress, 0.5, 0.5))
     try:
         environment: Environment = _parse_environment(description)
     except ValidationError as error:
         reason = error.errors()[0]["msg"]
         raise Invalid(f"The log fits no `{description['type']}` environment: {reason}.") from None
+    if values.per_call:
+        warnings += _about_values(environment, means, varied)
     played = np.append(history.arm, history.partner[(history.partner >= 0) & gathered.duels])
     scarce = np.bincount(played, minlength=problem.size) < FEWEST_OUTCOMES
     if scarce.any() and environment.type != "curve":
@@ -102,3 +110,14 @@ def _fit(
         )
         warnings.append(Caveat(code="few_outcomes", detail=detail))
     return environment, warnings
+
+
+def _about_values(environment: Environment, means: Array, varied: bool) -> list[Caveat]:
+    if not np.allclose(environment.problem().values, means):
+        detail = f"The log's per-call values are not used: a `{environment.type}` has no values."
+        return [Caveat(code="values_not_fitted", detail=detail)]
+    detail = (
+        "Values differ from call to call, and the simulation fixes each arm's at its mean. "
+        "It leaves out what a policy gains by following them, which an evaluation measures."
+    )
+    return [Caveat(code="values_not_fitted", detail=detail)] if varied else []

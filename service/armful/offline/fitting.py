@@ -96,7 +96,7 @@ def _curve(problem: Problem, history: History) -> Description:
 
 def _population(problem: Problem, history: History, progress: Progress) -> Description | None:
     rng = np.random.default_rng(0)
-    model = RewardModel(problem, history, rng, progress)
+    model = RewardModel(problem, history, 0, progress)
     length, predictions = block_rows(problem), []
     for start in range(0, len(history), length):
         means = model.predict(slice(start, start + length))

@@ -11,7 +11,7 @@ from armful.bandits.inference.ridge import LinearModel
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query
-from armful.bandits.types import Array, Rng
+from armful.bandits.types import Array
 from armful.offline.logs.history import History
 from armful.offline.results import Progress, stretch
 
@@ -24,9 +24,10 @@ RIDGE_PER_FEATURE = 3.0
 class RewardModel:
     """Two ridge regressions, each fitted to a random half of the log to predict the other."""
 
-    def __init__(self, problem: Problem, history: History, rng: Rng, progress: Progress) -> None:
+    def __init__(self, problem: Problem, history: History, seed: int, progress: Progress) -> None:
         self._history, self._arms = history, np.arange(problem.size)
-        self._half = rng.integers(2, size=len(history))
+        # Not the bare seed: a made-up log may have drawn its arms from that very stream.
+        self._half = np.random.default_rng([seed, 2]).integers(2, size=len(history))
         self._range = history.reward.min(), history.reward.max()
         self._models = [
             _fit(problem, history[self._half != half], stretch(progress, half / 2, 1 / 2))

@@ -10,6 +10,7 @@ from armful.bandits.problem import Arm
 from armful.errors import Invalid
 from armful.offline.evaluation.evaluate import EvaluationRequest, evaluate
 from armful.offline.logs.row import LoggedRow
+from tests.support.evaluating import codes, fixed, holds, judge
 from tests.support.events import problem
 
 BY_HAND = [
@@ -20,29 +21,10 @@ BY_HAND = [
 ]
 
 
-def fixed(arm):
-    return {"name": "fixed", "arm": arm}
-
-
-def judge(rows, policy="uniform", world=None, **fields):
-    request = EvaluationRequest(policies=[policy], **fields)
-    return evaluate(world or problem(), rows, request).results[0]
-
-
-def codes(result):
-    return {warning.code for warning in result.warnings}
-
-
 def clicks(count, rates=(0.2, 0.6), shares=(0.5, 0.5)):
     rng = np.random.default_rng(0)
     arms = rng.choice(len(rates), count, p=shares)
     return [LoggedRow(str(arm), float(rng.random() < rates[arm]), shares[arm]) for arm in arms]
-
-
-def holds(estimate, truth):
-    """Within twice the 95% interval, which is four standard errors."""
-    low, high = estimate.interval
-    return abs(estimate.value - truth) <= high - low
 
 
 def test_ips_and_snips_match_a_sum_by_hand():

@@ -5,6 +5,7 @@ import numpy as np
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, RawFeatures
+from armful.offline.call_values import CallValues
 from armful.offline.evaluation.estimators import Weighted
 from armful.offline.logs.history import Gathered, History
 from armful.offline.results import Caveat
@@ -60,6 +61,22 @@ def about_features(history: History, features: list[RawFeatures] | None) -> list
         "Each arm is scored by the first features logged for it."
     )
     return [Caveat(code="unknown_features", detail=detail)]
+
+
+def about_values(values: CallValues) -> list[Caveat]:
+    details, rows = [], len(values.paid)
+    if partial := int(values.partial.sum()):
+        details.append(
+            f"{partial:,} of {rows:,} decisions have the value of the chosen arm, but no "
+            "`candidate_values`. Rewards count at that value, but a policy chooses by each arm's "
+            "mean value there, and could earn more with the call's own."
+        )
+    if values.per_call and (unvalued := int(values.unvalued.sum())):
+        details.append(
+            f"{unvalued:,} of {rows:,} decisions have no per-call value, unlike the rest. "
+            "They count at the arm's own `value`."
+        )
+    return [Caveat(code="missing_values", detail=" ".join(details))] if details else []
 
 
 def about_overlap(weighted: Weighted, unclipped: Array) -> list[Caveat]:

@@ -14,6 +14,7 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Model, RawFeatures
+from armful.offline.call_values import CallValues
 from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
@@ -67,7 +68,7 @@ class Evaluation(Result):
     decisions: int
     """How many rows were used."""
     measure: Literal["reward", "reward_times_value"]
-    """What is estimated, for each decision. The latter if any arm's `value` is not 1."""
+    """What is estimated, for each decision. The latter if any arm's or call's `value` is not 1."""
     logged: Estimate | None
     """What the log's own policy earned."""
 
@@ -91,7 +92,7 @@ def evaluate(
     check_evaluation(problem, request)
     problem = settled(problem)
     gathered = gather(problem, rows, stretch(progress, 0, 0.3))
-    history, logged = gathered.history, None
+    history, logged, valued = gathered.history, None, bool((problem.values != 1).any())
     if obstacle := caveats.obstacle(gathered):
         warnings = [obstacle, *gathered.caveats]
         results = [EvaluatedPolicy(policy=policy, warnings=warnings) for policy in request.policies]
@@ -103,11 +104,12 @@ def evaluate(
             for index, policy in enumerate(request.policies)
         ]
         logged = Weighted(np.ones(len(history)), log.outcome, log.outcomes).snips()
+        valued = valued or log.values.extremes() != (1, 1)
     progress(1.0)
     return Evaluation(
         results=results,
         decisions=len(history),
-        measure="reward" if (problem.values == 1).all() else "reward_times_value",
+        measure="reward_times_value" if valued else "reward",
         logged=logged,
     )
 
@@ -120,18 +122,19 @@ class _Log:
     ) -> None:
         history = gathered.history
         self.problem, self.gathered, self.request = problem, gathered, request
-        self.outcome = history.reward * problem.values[history.arm]
-        self.outcomes = _outcomes(problem, history, request.confidence)
+        self.values = CallValues(problem, history)
+        self.outcome = history.reward * self.values.paid
+        self.outcomes = _outcomes(problem, history, self.values.extremes(), request.confidence)
         self.known = ~np.isnan(history.probability)
         self.even = not self.known.any() and _looks_even(problem, history)
-        self.model = RewardModel(problem, history, np.random.default_rng(request.seed), progress)
+        self.model = RewardModel(problem, history, request.seed, progress)
 
     def evaluate(self, policy: Policy, progress: Progress) -> EvaluatedPolicy:
         history, known = self.gathered.history, self.known
         rng = np.random.default_rng([self.request.seed, 1])
         features = _arm_features(self.problem, history) if policy.scores_features else None
         warnings = self.gathered.caveats + caveats.about_log(self.problem, history, self.even)
-        warnings += caveats.about_features(history, features)
+        warnings += caveats.about_features(history, features) + caveats.about_values(self.values)
         if self.even:
             chance = np.full(len(history), 1 / self.problem.active.sum())
             history, known = replace(history, probability=chance), ~known
@@ -139,7 +142,7 @@ class _Log:
             return EvaluatedPolicy(policy=policy, warnings=warnings)
 
         half = 0.5 if policy.learns else 1.0
-        newcomer = partial(Target, policy, self.problem, features, rng)
+        newcomer = partial(Target, policy, self.problem, self.values, features, rng)
         followed = newcomer().follow(history, self.model, stretch(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
         weight = (followed.chance / history.probability)[known] * self.gathered.listed_share
@@ -176,12 +179,13 @@ class _Log:
         return result.model_copy(update=estimates)
 
 
-def _outcomes(problem: Problem, history: History, confidence: float) -> Outcomes:
+def _outcomes(
+    problem: Problem, history: History, values: tuple[float, float], confidence: float
+) -> Outcomes:
     seen = history.reward.min(), history.reward.max()
     if problem.binary or seen[0] == seen[1]:
         reach = abs(seen[0]) or 1.0
         seen = problem.bounds or (seen[0] - reach, seen[1] + reach)
-    values = problem.values[[arm.id != "" for arm in problem.arms]]
 
     def worth(ends: tuple[float, float]) -> tuple[float, float]:
         products = np.outer(ends, values)

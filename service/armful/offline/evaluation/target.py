@@ -11,6 +11,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.bandits.types import Array, RawFeatures, Rng
+from armful.offline.call_values import CallValues
 from armful.offline.logs.history import History
 from armful.offline.results import Progress
 from armful.offline.reward_model import RewardModel, block_rows
@@ -39,8 +40,14 @@ class Target:
     """A policy that starts knowing nothing."""
 
     def __init__(
-        self, policy: Policy, problem: Problem, features: list[RawFeatures] | None, rng: Rng
+        self,
+        policy: Policy,
+        problem: Problem,
+        values: CallValues,
+        features: list[RawFeatures] | None,
+        rng: Rng,
     ) -> None:
+        self._values = values
         self.policy, self.problem, self._features, self._rng = policy, problem, features, rng
         self._knowledge = Knowledge(problem, policy.evidence(problem))
         self._draws = CONTEXTUAL_DRAWS if policy.contextual else BANK_DRAWS
@@ -54,7 +61,7 @@ class Target:
 
     def follow(self, history: History, model: RewardModel, progress: Progress) -> Followed:
         """At each row, the policy has learned from the rows before it, whoever chose them."""
-        count, values = len(history), self.problem.values
+        count = len(history)
         followed = Followed(*np.zeros((4, count)))
         unlogged = np.ones(self.problem.size)
         unlogged[history.arm[~np.isnan(history.probability)]] = 0
@@ -65,7 +72,8 @@ class Target:
                 length = min(length, self._between_plans(STALENESS * start, count))
             rows = slice(start, start + length)
             part = history[rows]
-            chances, worth = self._chances(part), model.predict(rows) * values
+            values = self._values.offered(part)
+            chances, worth = self._chances(part, values), model.predict(rows) * values
             logged = np.arange(len(part)), part.arm
             followed.chance[rows], followed.predicted[rows] = chances[logged], worth[logged]
             followed.expected[rows] = (chances * worth).sum(axis=1)
@@ -87,7 +95,7 @@ class Target:
         while start < len(history):
             wanted = self._between_plans(share * steps, len(history) / self.problem.size)
             part = history[start : start + min(2 * wanted * self.problem.size, self._longest)]
-            chance = self._chances(part)[np.arange(len(part)), part.arm]
+            chance = self._chances(part, self._values.offered(part))[np.arange(len(part)), part.arm]
             hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
             matched[start + hits] = True
             self._learn(replace(part[hits], probability=chance[hits]))
@@ -104,7 +112,7 @@ class Target:
         self._knowledge.learn(part.events(), self._knowledge.now)
         self.policy.conclude(self._knowledge)
 
-    def _chances(self, part: History) -> Array:
+    def _chances(self, part: History, values: Array) -> Array:
         """(rows, K)"""
         problem = self.problem
         self._knowledge.learn(None, float(part.time[0]))
@@ -112,7 +120,7 @@ class Target:
             len(part),
             np.arange(problem.size),
             self._eligible(part),
-            telling_values(problem.values),
+            telling_values(values),
             part.contexts if self.policy.contextual else None,
             self._features,
         )

@@ -33,6 +33,11 @@ class History:
     partner: Array
     """The opponent's slot, or the entry measured, or −1."""
     observation: Array
+    value: Array
+    """NaN where it is the arm's own."""
+    candidate_values: Array
+    reward_value: Array
+    """NaN where it is `value`."""
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -81,6 +86,9 @@ class _Kept(NamedTuple):
     candidates: list[str] | None
     partner: int
     observation: list[float] | None
+    value: float | None
+    candidate_values: list[float | None] | None
+    reward_value: float | None
     pending: bool
 
 
@@ -92,7 +100,7 @@ def gather(problem: Problem, rows: Iterable[LoggedRow], progress: Progress) -> G
     for index, row in enumerate(rows):
         if not index % ROWS_BETWEEN_REPORTS:
             progress(index / (index + limits.EVALUATION_ROWS / 4))  # the length is not known
-        if row.void or (row.reward is None and not _has_outcome(row, problem)):
+        if not row.counts or (row.reward is None and not _has_outcome(row, problem)):
             continue
         counts["listed" if row.arm in slots else "unlisted"] += not row.pending
         if row.arm not in slots:
@@ -130,19 +138,29 @@ def _keep(row: LoggedRow, slots: dict[str, int]) -> _Kept:
         row.candidates,
         -1 if partner is None else partner,
         row.observation,
+        _chosen_value(row),
+        row.candidate_values,
+        row.reward_value,
         row.pending,
     )
 
 
+def _chosen_value(row: LoggedRow) -> float | None:
+    if row.value is None and row.candidate_values and row.candidates and row.arm in row.candidates:
+        return row.candidate_values[row.candidates.index(row.arm)]
+    return row.value
+
+
 def _values(row: _Kept) -> int:
     named = len(row.context or ()) + len(row.features or ())
-    return named + len(row.candidates or ()) + len(row.observation or ())
+    offered = len(row.candidates or ()) + len(row.candidate_values or ())
+    return named + offered + len(row.observation or ())
 
 
 def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
     """The rows in time order, if all have a time, and which of them are pending. Empties `kept`."""
     kinds: dict[str, type] = {"arm": int, "partner": int, "pending": bool}
-    kinds |= dict.fromkeys(("reward", "probability", "time"), float)
+    kinds |= dict.fromkeys(("reward", "probability", "time", "value", "reward_value"), float)
     columns: dict[str, Array] = {
         name: np.fromiter(map(attrgetter(name), kept), kinds.get(name, object), len(kept))
         for name in _Kept._fields

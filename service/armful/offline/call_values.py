@@ -1,0 +1,78 @@
+"""What a unit of each arm's reward was worth on each call of a log."""
+
+import numpy as np
+
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array, divide
+from armful.offline.logs.history import History
+
+
+class CallValues:
+    """Arrays are (n,) unless noted."""
+
+    def __init__(self, problem: Problem, history: History) -> None:
+        self._problem, self._history = problem, history
+        own = problem.values[history.arm]
+        self.chosen: Array = np.where(np.isnan(history.value), own, history.value)
+        self.paid = np.where(np.isnan(history.reward_value), self.chosen, history.reward_value)
+        """What multiplies the reward."""
+        self.listed = history.candidate_values.astype(bool)
+        """Whether the row has its candidates' values."""
+        self.unvalued = ~self.listed & np.isnan(history.value)
+        self.partial = ~self.listed & (self.chosen != own)
+        """Whether the call had values of its own, and only the chosen arm's was logged."""
+        self._usual = problem.values
+        if self.partial.any():
+            # Not the row's own value, which would tell a policy which arm the log chose.
+            self._usual = self._by_arm(history.arm[~self.listed], self.chosen[~self.listed])
+        self._offers = self._listed_offers(history)
+
+    @property
+    def per_call(self) -> bool:
+        return not self.unvalued.all()
+
+    def offered(self, part: History) -> Array:
+        """(rows|1, K): the values that a policy sees when it chooses."""
+        if not any(part.candidate_values):
+            return self._usual[None]
+        rows, slots, values = self._listed_offers(part)
+        table = np.tile(self._usual, (len(part), 1))
+        table[rows, slots] = values
+        return table
+
+    def extremes(self) -> tuple[float, float]:
+        """The least and the most that any choice on any row was worth."""
+        values = [self.paid, self._offers[2]]
+        if not self.listed.all():
+            values.append(self._usual[[arm.id != "" for arm in self._problem.arms]])
+        met = np.concatenate(values)
+        return float(met.min()), float(met.max())
+
+    def means(self) -> tuple[Array, bool]:
+        """Each arm's mean value (K,), and whether any arm's differs from call to call.
+
+        Losing offers count too: those that won are the higher ones.
+        """
+        slots = np.append(self._offers[1], self._history.arm[~self.listed])
+        values = np.append(self._offers[2], self.chosen[~self.listed])
+        means = self._by_arm(slots, values)
+        return means, bool((values != means[slots]).any())
+
+    def _listed_offers(self, part: History) -> tuple[Array, Array, Array]:
+        """The row, the slot and the value of each candidate in a row that lists values."""
+        known, own = self._problem.slots, self._problem.values.tolist()
+        offers = (
+            (row, known[arm], own[known[arm]] if value is None else value)
+            for row in np.flatnonzero(part.candidate_values.astype(bool)).tolist()
+            for arm, value in zip(part.candidates[row], part.candidate_values[row], strict=True)
+            if arm in known
+        )
+        rows, slots, values = np.fromiter(offers, np.dtype((float, 3))).T
+        return rows.astype(int), slots.astype(int), values
+
+    def _by_arm(self, slots: Array, values: Array) -> Array:
+        """Means, taken around one of each arm's values so that a constant one stays exact."""
+        size, base = self._problem.size, self._problem.values.copy()
+        base[slots] = values
+        excess = np.bincount(slots, values - base[slots], size)
+        return np.asarray(base + divide(excess, np.bincount(slots, minlength=size)))
