@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from armful.cli.main import app
 from armful.errors import Invalid
+from tests.support.splits import SWAPPED, played
 
 LOG = "Arm;Reward;Propensity\nred;1;0,8\nred;;0,8\nblue;1;0,2\n"
 
@@ -36,6 +37,13 @@ def test_an_empty_reward_can_be_ignored(evaluate):
 def test_the_table_says_why_an_estimate_is_missing(evaluate):
     output = evaluate("arm,reward\na,1\nb,0\n", "-p", "uniform", "-p", "ucb")
     assert output.count("The log has no probabilities") == 1
+
+
+def test_a_split_that_changed_is_not_taken_for_an_even_one(evaluate):
+    log = "arm,reward\n" + "".join(f"{row.arm},{row.reward}\n" for row in played(SWAPPED))
+    for result in json.loads(evaluate(log, "--json"))["results"]:
+        assert result["replay"] is None
+        assert "the split changes" in result["warnings"][0]["detail"]
 
 
 def test_per_call_values_multiply_the_reward_and_a_gap_is_pointed_out(evaluate):

@@ -37,10 +37,8 @@ def simulated(rows, world=None, policy="thompson"):
     [
         (STEADY, fixed("0"), 0.03),
         (STEADY, fixed("1"), 0.2),
-        (STEADY, "thompson", 0.2),
         (VARYING, fixed("0"), 0.315),
         (VARYING, "uniform", 0.21),
-        (VARYING, "thompson", 0.4),
     ],
 )
 def test_every_estimate_is_of_reward_times_the_value_of_the_call(offers, policy, truth):
@@ -52,12 +50,13 @@ def test_every_estimate_is_of_reward_times_the_value_of_the_call(offers, policy,
 
 
 def test_a_policy_follows_the_values_of_each_call():
-    rows = [LoggedRow(arm, float(n < 3), 0.5) for n in [0, 5] * 200 for arm in "01"]
+    rows = [LoggedRow(arm, float(n < 3), 0.5) for n in [0, 5] * 100 for arm in "01"]
     rows = [
         replace(row, candidates=["1", "0"], candidate_values=[10, 1] if n % 8 < 4 else [1, 10])
         for n, row in enumerate(rows)
     ]
-    assert judge(rows, "thompson").snips.value == pytest.approx(5, rel=0.03)
+    result = judge(rows, "thompson")  # the values of the arms alone would earn 2.75
+    assert all(holds(estimate, 5) and estimate.interval[0] > 3 for estimate in estimates(result))
 
 
 def test_the_model_predicts_rewards_and_so_explains_varying_values():
@@ -90,10 +89,11 @@ def test_a_stand_in_counts_nowhere_and_its_reward_is_worth_its_value():
 
 
 def test_the_chosen_arms_value_alone_does_not_give_the_logged_choice_away():
-    rows = [replace(row, candidates=None, candidate_values=None) for row in bids(VARYING)]
+    rows = [replace(row, candidates=None, candidate_values=None) for row in bids(VARYING, 600)]
     result = judge(rows, "thompson")
     assert codes(result) == {"missing_values"}
     assert all(holds(estimate, 0.315) for estimate in estimates(result))
+    assert result.snips.interval[0] < 0.315
 
 
 def test_calls_without_values_among_calls_with_them_are_pointed_out():

@@ -8,6 +8,7 @@ from armful.bandits.types import Array, RawFeatures
 from armful.offline.call_values import CallValues
 from armful.offline.evaluation.estimators import Weighted
 from armful.offline.logs.history import Gathered, History
+from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 
 FEW_ROWS = 100
@@ -28,26 +29,21 @@ def obstacle(gathered: Gathered) -> Caveat | None:
     return None
 
 
-def about_log(problem: Problem, history: History, even: bool) -> list[Caveat]:
-    found, missing = [], int(np.isnan(history.probability).sum())
-    if missing == len(history):
-        replay = (
-            "`replay` assumes that arms were drawn evenly at random, as their counts suggest."
-            if even
-            else "Nor is there `replay`, which needs an even split: the arms' counts rule that out."
-        )
-        detail = f"The log has no probabilities, which `ips`, `snips` and `dr` need. {replay}"
-        found.append(Caveat(code="missing_probabilities", detail=detail))
-    elif missing:
-        detail = (
-            f"{missing:,} of {len(history):,} decisions have no probability. They teach a policy "
-            "that learns, and are left out of the estimates."
-        )
-        found.append(Caveat(code="missing_probabilities", detail=detail))
-    if not problem.bounds and not np.ptp(history.reward):
-        detail = "Every reward is the same and none has limits, so the intervals are a guess."
-        found.append(Caveat(code="constant_reward", detail=detail))
-    return found
+def about_rewards(problem: Problem, history: History) -> list[Caveat]:
+    if problem.bounds or np.ptp(history.reward):
+        return []
+    detail = "Every reward is the same and none has limits, so the intervals are a guess."
+    return [Caveat(code="constant_reward", detail=detail)]
+
+
+def about_order(policy: Policy, sorted_by: SortKey | None) -> list[Caveat]:
+    if not (policy.learns and sorted_by):
+        return []
+    detail = (
+        f"The rows are sorted by {sorted_by}, which would mislead a policy that learns. It gets "
+        "those that share a time, or have none, in random order."
+    )
+    return [Caveat(code="sorted_log", detail=detail)]
 
 
 def about_features(history: History, features: list[RawFeatures] | None) -> list[Caveat]:

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import chdtrc
 
 from armful import limits
 from armful.bandits.policies.base import Policy
@@ -17,15 +16,14 @@ from armful.bandits.types import Model, RawFeatures
 from armful.offline.call_values import CallValues
 from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
+from armful.offline.evaluation.propensities import propensities
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
 from armful.offline.evaluation.target import Target
 from armful.offline.logs.history import Gathered, History, gather
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.sorting import unsorted
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
 from armful.offline.reward_model import RewardModel, settled
-
-EVEN_SPLIT_LEVEL = 0.001
-"""Arm counts less likely than this were not drawn evenly."""
 
 
 class EvaluationRequest(Model):
@@ -120,27 +118,26 @@ class _Log:
     def __init__(
         self, problem: Problem, gathered: Gathered, request: EvaluationRequest, progress: Progress
     ) -> None:
-        history = gathered.history
+        history, self.sorted_by = unsorted(gathered.history)
+        self.propensities = propensities(problem, history, self.sorted_by)
+        self.history = replace(history, probability=self.propensities.probability)
         self.problem, self.gathered, self.request = problem, gathered, request
         self.values = CallValues(problem, history)
         self.outcome = history.reward * self.values.paid
         self.outcomes = _outcomes(problem, history, self.values.extremes(), request.confidence)
-        self.known = ~np.isnan(history.probability)
-        self.even = not self.known.any() and _looks_even(problem, history)
         self.model = RewardModel(problem, history, request.seed, progress)
 
     def evaluate(self, policy: Policy, progress: Progress) -> EvaluatedPolicy:
-        history, known = self.gathered.history, self.known
+        history, known = self.history, ~np.isnan(self.history.probability)
         rng = np.random.default_rng([self.request.seed, 1])
         features = _arm_features(self.problem, history) if policy.scores_features else None
-        warnings = self.gathered.caveats + caveats.about_log(self.problem, history, self.even)
+        warnings = self.gathered.caveats + self.propensities.caveats
+        warnings += caveats.about_rewards(self.problem, history)
         warnings += caveats.about_features(history, features) + caveats.about_values(self.values)
-        if self.even:
-            chance = np.full(len(history), 1 / self.problem.active.sum())
-            history, known = replace(history, probability=chance), ~known
         if not known.any():
             return EvaluatedPolicy(policy=policy, warnings=warnings)
 
+        warnings += caveats.about_order(policy, self.sorted_by)
         half = 0.5 if policy.learns else 1.0
         newcomer = partial(Target, policy, self.problem, self.values, features, rng)
         followed = newcomer().follow(history, self.model, stretch(progress, 0, half))
@@ -167,7 +164,7 @@ class _Log:
             effective_sample_size=steps,
             warnings=warnings + caveats.about_replay(policy, steps, len(weight)),
         )
-        if self.even:
+        if self.propensities.assumed:
             return result
         estimates = {
             "ips": weighted.ips(),
@@ -193,14 +190,6 @@ def _outcomes(
 
     possible = worth(problem.bounds) if problem.bounds else (-np.inf, np.inf)
     return Outcomes(worth(seen), possible, confidence)
-
-
-def _looks_even(problem: Problem, history: History) -> bool:
-    if any(history.candidates) or not problem.active[history.arm].all():
-        return False
-    counts = np.bincount(history.arm, minlength=problem.size)[problem.active]
-    spread = ((counts - counts.mean()) ** 2).sum() / counts.mean()
-    return len(counts) == 1 or bool(chdtrc(len(counts) - 1, spread) > EVEN_SPLIT_LEVEL)
 
 
 def _arm_features(problem: Problem, history: History) -> list[RawFeatures]:

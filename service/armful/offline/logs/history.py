@@ -38,6 +38,8 @@ class History:
     candidate_values: Array
     reward_value: Array
     """NaN where it is `value`."""
+    subject: Array
+    """A hash, good only for telling subjects apart. 0 where there is none."""
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -89,6 +91,7 @@ class _Kept(NamedTuple):
     value: float | None
     candidate_values: list[float | None] | None
     reward_value: float | None
+    subject: int
     pending: bool
 
 
@@ -141,6 +144,7 @@ def _keep(row: LoggedRow, slots: dict[str, int]) -> _Kept:
         _chosen_value(row),
         row.candidate_values,
         row.reward_value,
+        hash(row.subject or 0),
         row.pending,
     )
 
@@ -158,17 +162,17 @@ def _values(row: _Kept) -> int:
 
 
 def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
-    """The rows in time order, if all have a time, and which of them are pending. Empties `kept`."""
-    kinds: dict[str, type] = {"arm": int, "partner": int, "pending": bool}
+    """The rows in time order, and which of them are pending. Empties `kept`."""
+    kinds: dict[str, type] = {"arm": int, "partner": int, "subject": int, "pending": bool}
     kinds |= dict.fromkeys(("reward", "probability", "time", "value", "reward_value"), float)
     columns: dict[str, Array] = {
         name: np.fromiter(map(attrgetter(name), kept), kinds.get(name, object), len(kept))
         for name in _Kept._fields
     }
     kept.clear()
-    if not np.isnan(columns["time"]).any():
-        order = columns["time"].argsort(kind="stable")
-        columns = {name: column[order] for name, column in columns.items()}
+    order, timed = np.arange(len(columns["time"])), ~np.isnan(columns["time"])
+    order[timed] = order[timed][columns["time"][timed].argsort(kind="stable")]  # the rest stay put
+    columns = {name: column[order] for name, column in columns.items()}
     columns["time"] = np.maximum.accumulate(np.nan_to_num(columns["time"]))
     pending = columns.pop("pending")
     return History(**columns), pending

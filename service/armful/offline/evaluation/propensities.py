@@ -1,0 +1,62 @@
+"""Decides which probabilities an evaluation may rely on, and says why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armful.bandits.problem import Problem
+from armful.bandits.types import Array
+from armful.offline.evaluation.evenness import split_changes, why_uneven
+from armful.offline.evaluation.missingness import why_selective
+from armful.offline.logs.history import History
+from armful.offline.logs.sorting import SortKey
+from armful.offline.results import Caveat
+
+
+@dataclass(frozen=True)
+class Propensities:
+    probability: Array
+    """(n,): NaN for a row that must stay out of the estimates."""
+    caveats: list[Caveat]
+    assumed: bool = False
+    """Whether they are those of an even split, in place of logged ones."""
+
+
+def propensities(problem: Problem, history: History, sorted_by: SortKey | None) -> Propensities:
+    logged, rows = history.probability, len(history)
+    missing = int(np.isnan(logged).sum())
+    if not missing:
+        return Propensities(logged, _about_even_claim(history))
+    if missing == rows:
+        lack = "The log has no probabilities, which `ips`, `snips` and `dr` need."
+        if reason := why_uneven(problem, history, sorted_by):
+            detail = f"{lack} Nor is there `replay`, which needs an even split: {reason}."
+            return Propensities(logged, _missing(detail))
+        detail = (
+            f"{lack} `replay` assumes that arms were drawn evenly at random. Their counts, order "
+            "and contexts fit that, but cannot prove it."
+        )
+        return Propensities(np.full(rows, 1 / problem.active.sum()), _missing(detail), True)
+    lack = f"{missing:,} of {rows:,} decisions have no probability"
+    if reason := why_selective(history):
+        detail = f"{lack}, and {reason}. Any estimate would be biased, so there is none."
+        return Propensities(np.full(rows, np.nan), _missing(detail))
+    detail = f"{lack}. They teach a policy that learns, and are left out of the estimates."
+    return Propensities(logged, _missing(detail))
+
+
+def _missing(detail: str) -> list[Caveat]:
+    return [Caveat(code="missing_probabilities", detail=detail)]
+
+
+def _about_even_claim(history: History) -> list[Caveat]:
+    """A probability of one in K is easily filled in afterwards, from the totals."""
+    arms = len(np.unique(history.arm))
+    claimed = np.allclose(history.probability, 1 / arms, rtol=0.02) and not any(history.candidates)
+    if not claimed or not split_changes(history, arms):
+        return []
+    detail = (
+        "The probabilities are those of an even split, but parts of the log are far from even. "
+        "If they were filled in afterwards, every estimate may be wrong."
+    )
+    return [Caveat(code="inconsistent_probabilities", detail=detail)]
