@@ -93,7 +93,8 @@ def _fit(
     means, varied = values.means()
     arms = zip(problem.arms, means.tolist(), strict=True)
     problem = replace(problem, arms=tuple(replace(arm, value=value) for arm, value in arms))
-    description = describe(problem, gathered, stretch(progress, 0.5, 0.5))
+    description, caveats = describe(problem, gathered, stretch(progress, 0.5, 0.5))
+    warnings += caveats
     try:
         environment: Environment = _parse_environment(description)
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """Picks the kind of environment that a log came from, and estimates its parameters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from scipy.optimize import isotonic_regression
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 from armful.errors import Invalid
+from armful.offline.confounding import corrections
 from armful.offline.environments.dataset import encoded
 from armful.offline.logs.history import Gathered, History
-from armful.offline.results import Progress
+from armful.offline.logs.sorting import SortKey, unsorted
+from armful.offline.results import Caveat, Progress
 from armful.offline.reward_model import RewardModel, block_rows
 
 Description = dict[str, Any]
 """An environment as a request would give it."""
+Described = tuple[Description, list[Caveat]]
 
 TABLE_CELLS = 100_000
 """The answer shows what was fitted, so its tables stay small."""
@@ -26,28 +30,33 @@ CURVE_BANDWIDTH = 0.03
 """As a share of the range."""
 
 
-def describe(problem: Problem, gathered: Gathered, progress: Progress) -> Description:
+def describe(problem: Problem, gathered: Gathered, progress: Progress) -> Described:
     history = gathered.history
     if gathered.duels:
-        return _duels(problem, history[history.partner >= 0])
+        return _duels(problem, history[history.partner >= 0]), []
     if (history.partner >= 0).any() or any(history.observation):
-        return _clusters(problem, history)
+        return _clusters(problem, history), []
     if not np.ptp(history.reward):
         detail = f"All {len(history):,} outcomes so far are {history.reward[0]:g}"
         raise Invalid(f"{detail}, so there is nothing to fit yet.", "too_little_data")
-    means = _means(problem, history.arm, history.reward)
+    history, sorted_by = unsorted(history)
+    plain = _means(problem, history.arm, history.reward)
+    shift, caveats = corrections(problem, history, sorted_by, history.reward - plain[history.arm])
+    levelled = replace(history, reward=history.reward + shift[history.arm])
+    ends = history.reward.min(), history.reward.max()
+    means = _means(problem, history.arm, levelled.reward).clip(*ends)
     if problem.priced and problem.binary:
         means = _falling(problem, history.arm, means)
     values = None if (problem.values == 1).all() else problem.values.tolist()
     if not problem.priced and problem.size > 1 and not np.isnan(problem.positions).any():
-        return _curve(problem, history)
-    if any(history.context) and (population := _population(problem, history, progress)):
-        return population | {"values": values}
+        return _curve(problem, levelled), caveats
+    if any(history.context) and (found := _population(problem, history, sorted_by, progress)):
+        return found[0] | {"values": values}, found[1]
     costs = problem.positions - problem.values
     if problem.priced and problem.binary and np.allclose(costs, costs[0]):
         ladder = {"prices": problem.positions.tolist(), "conversion": means.tolist()}
-        return {"type": "pricing", "cost": float(costs[0]), **ladder}
-    return _noise(problem, history, means) | {"means": means.tolist(), "values": values}
+        return {"type": "pricing", "cost": float(costs[0]), **ladder}, caveats
+    return _noise(problem, history, plain) | {"means": means.tolist(), "values": values}, caveats
 
 
 def _means(problem: Problem, arm: Array, reward: Array) -> Array:
@@ -94,7 +103,9 @@ def _curve(problem: Problem, history: History) -> Description:
     return {"type": "curve", "x": x.tolist(), "y": y.tolist(), "sigma": sigma}
 
 
-def _population(problem: Problem, history: History, progress: Progress) -> Description | None:
+def _population(
+    problem: Problem, history: History, sorted_by: SortKey | None, progress: Progress
+) -> Described | None:
     rng = np.random.default_rng(0)
     model = RewardModel(problem, history, 0, progress)
     length, predictions = block_rows(problem), []
@@ -112,12 +123,14 @@ def _population(problem: Problem, history: History, progress: Progress) -> Descr
     if not contexts.size:
         return None
     count = max(TABLE_CELLS // (problem.size + contexts.shape[1]), 1)
+    shift, caveats = corrections(problem, history, sorted_by, errors)
+    means = (model.predict(rows[:count]) + shift).clip(history.reward.min(), history.reward.max())
     return {
         "type": "population",
         "contexts": contexts[:count].tolist(),
-        "means": model.predict(rows[:count]).tolist(),
+        "means": means.tolist(),
         "sigma": None if problem.binary else float(errors.std()),
-    }
+    }, caveats
 
 
 def _duels(problem: Problem, history: History) -> Description:
