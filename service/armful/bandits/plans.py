@@ -1,7 +1,11 @@
-"""What a policy hands over. `Snapshot` turns any of these into a distribution and draws from it."""
+"""What a policy hands over. `Snapshot` turns any of these into a distribution and draws from it.
 
-from collections.abc import Callable
+A plan is plain data. It can be pickled, and it shares nothing mutable with the evidence, which
+goes on learning while the plan serves.
+"""
+
 from dataclasses import dataclass
+from typing import Protocol
 
 from armful.bandits.query import Query
 from armful.bandits.types import Array
@@ -17,13 +21,22 @@ class Scores:
     """(R,): the share of uniform play, on top of the floor."""
 
 
+class Scorer(Protocol):
+    """A fitted model that scores the candidates of a query."""
+
+    def score(self, query: Query) -> Array:
+        """(R, B, M, C)"""
+
+
 @dataclass(frozen=True)
 class Contextual:
     """`Scores` that depend on the request."""
 
-    score: Callable[[Query], Array]
-    """Gives (R, B, M, C)."""
+    scorer: Scorer
     explore: Array | float = 0.0
+
+    def score(self, query: Query) -> Array:
+        return self.scorer.score(query)
 
 
 @dataclass(frozen=True)

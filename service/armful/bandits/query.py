@@ -19,7 +19,8 @@ class Query:
     context: FeatureRows | None = None
     """B raw rows, or (R, B, d)."""
     features: FeatureRows | None = None
-    """C raw rows, or (R, B|1, C, f)."""
+    """C raw rows, or (R, B|1, C, f). A list's encoding is cached by the list's identity, so it
+    must not be changed once it has been used."""
 
 
 def telling_values(values: Array) -> Array | None:

@@ -37,6 +37,9 @@ class Snapshot:
 
     Random policies bank their posterior draws here. The policy *is* the distribution that the
     bank gives, so a logged probability is exact rather than an estimate.
+
+    A snapshot can be pickled. It shares only the immutable `Problem` with the `Knowledge` that it
+    came from, so that may go on learning in another thread.
     """
 
     def __init__(

@@ -57,5 +57,5 @@ def test_a_linear_model_follows_a_slope_that_flips(memory):
     before = events(arms, x, context=context)
     after = events(arms, -x, context=context, time=100)
     policy, knowledge = taught({"name": "linucb", **memory}, problem(), before, before, after)
-    mean = policy.fit(knowledge).mean(Query(1, np.arange(1), context=[[1.0]]))
+    mean, _ = policy.fit(knowledge).predict(Query(1, np.arange(1), context=[[1.0]]))
     assert mean.item() == pytest.approx(-1, abs=0.02)

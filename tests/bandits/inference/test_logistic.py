@@ -11,7 +11,8 @@ from tests.support.events import events, problem, taught
 
 def posterior_after(*batches, **fields):
     policy, knowledge = taught("logistic_ts", problem(1, **fields), *batches)
-    return LogisticPosterior(knowledge[Sketch], policy.counts(knowledge), 1.0)
+    sketch, counts = knowledge[Sketch], policy.counts(knowledge)
+    return LogisticPosterior(sketch, counts, 1.0, sketch.design.standardiser(), slice(None))
 
 
 def visits(count=20_000):

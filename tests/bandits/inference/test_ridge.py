@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from armful.bandits.inference.ridge import inverse_root
+from armful.bandits.evidence.models.moments import LinearMoments
+from armful.bandits.inference.cholesky import inverse_root
+from armful.bandits.inference.ridge import fit_in_batches
 from armful.bandits.problem import Arm
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
@@ -52,7 +54,9 @@ def test_100_000_collinear_rows_match_a_batch_ridge_fit():
 
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     slopes = np.linalg.solve(z.T @ z + np.eye(3), z.T @ (y - y.mean()))
-    theta = policy.fit(knowledge).standardised.theta[0, 0]
+    moments = knowledge[LinearMoments]
+    (fit,) = fit_in_batches(moments, moments.design.standardiser(), policy.counts(knowledge), 1.0)
+    theta = fit.theta[0, 0]
     np.testing.assert_allclose(theta, [y.mean(), *slopes], atol=1e-6)
 
 

@@ -1,5 +1,6 @@
 """What every registered policy must do."""
 
+import pickle
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +14,7 @@ from armful.bandits.events import Events
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.identification.base import Identification
 from armful.bandits.policies.registry import POLICIES, parse_policy
-from armful.bandits.problem import Arm
+from armful.bandits.problem import Arm, Problem
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.offline.environments.registry import AnyEnvironment
@@ -155,6 +156,47 @@ def test_each_position_of_a_slate_has_its_true_probability(name):
     for position in range(2):
         chances = np.mean([slate.distribution[0, position] for slate in slates], axis=0)
         assert_frequencies(columns[:, position], chances)
+
+
+def mutable_parts(thing):
+    """Every array, container and plain object within `thing`, apart from the frozen `Problem`."""
+    if isinstance(thing, np.ndarray):
+        yield thing
+    elif isinstance(thing, tuple | list | dict):
+        if not isinstance(thing, tuple):
+            yield thing
+        for part in thing.values() if isinstance(thing, dict) else thing:
+            yield from mutable_parts(part)
+    elif hasattr(thing, "__dict__") and not isinstance(thing, Problem):
+        yield thing
+        yield from mutable_parts(tuple(vars(thing).values()))
+
+
+@every()
+def test_a_snapshot_shares_nothing_with_its_knowledge(name):
+    stage = Stage(name)
+    _, knowledge = stage.taught(stage.log(60))
+    snapshot, query = stage.snapshot(knowledge, draws=16), stage.query()
+    before = snapshot.distribution(query)
+
+    learning = list(mutable_parts(knowledge))
+    arrays = [part for part in learning if isinstance(part, np.ndarray)]
+    for part in mutable_parts(snapshot):
+        assert not any(part is other for other in learning)
+        if isinstance(part, np.ndarray):
+            assert not any(np.may_share_memory(part, array) for array in arrays)
+
+    knowledge.learn(stage.log(60, start=1.0), 1.0)
+    stage.policy.conclude(knowledge)
+    np.testing.assert_array_equal(snapshot.distribution(query), before)
+
+
+@every()
+def test_a_pickled_snapshot_gives_the_same_chances(name):
+    stage = Stage(name)
+    snapshot, query = stage.snapshot(stage.taught(stage.log(60))[1], draws=16), stage.query()
+    copy = pickle.loads(pickle.dumps(snapshot))
+    np.testing.assert_allclose(copy.distribution(query), snapshot.distribution(query))
 
 
 @every()

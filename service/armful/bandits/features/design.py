@@ -8,8 +8,8 @@ from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Stateful
 from armful.bandits.features.encoder import BLANK, Encoder
+from armful.bandits.features.frozen import FrozenDesign
 from armful.bandits.problem import Problem
-from armful.bandits.query import Query
 from armful.bandits.types import Array, FeatureRows
 
 
@@ -72,17 +72,8 @@ class Design(Stateful):
         arm, context = (["", *side.labels()[1:]] for side in (self.features, self.context))
         return [" × ".join(filter(None, (a, x))) for a in arm for x in context]
 
-    def contexts(self, query: Query) -> Array:
-        """(R, B, d)"""
-        return self._encode(self.context, query.context, query.requests)
-
-    def candidates(self, query: Query) -> Array:
-        """(R, B|1, C, f)"""
-        rows, count = query.features, len(query.arms)
-        if isinstance(rows, np.ndarray):
-            flat = self.features.encode(rows.reshape(self.runs, -1, rows.shape[-1]))
-            return flat.reshape(self.runs, -1, count, self.features.width)
-        return self._encode(self.features, rows, count)[:, None]
+    def frozen(self) -> FrozenDesign:
+        return FrozenDesign(self.shared, self.context.copy(), self.features.copy())
 
     def _learn(
         self, encoder: Encoder, rows: FeatureRows | None, events: Events, capacity: int
@@ -90,13 +81,6 @@ class Design(Stateful):
         if rows is None and encoder.width > 1:
             rows = [None] * events.count
         sources = None if rows is None else encoder.extend(rows, capacity)
-        x = self._encode(encoder, rows, events.count)
+        x = encoder.encode_or_blank(rows, events.count)
         encoder.observe(x, events.issued)
         return x, sources
-
-    def _encode(self, encoder: Encoder, rows: FeatureRows | None, count: int) -> Array:
-        if rows is not None:
-            return encoder.encode(rows)
-        x = np.zeros((self.runs, count, encoder.width))
-        x[..., 0] = 1
-        return x

@@ -56,6 +56,13 @@ class Encoder(Stateful):
         self.slots = {tuple(key): slot for slot, key in enumerate(keys)}
         self._index()
 
+    def copy(self) -> "Encoder":
+        """An encoder that does not change when this one learns."""
+        twin = Encoder(len(self.shifts))
+        twin.slots, twin.shifts, twin.sums = dict(self.slots), self.shifts.copy(), self.sums.copy()
+        twin._index()
+        return twin
+
     def extend(self, rows: FeatureRows, capacity: int) -> Array | None:
         """Give slots to what is new in `rows`, up to a width of `capacity`.
 
@@ -97,6 +104,14 @@ class Encoder(Stateful):
             x[vectors, self.slots.get(("present", VECTOR, ""), 0)] = 1
         x[:, 0] = 1
         return x[None]
+
+    def encode_or_blank(self, rows: FeatureRows | None, count: int) -> Array:
+        """Like `encode`, but without `rows` it gives `count` rows that hold only the intercept."""
+        if rows is not None:
+            return self.encode(rows)
+        x = np.zeros((len(self.shifts), count, self.width))
+        x[..., 0] = 1
+        return x
 
     def observe(self, x: Array, weight: Array) -> None:
         """Count encoded rows (R, n, width) towards the scales, each with a signed weight."""
@@ -227,8 +242,15 @@ def _whole(name: str | int) -> str | int:
 
 
 def widened(sums: Array, sources: Array, axes: tuple[int, ...]) -> Array:
-    """Carry sums over an encoder's slots to the wider layout that `Encoder.extend` returned."""
+    """Carry sums over an encoder's slots to the wider layout that `Encoder.extend` returned.
+
+    The `axes` that run over the slots must be the last ones.
+    """
+    # One `take` from the flattened axes makes no copy besides the result.
+    first, width, index = axes[0], sums.shape[-1], sources
+    for _ in axes[1:]:
+        index = index[..., None] * width + sources
+    wider = sums.reshape(*sums.shape[:first], -1).take(index, axis=-1, mode="wrap")
     for axis in axes:
-        sums = sums.take(sources, axis)
-        np.moveaxis(sums, axis, 0)[sources == BLANK] = 0
-    return sums
+        np.moveaxis(wider, axis, 0)[sources == BLANK] = 0
+    return wider

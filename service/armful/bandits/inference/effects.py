@@ -7,8 +7,8 @@ from scipy.special import ndtri
 
 from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.evidence.models.moments import LinearMoments
-from armful.bandits.inference.ridge import Ridge
-from armful.bandits.types import divide, positive_part
+from armful.bandits.inference.ridge import fit_in_batches
+from armful.bandits.types import Array, divide, positive_part
 
 SHOWN = 5
 FALSE_ALARMS = 0.05
@@ -18,14 +18,10 @@ FALSE_ALARMS = 0.05
 def feature_effects(evidence: LinearMoments, counts: Counts) -> list[dict[str, Any]]:
     """For each model, the strongest slopes of the reward, per standard deviation of a feature."""
     design, problem = evidence.design, counts.problem
-    fit = Ridge.fit(*evidence.standardised(), counts, ridge=1.0)
     unit = counts.pooled_sd[0, 0]
-    slopes, root = fit.theta[0, :, 1:], fit.root[0] / unit
-
-    # The estimate's own variance, V⁻¹ − V⁻². The posterior's would hide every category, as the
-    # values of one feature always add up to the intercept.
-    inverse = root @ root.mT
-    leverage = positive_part(np.einsum("gii->gi", inverse) - (inverse**2).sum(axis=-1))[:, 1:]
+    fits = fit_in_batches(evidence, design.standardiser(), counts, ridge=1.0)
+    parts = [(fit.theta[0, :, 1:], _leverage(fit.root[0] / unit)[:, 1:]) for fit in fits]
+    slopes, leverage = (np.concatenate(column) for column in zip(*parts, strict=True))
     own = 0.0 if design.shared else divide(counts.scatter, counts.heard)[0, :, None]
     noise = np.maximum(own, unit**2)
     if problem.binary:  # or one click in a rare category would pass for a finding
@@ -46,3 +42,13 @@ def feature_effects(evidence: LinearMoments, counts: Counts) -> list[dict[str, A
         for model in range(design.models)
         if design.shared or problem.listed[model]
     ]
+
+
+def _leverage(root: Array) -> Array:
+    """(g, p): each estimate's own variance, the diagonal of V⁻¹ − V⁻², in units of the noise.
+
+    The posterior's variance would hide every category, as the values of one feature always add
+    up to the intercept.
+    """
+    inverse = root @ root.mT
+    return positive_part(np.linalg.diagonal(inverse) - np.vecdot(inverse, inverse))

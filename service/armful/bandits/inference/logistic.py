@@ -5,7 +5,8 @@ from scipy.special import expit, logit
 
 from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
 from armful.bandits.evidence.models.sketch import Sketch
-from armful.bandits.inference.ridge import Allowances, Ridge, inverse_root
+from armful.bandits.inference.cholesky import inverse_root
+from armful.bandits.inference.ridge import Allowances, Ridge
 from armful.bandits.types import Array, Rng, divide, positive_part
 
 NEWTON_STEPS = 30
@@ -16,22 +17,25 @@ LANGEVIN_STEP_SIZE = 0.25
 
 
 class LogisticPosterior:
-    """One for each of G models, over standardised features.
+    """One for each of some `models`, over the standardised features `x @ scale`.
 
     Each cluster of contexts stands for two points, either side of its centre along θ, as far
     apart as the scatter that the clusters leave out. That keeps the log-posterior concave, and it
     is exact while there are no more different contexts than clusters.
     """
 
-    def __init__(self, sketch: Sketch, counts: Counts, ridge: float) -> None:
-        gram, clicks = sketch.standardised()
-        filled, self.narrowing, prior_weight, prior_mean = Allowances.of(counts, gram)
+    def __init__(
+        self, sketch: Sketch, counts: Counts, ridge: float, scale: Array, models: slice
+    ) -> None:
+        gram, clicks = sketch.standardised(scale, models)
+        allowances = Allowances.of(counts, sketch.design.shared).take(models)
+        filled, self.narrowing, prior_weight, prior_mean = allowances
         rows = np.where(gram[..., :1, 0] > NEGLIGIBLE, gram[..., :1, 0], 0)  # (R, G, 1)
         mean = divide(gram[:, :, 0], rows)
 
         # Voids and fading blur the clusters, so they give only the shape, about the exact mean.
-        scale = sketch.design.standardiser()
-        (weights, centres), variances = sketch.centres(scale), sketch.variances(scale) + 1e-9
+        weights, centres = sketch.centres(scale, models)
+        variances = sketch.variances(scale, models) + 1e-9
         shares = divide(weights, weights.sum(axis=-1, keepdims=True))
         shares[..., 0] += ~shares.any(axis=-1)
         centres = centres + (mean - np.vecmat(shares, centres))[..., None, :]
@@ -70,7 +74,8 @@ class LogisticPosterior:
             theta += step / np.maximum(stride, 1)[..., None]
             if np.abs(whitened).max() < CLOSE_ENOUGH:
                 break
-        return Ridge(theta, root, log_determinant - theta.shape[-1] * np.log(self.ridge))
+        log_volume = log_determinant - theta.shape[-1] * np.log(self.ridge)
+        return Ridge(theta, root, log_volume, explained=np.zeros(log_volume.shape))
 
     def langevin(self, peak: Ridge, rng: Rng, chains: int) -> Array:
         """(R, G, p, M) draws w, such that θ = peak.theta + peak.root @ w follows the posterior.

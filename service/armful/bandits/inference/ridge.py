@@ -1,23 +1,23 @@
 """Ridge regression of reward on features, and the predictions that policies make from it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from armful.bandits.evidence.arms.counts import Counts
-from armful.bandits.evidence.models.moments import LinearMoments, times
-from armful.bandits.features.design import Design
+from armful.bandits.evidence.models.moments import LinearMoments, in_batches, times
+from armful.bandits.features.frozen import FrozenDesign
+from armful.bandits.inference.cholesky import inverse_root
+from armful.bandits.plans import Scorer
 from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng, divide
 
-SHRINKAGES = 1.0, 0.35, 0.12
-CLEAR_EVIDENCE = 10.0
-"""In log-likelihood, for each step down `SHRINKAGES`: too much shrinkage stops exploration."""
-
 
 class Allowances(NamedTuple):
-    """What each model's moments leave out. Every field broadcasts to (R, G)."""
+    """What each model's moments leave out. Every field is (R|1, G)."""
 
     filled: Array
     """Where silence means zero, decisions in flight are in the moments as zeros. Adding this to
@@ -28,20 +28,18 @@ class Allowances(NamedTuple):
     prior_mean: Array
 
     @classmethod
-    def of(cls, counts: Counts, gram: Array) -> "Allowances":
-        problem, heard, in_flight, mean = (
-            counts.problem,
-            counts.heard,
-            counts.in_flight,
-            counts.mean,
-        )
-        prior = problem.prior_weights, problem.prior_means
-        if gram.shape[1] != problem.size:  # one model for all arms
+    def of(cls, counts: Counts, shared: bool) -> "Allowances":
+        problem, heard, in_flight = counts.problem, counts.heard, counts.in_flight
+        mean, prior = counts.mean, (problem.prior_weights[None], problem.prior_means[None])
+        if shared:
             heard, in_flight = heard.sum(1, keepdims=True), in_flight.sum(1, keepdims=True)
-            mean, prior = counts.pooled_mean, (np.zeros(1), np.zeros(1))
+            mean, prior = counts.pooled_mean, (np.zeros((1, 1)), np.zeros((1, 1)))
         if problem.silence_is_zero:
-            return cls(divide(in_flight, heard + in_flight) * mean, np.ones(1), *prior)
-        return cls(np.zeros(1), np.sqrt((heard + 1) / (heard + in_flight + 1)), *prior)
+            return cls(divide(in_flight, heard + in_flight) * mean, np.ones(heard.shape), *prior)
+        return cls(np.zeros(heard.shape), np.sqrt((heard + 1) / (heard + in_flight + 1)), *prior)
+
+    def take(self, models: slice) -> "Allowances":
+        return Allowances(*(field[:, models] for field in self))
 
 
 @dataclass(frozen=True)
@@ -54,17 +52,19 @@ class Ridge:
     """(R, G, p, p)"""
     log_volume: Array
     """(R, G): log det(V / λ), which measures how much has been learned."""
-    explained: Array | float = 0.0
+    explained: Array
     """(R, G): the sum of squares that the fit accounts for, over the rewards' variance."""
 
     @classmethod
-    def fit(cls, gram: Array, target: Array, counts: Counts, ridge: float) -> "Ridge":
+    def fit(
+        cls, gram: Array, target: Array, counts: Counts, allowances: Allowances, ridge: float
+    ) -> "Ridge":
         """Fit moments whose first regressor is the intercept, with one model or one per arm.
 
         Models shrink towards the pooled mean, and uncertainty is in units of the rewards'
         spread, so nothing depends on the rewards' unit or origin.
         """
-        mean, (filled, narrowing, weight, prior) = counts.pooled_mean, Allowances.of(counts, gram)
+        mean, (filled, narrowing, weight, prior) = counts.pooled_mean, allowances
         target = target + (filled - mean)[..., None] * gram[:, :, 0]
         target[..., 0] += weight * (prior - mean)
         precision = gram + ridge * np.eye(gram.shape[-1])
@@ -80,29 +80,35 @@ class Ridge:
         return cls(theta, root, log_volume, np.vecdot(whitened, whitened))
 
     @classmethod
-    def fit_shrunk(cls, gram: Array, target: Array, counts: Counts, ridge: float) -> "Ridge":
-        """`fit`, with a heavier penalty on all but the intercept if the data clearly favour one.
+    def joined(cls, batches: Iterable["Ridge"], models: int) -> "Ridge":
+        """Gathers fits of consecutive models, holding only one batch besides the result."""
+        rest = iter(batches)
+        first = next(rest)
+        runs, count, width = first.theta.shape
+        if count == models:
+            return first
+        whole = cls(
+            np.empty((runs, models, width)),
+            np.empty((runs, models, width, width)).mT,  # the layout that `width` reads fastest
+            np.empty((runs, models)),
+            np.empty((runs, models)),
+        )
+        start = 0
+        for batch in chain([first], rest):
+            stop = start + batch.theta.shape[1]
+            whole.overwrite(slice(None), slice(start, stop), batch)
+            start = stop
+        return whole
 
-        Features explain most of a label but little of a rare click, and no one penalty suits both.
-        """
-        rows = counts.heard.sum(axis=1) + 1
-        theta, root = np.empty_like(target), np.empty(gram.shape).mT
-        log_volume, best = np.empty(target.shape[:2]), np.full(len(target), -np.inf)
-        for step, factor in enumerate(SHRINKAGES):
-            scale = np.append(1, np.full(target.shape[-1] - 1, factor))
-            fit = cls.fit(gram * np.outer(scale, scale), target * scale, counts, ridge)
-            residual = np.maximum(rows - np.sum(fit.explained, axis=1), 1e-9)
-            likelihood = -(fit.log_volume.sum(axis=1) + rows * np.log(residual)) / 2  # marginal
-            if not (better := likelihood - step * CLEAR_EVIDENCE > best).any():
-                break
-            best[better] = likelihood[better] - step * CLEAR_EVIDENCE
-            theta[better], log_volume[better] = fit.theta[better] * scale, fit.log_volume[better]
-            root[better] = fit.root[better] * scale[:, None]
-        return cls(theta, root, log_volume)
+    def overwrite(self, runs: Array | slice, models: slice, batch: "Ridge") -> None:
+        """Replaces some models of some runs, while the fit is being assembled."""
+        self.theta[runs, models], self.root[runs, models] = batch.theta[runs], batch.root[runs]
+        self.log_volume[runs, models] = batch.log_volume[runs]
+        self.explained[runs, models] = batch.explained[runs]
 
-    def scaled(self, factor: Array) -> "Ridge":
-        """With each model's uncertainty multiplied by `factor` (R, G)."""
-        return replace(self, root=self.root * factor[..., None, None])
+    def unscaled(self, scale: Array) -> "Ridge":
+        """A fit over the regressors `x @ scale`, as the same fit over x."""
+        return replace(self, theta=self.theta @ scale.mT, root=times(self.root.mT, scale.mT).mT)
 
     def mean(self, x: Array, arms: Array) -> Array:
         """(R, B, C), from regressors (R, B, p) and a model for each arm."""
@@ -112,116 +118,102 @@ class Ridge:
     def width(self, x: Array, arms: Array) -> Array:
         """(R, B, C)"""
         # Picking models copies p² numbers each, which only pays when few are wanted.
-        few = 4 * len(arms) < self.root.shape[1]
-        spread = times(self.root.mT[:, arms] if few else self.root.mT, x.mT)  # (R, C or K, p, B)
-        width: Array = np.sqrt(np.einsum("rcpb,rcpb->rcb", spread, spread))
+        few, (_, models, p) = 4 * len(arms) < self.root.shape[1], self.theta.shape
+        widths = []
+        for batch in in_batches(len(arms) if few else models, p * (x.shape[1] + few * p)):
+            spread = times(self.root.mT[:, arms[batch] if few else batch], x.mT)  # (R, g, p, B)
+            widths.append(np.sqrt(np.einsum("rcpb,rcpb->rcb", spread, spread)))
+        width = np.concatenate(widths, axis=1)
         return (width if few else width.take(arms, axis=1)).mT
 
 
-def inverse_root(precision: Array, least: float) -> tuple[Array, Array]:
-    """A root with `root @ root.T` the inverse of `precision`, and the log determinant.
-
-    No eigenvalue is truly below `least`, but rounding in collinear sums can put one there.
-    """
-    width = precision.shape[-1]
-    try:
-        if precision.size > width**4:  # many small matrices
-            inverse = _inverse_cholesky(precision)
-        else:
-            inverse = _invert_lower(np.linalg.cholesky(precision))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(precision)
-        values = np.maximum(values, least)
-        return vectors / np.sqrt(values)[..., None, :], np.log(values).sum(axis=-1)
-    return inverse.mT, -2 * np.log(np.linalg.diagonal(inverse)).sum(axis=-1)
+def fit_in_batches(
+    evidence: LinearMoments, scale: Array, counts: Counts, ridge: float
+) -> Iterator[Ridge]:
+    """Fits over the regressors `x @ scale`, a few models at a time to bound the memory."""
+    allowances = Allowances.of(counts, evidence.design.shared)
+    for models in evidence.batches():
+        yield Ridge.fit(
+            *evidence.standardised(scale, models), counts, allowances.take(models), ridge
+        )
 
 
-def _inverse_cholesky(precision: Array) -> Array:
-    """Row by row, for the whole stack at once."""
-    matrix = np.moveaxis(precision, (-2, -1), (0, 1)).copy()
-    inverse = np.zeros_like(matrix)
-    for row in range(len(matrix)):
-        known = inverse[:row, :row]
-        lower = np.einsum("ij...,j...->i...", known, matrix[row, :row])
-        pivot = matrix[row, row] - np.einsum("i...,i...->...", lower, lower)
-        if pivot.min() <= 0:
-            raise np.linalg.LinAlgError
-        inverse[row, row] = 1 / np.sqrt(pivot)
-        inverse[row, :row] = np.einsum("i...,ij...->j...", lower * -inverse[row, row], known)
-    return np.moveaxis(inverse, (0, 1), (-2, -1)).copy()
-
-
-def _invert_lower(lower: Array) -> Array:
-    """By halves, which leaves the work to matrix products."""
-    if lower.shape[-1] <= 8:
-        return np.linalg.inv(lower)
-    half = lower.shape[-1] // 2
-    inverse = np.zeros_like(lower)
-    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    inverse[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
-    return inverse
-
-
+@dataclass(frozen=True)
 class LinearModel:
-    """A `Ridge` over standardised features that answers queries in raw ones."""
+    """A fitted regression that answers queries in raw features."""
 
-    def __init__(self, design: Design, ridge: Ridge) -> None:
-        self.design, self.standardised = design, ridge
-        scale = design.standardiser().mT
-        self.raw = Ridge(ridge.theta @ scale, times(ridge.root.mT, scale).mT, ridge.log_volume)
+    design: FrozenDesign
+    raw: Ridge
+    """Over the encoded features, before they are standardised."""
 
     @classmethod
     def fit(cls, evidence: LinearMoments, counts: Counts, ridge: float) -> "LinearModel":
-        return cls(evidence.design, Ridge.fit(*evidence.standardised(), counts, ridge))
-
-    def mean(self, query: Query) -> Array:
-        """(R, B, C): the expected reward."""
-        x = self.design.contexts(query)
-        if not self.design.shared:
-            return self.raw.mean(x, query.arms)
-        mean = self.design.candidates(query) @ self._given(x, self.raw.theta.mT)
-        return np.broadcast_to(mean[..., 0], (*x.shape[:2], len(query.arms)))
+        design = evidence.design
+        scale = design.standardiser()
+        fits = (fit.unscaled(scale) for fit in fit_in_batches(evidence, scale, counts, ridge))
+        return cls(design.frozen(), Ridge.joined(fits, design.models))
 
     def predict(self, query: Query) -> tuple[Array, Array]:
-        """The expected reward and its uncertainty, each (R, B, C)."""
+        """The expected reward and its standard error, each (R, B, C)."""
         x = self.design.contexts(query)
         if not self.design.shared:
             return self.raw.mean(x, query.arms), self.raw.width(x, query.arms)
         candidates = self.design.candidates(query)
-        mean = candidates @ self._given(x, self.raw.theta.mT)
-        root = self._given(x, self.raw.root[:, 0])  # (R, B|1, f, p)
-        variance = np.einsum(
-            "rbcf,rbcf->rbc", *np.broadcast_arrays(candidates @ (root @ root.mT), candidates)
-        )
+        mean = candidates @ _given(x, self.raw.theta.mT)
+        covariances = []  # each (R, b|1, f, f)
+        cells = candidates.shape[-1] * self.raw.theta.shape[-1]
+        for batch in in_batches(x.shape[1] if x.shape[-1] > 1 else 1, cells):
+            root = _given(x[:, batch], self.raw.root[:, 0])  # (R, b|1, f, p)
+            covariances.append(root @ root.mT)
+        spread = candidates @ np.concatenate(covariances, axis=1)
+        variance = np.einsum("rbcf,rbcf->rbc", *np.broadcast_arrays(spread, candidates))
         mean = np.broadcast_to(mean[..., 0], (*x.shape[:2], len(query.arms)))
         return mean, np.sqrt(np.maximum(variance, 0))
 
-    def noise(self, rng: Rng, draws: int) -> Array:
-        """Standard normal draws for `sample`: (R, p, M) if shared, else (R, M, K)."""
+    def posterior_draws(self, rng: Rng, draws: int, alpha: float) -> Scorer:
+        """A bank of draws from the posterior, with its spread multiplied by `alpha`."""
         runs, models, width = self.raw.theta.shape
-        return rng.standard_normal(
-            (runs, width, draws) if self.design.shared else (runs, draws, models)
-        )
-
-    def sample(self, query: Query, noise: Array) -> Array:
-        """(R, B, M, C): the expected rewards under posterior draws.
-
-        Separate models also take whole draws of their coefficients, as (R, K, p, M) `noise`.
-        """
-        if noise.ndim == 4:
-            x, arms = self.design.contexts(query), query.arms
-            deviations = (x[:, None] @ self.raw.root @ noise)[:, arms]  # (R, C, B, M)
-            return np.asarray(self.raw.mean(x, arms)[:, :, None] + np.moveaxis(deviations, 1, 3))
         if not self.design.shared:
-            # Separate models are independent, so each one's prediction can be drawn directly.
-            mean, width = self.predict(query)
-            return np.asarray(mean[:, :, None] + width[:, :, None] * noise[:, None, :, query.arms])
-        x = self.design.contexts(query)
-        centre, root = self._given(x, self.raw.theta.mT), self._given(x, self.raw.root[:, 0])
-        return np.asarray((centre + root @ noise[:, None]).mT @ self.design.candidates(query).mT)
+            return PredictionDraws(self, alpha * rng.standard_normal((runs, draws, models)))
+        noise = alpha * rng.standard_normal((runs, 1, width, draws))
+        return Coefficients(self.design, self.raw.theta[..., None] + self.raw.root @ noise)
 
-    def _given(self, x: Array, columns: Array) -> Array:
-        """(R, B|1, f, m): `columns` (R, f·d, m), with the context filled in."""
-        crossed = columns.reshape(len(columns), self.design.features.width, x.shape[-1], -1)
-        return crossed.swapaxes(1, 2) if x.shape[-1] == 1 else (x[:, None] @ crossed).swapaxes(1, 2)
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Scores by M sets of coefficients: draws from the posterior, or its mean alone."""
+
+    design: FrozenDesign
+    theta: Array
+    """(R, G, p, M)"""
+
+    def score(self, query: Query) -> Array:
+        x = self.design.contexts(query)
+        if self.design.shared:
+            scores = _given(x, self.theta[:, 0]).mT @ self.design.candidates(query).mT
+            return np.broadcast_to(scores, (*x.shape[:2], *scores.shape[2:]))
+        # Requests are kept next to each other in memory, which makes comparing arms far faster.
+        return (self.theta.mT @ x.mT[:, None]).take(query.arms, axis=1).transpose(0, 3, 2, 1)
+
+
+@dataclass(frozen=True)
+class PredictionDraws:
+    """Scores by posterior draws of each arm's prediction.
+
+    Separate models are independent, so this is exact, and cheaper than drawing coefficients.
+    """
+
+    model: LinearModel
+    noise: Array
+    """(R, M, K), in standard errors."""
+
+    def score(self, query: Query) -> Array:
+        mean, width = self.model.predict(query)
+        noise = self.noise[:, None, :, query.arms]
+        return np.asarray(mean[:, :, None] + width[:, :, None] * noise)
+
+
+def _given(x: Array, columns: Array) -> Array:
+    """(R, B|1, f, m): `columns` (R, f·d, m), with the context x (R, B, d) filled in."""
+    crossed = columns.reshape(len(columns), -1, x.shape[-1], columns.shape[-1])
+    return crossed.swapaxes(1, 2) if x.shape[-1] == 1 else (x[:, None] @ crossed).swapaxes(1, 2)

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from armful.bandits.inference.ridge import inverse_root
+from armful.bandits.inference.cholesky import inverse_root
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Scores
 from armful.bandits.policies.forgetful import Forgetful

@@ -5,14 +5,14 @@ from pydantic import Field
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.models.kernel import KernelMoments, most_components
 from armful.bandits.inference.effects import feature_effects
-from armful.bandits.inference.ridge import Ridge
+from armful.bandits.inference.kernel import KernelModel
+from armful.bandits.inference.upper_bound import UpperBound
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.forgetful import Forgetful
 from armful.bandits.policies.linear import Alpha, Penalty
 from armful.bandits.problem import Problem
-from armful.bandits.query import Query
-from armful.bandits.types import Array, Rng
+from armful.bandits.types import Rng
 
 FEWEST_COMPONENTS = 16
 USUAL_COMPONENTS = 128
@@ -53,15 +53,8 @@ class KernelUcb(Forgetful):
         return [*super().evidence(problem), KernelMoments(problem, self.memory, components)]
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
-        kernel = knowledge[KernelMoments]
-        model = Ridge.fit_shrunk(*kernel.whole(), self.counts(knowledge), self.ridge)
-        regressors = kernel.regressors()
-
-        def score(query: Query) -> Array:
-            x = regressors(query)  # (R, B, p)
-            return (model.mean(x, query.arms) + self.alpha * model.width(x, query.arms))[:, :, None]
-
-        return Contextual(score)
+        model = KernelModel.fit(knowledge[KernelMoments], self.counts(knowledge), self.ridge)
+        return Contextual(UpperBound(model, self.alpha))
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         return {"features": feature_effects(knowledge[KernelMoments], self.counts(knowledge))}

@@ -1,5 +1,6 @@
 from typing import Literal
 
+from armful.bandits.inference.ridge import Coefficients
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.linear import Linear
@@ -18,4 +19,5 @@ class LinGreedy(Linear):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
         model = self.fit(knowledge)
-        return Contextual(lambda query: model.mean(query)[:, :, None], explore=self.epsilon)
+        mean = Coefficients(model.design, model.raw.theta[..., None])
+        return Contextual(mean, explore=self.epsilon)

@@ -18,6 +18,4 @@ class LinTs(Linear):
     """Scales the posterior's spread. 1 is the posterior itself."""
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
-        model = self.fit(knowledge)
-        noise = self.alpha * model.noise(rng, draws)
-        return Contextual(lambda query: model.sample(query, noise))
+        return Contextual(self.fit(knowledge).posterior_draws(rng, draws, self.alpha))

@@ -2,12 +2,12 @@ from typing import Literal
 
 import numpy as np
 
+from armful.bandits.inference.upper_bound import UpperBound
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.linear import Alpha, Linear
 from armful.bandits.policies.optimistic import Risk
-from armful.bandits.query import Query
-from armful.bandits.types import Array, Rng, positive_part
+from armful.bandits.types import Rng, positive_part
 
 
 class LinUcb(Linear):
@@ -29,15 +29,8 @@ class LinUcb(Linear):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
         model = self.fit(knowledge)
-        volume = positive_part(model.raw.log_volume)[:, None]  # (R, 1, G)
+        if self.alpha != "theory":
+            return Contextual(UpperBound(model, self.alpha))
+        volume = positive_part(model.raw.log_volume)  # (R, G)
         radius = np.sqrt(volume - 2 * np.log(self.delta)) + np.sqrt(self.ridge)
-
-        def score(query: Query) -> Array:
-            mean, width = model.predict(query)  # (R, B, C)
-            if self.alpha == "theory":
-                width *= radius if self.shared else radius[..., query.arms]
-            else:
-                width *= self.alpha
-            return (mean + width)[:, :, None]
-
-        return Contextual(score)
+        return Contextual(UpperBound(model, radius))

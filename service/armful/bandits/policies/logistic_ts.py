@@ -1,16 +1,19 @@
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+import numpy as np
 from scipy.special import expit
 
 from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.evidence.models.sketch import Sketch
 from armful.bandits.inference.logistic import LogisticPosterior
-from armful.bandits.inference.ridge import LinearModel
+from armful.bandits.inference.ridge import Coefficients, LinearModel, Ridge
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Contextual
+from armful.bandits.plans import Contextual, Scorer
 from armful.bandits.policies.linear import Alpha, Linear
 from armful.bandits.problem import Problem
-from armful.bandits.types import Rng
+from armful.bandits.query import Query
+from armful.bandits.types import Array, Rng
 
 MOST_CHAINS = 64
 
@@ -38,13 +41,37 @@ class LogisticTs(Linear):
             self.refuse("needs binary rewards. For amounts, use `lints` or `linucb`.")
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
-        sketch = knowledge[Sketch]
-        posterior = LogisticPosterior(sketch, self.counts(knowledge), self.ridge)
+        sketch, counts = knowledge[Sketch], self.counts(knowledge)
+        design, scale = sketch.design, sketch.design.standardiser()
+        posteriors = (
+            LogisticPosterior(sketch, counts, self.ridge, scale, models)
+            for models in sketch.batches()
+        )
+        if self.sampler == "langevin":
+            chains = min(draws, MOST_CHAINS)
+            theta = [scale[:, None] @ self._chains(each, rng, chains) for each in posteriors]
+            return Contextual(
+                Logistic(Coefficients(design.frozen(), np.concatenate(theta, axis=1)))
+            )
+        peaks = (self._narrowed(each, each.laplace()).unscaled(scale) for each in posteriors)
+        model = LinearModel(design.frozen(), Ridge.joined(peaks, design.models))
+        return Contextual(Logistic(model.posterior_draws(rng, draws, alpha=1.0)))
+
+    def _chains(self, posterior: LogisticPosterior, rng: Rng, chains: int) -> Array:
+        """(R, g, p, M): the coefficients at which Langevin chains end."""
         peak = posterior.laplace()
-        model = LinearModel(sketch.design, peak.scaled(self.alpha * posterior.narrowing))
-        if self.sampler == "laplace":
-            noise = model.noise(rng, draws)
-        else:
-            noise = posterior.langevin(peak, rng, min(draws, MOST_CHAINS))
-            noise = noise[:, 0] if self.shared else noise
-        return Contextual(lambda query: expit(model.sample(query, noise)))
+        noise = posterior.langevin(peak, rng, chains)
+        return np.asarray(peak.theta[..., None] + self._narrowed(posterior, peak).root @ noise)
+
+    def _narrowed(self, posterior: LogisticPosterior, peak: Ridge) -> Ridge:
+        return replace(peak, root=peak.root * (self.alpha * posterior.narrowing)[..., None, None])
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """Turns another scorer's log-odds into click rates."""
+
+    log_odds: Scorer
+
+    def score(self, query: Query) -> Array:
+        return np.asarray(expit(self.log_odds.score(query)))

@@ -3,7 +3,6 @@
 Rahimi and Recht, "Random features for large-scale kernel machines" (2007).
 """
 
-from collections.abc import Callable
 from math import isqrt
 
 import numpy as np
@@ -16,7 +15,6 @@ from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.features.design import Design
 from armful.bandits.features.encoder import Encoder
 from armful.bandits.problem import Problem
-from armful.bandits.query import Query
 from armful.bandits.types import Array, divide
 
 WARM_UP = 40
@@ -103,26 +101,16 @@ class KernelMoments(LinearMoments):
         self.learned = np.array([np.inf, -np.inf])  # the first and last decision's time
         self.before_waves = self.learned.copy()
 
-    def whole(self) -> tuple[Array, Array]:
-        """Σφφᵀ and Σφy, for the regressors φ that `regressors` gives."""
-        scale, d = self._scale()[:, None], self.design.width
-        gram, target = self.moments.gram.total().copy(), self.moments.target.total().copy()
-        gram[..., :d] = gram[..., :d] @ scale
-        gram[..., :d, :] = scale.mT @ gram[..., :d, :]
-        target[..., :d] = target[..., :d] @ scale[:, 0]
+    def whole(self, scale: Array, models: slice) -> tuple[Array, Array]:
+        """Σφφᵀ and Σφy of some `models`, where φ is `x @ scale` followed by the waves of x."""
+        gram = self.moments.gram.total(models).copy()
+        target, d = self.moments.target.total(models).copy(), self.design.width
+        gram[..., :d] = gram[..., :d] @ scale[:, None]
+        gram[..., :d, :] = scale.mT[:, None] @ gram[..., :d, :]
+        target[..., :d] = target[..., :d] @ scale
         return gram, target
 
-    def regressors(self) -> Callable[[Query], Array]:
-        """Gives (R, B, p)."""
-        scale = self._scale()
-
-        def of(query: Query) -> Array:
-            x = self.design.contexts(query)
-            return np.concatenate([x @ scale, self.waves.of(x)], axis=-1)
-
-        return of
-
-    def _scale(self) -> Array:
+    def scale(self) -> Array:
         """Standardises the context, then shrinks it to weigh about as much as the waves do."""
         scale, (_, _, variance) = self.design.standardiser(), self.design.context.scales()
         scale[..., 1:] *= (

@@ -15,6 +15,8 @@ from armful.bandits.types import Array
 
 ROWS_AT_ONCE = 2_048
 """Bounds the memory that encoding a large batch takes."""
+CELLS_AT_ONCE = 1 << 18
+"""Bounds each temporary array of a fit or a prediction to about 2 MB a run."""
 
 
 class Moments(Stateful):
@@ -109,18 +111,29 @@ class LinearMoments(Evidence):
                 self._widen(sources)
             self._add(x, part)
 
-    def standardised(self) -> tuple[Array, Array]:
-        """Σzzᵀ (R, G, p, p) and Σzy (R, G, p), for the design's standardised regressors z."""
-        scale, width = self.design.standardiser(), self.design.width
-        gram = self.moments.gram.total()[..., :width, :width]
+    def standardised(self, scale: Array, models: slice) -> tuple[Array, Array]:
+        """Σzzᵀ (R, g, p, p) and Σzy (R, g, p) of some `models`, where z is `x @ scale`."""
+        width = self.design.width
+        gram = self.moments.gram.total(models)[..., :width, :width]
         gram = times(times(gram, scale).mT, scale)
-        return gram, self.moments.target.total()[..., :width] @ scale
+        return gram, self.moments.target.total(models)[..., :width] @ scale
+
+    def batches(self) -> list[slice]:
+        """The models, in batches that are small enough to fit at once."""
+        _, _, models, width = self.moments.target.sums.shape
+        return in_batches(models, cells_each=width**2)
 
     def _widen(self, sources: Array) -> None:
         self.moments.widen(sources)
 
     def _add(self, x: Array, events: Events) -> None:
         self.moments.add(x, self.design.model_of(events), events)
+
+
+def in_batches(count: int, cells_each: int) -> list[slice]:
+    """Splits `count` items so that a batch has at most `CELLS_AT_ONCE` cells, or one item."""
+    size = max(CELLS_AT_ONCE // max(cells_each, 1), 1)
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
 
 def times(stack: Array, matrix: Array) -> Array:

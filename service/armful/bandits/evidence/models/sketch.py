@@ -37,15 +37,15 @@ class Sketch(LinearMoments):
         super().advance(now)
         self.clusters.advance(now)
 
-    def centres(self, scale: Array, models: slice = slice(None)) -> tuple[Array, Array]:
+    def centres(self, scale: Array, models: slice) -> tuple[Array, Array]:
         """Each cluster's weight (R, G, clusters) and standardised mean (R, G, clusters, p)."""
-        sums = self.clusters.total()[:, models, :, 0]
+        sums = self.clusters.total(models)[:, :, :, 0]
         weights = np.where(sums[..., 0] > EMPTY, sums[..., 0], 0)
         return weights, sums @ scale[:, None] * divide(np.ones(1), weights)[..., None]
 
-    def variances(self, scale: Array) -> Array:
+    def variances(self, scale: Array, models: slice) -> Array:
         """(R, G, clusters): each cluster's variance, summed over the standardised features."""
-        sums = self.clusters.total()
+        sums = self.clusters.total(models)
         means = divide(sums, sums[..., :1] * (sums[..., :1] > EMPTY))
         variances = positive_part(means[..., 1, :] - means[..., 0, :] ** 2)
         return np.asarray(np.matvec(variances, np.linalg.diagonal(scale)[:, None] ** 2))

@@ -44,7 +44,8 @@ class FadingSums(Stateful):
         if self.memory.half_life:
             self.sums *= self.memory.weight(now - self.now[0])
         elif self.memory.window and (passed := int(self._slice(now) - self._slice(self.now[0]))):
-            self.sums = np.roll(self.sums, passed, axis=0)
+            for index in range(len(self.sums) - 1, passed - 1, -1):  # in place: these are large
+                self.sums[index] = self.sums[index - passed]
             self.sums[:passed] = 0
         self.now[0] = now
 
@@ -59,12 +60,14 @@ class FadingSums(Stateful):
         else:
             yield self.sums[0], 1.0
 
-    def total(self) -> Array:
+    def total(self, part: slice = slice(None)) -> Array:
+        """The sums as they stand, or a `part` of the axis after the runs. It may be a view."""
+        sums = self.sums[:, :, part]
         if not self.memory.window:
-            return np.asarray(self.sums[0])
+            return np.asarray(sums[0])
         # The oldest slice fades out as the newest fills, so the window slides without jumps.
         filled = self.now[0] * WINDOW_SLICES / self.memory.window % 1
-        total: Array = self.sums[:-1].sum(axis=0) + (1 - filled) * self.sums[-1]
+        total: Array = sums[:-1].sum(axis=0) + (1 - filled) * sums[-1]
         return total
 
     def _slice(self, time: Array | float) -> Array:
