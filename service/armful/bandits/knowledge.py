@@ -28,15 +28,20 @@ class Knowledge:
         self.misdated = (0.0, 0.0)
         """The time given to the decisions that were dated in the future, and their latest date."""
         self.ledger = Ledger(problem)
-        self.evidence = {item.key: item for item in (self.ledger, *evidence)}
+        self.evidence: dict[str, Evidence] = {}
+        for item in (self.ledger, *evidence):
+            if self.evidence.setdefault(item.key, item) is not item:
+                raise ValueError(f"Two pieces of evidence have the key {item.key!r}. Name one.")
 
-    def __getitem__(self, kind: type[E]) -> E:
-        item = self.evidence[kind.key]
+    def __getitem__(self, wanted: type[E] | tuple[type[E], str | None]) -> E:
+        """`knowledge[Kind]` is the default instance, and `knowledge[Kind, name]` a named one."""
+        kind, name = wanted if isinstance(wanted, tuple) else (wanted, None)
+        item = self.evidence[kind.key_for(name)]
         assert isinstance(item, kind)
         return item
 
-    def get(self, kind: type[E]) -> E | None:
-        return self[kind] if kind.key in self.evidence else None
+    def get(self, kind: type[E], name: str | None = None) -> E | None:
+        return self[kind, name] if kind.key_for(name) in self.evidence else None
 
     def learn(self, events: Events | None, now: float) -> None:
         """Move the clock to `now` and take in `events`."""
@@ -67,10 +72,10 @@ class Knowledge:
 
     def needs_rebuild(self, now: float) -> bool:
         """Whether learning the log afresh would give something else, at the time `now`."""
-        rounding = self.get(Rounding)
+        spoilt = any(isinstance(item, Rounding) and item.spoilt for item in self.evidence.values())
         was_ahead = self.now > now + CLOCK_TOLERANCE
         has_caught_up = 0 < self.misdated[1] <= now + CLOCK_TOLERANCE / 2
-        return self.has_traces or was_ahead or has_caught_up or bool(rounding and rounding.spoilt)
+        return self.has_traces or was_ahead or has_caught_up or spoilt
 
     def dump(self) -> dict[str, Array]:
         arrays = {

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,34 +11,51 @@ from armful.bandits.types import Array
 
 
 class Stateful:
-    """An object whose whole state is its array attributes, and those of its stateful parts.
+    """An object that can be saved as named arrays, and restored from them."""
 
-    The attributes' names are part of the storage format.
-    """
+    stored: ClassVar[tuple[str, ...]]
+    """The attributes that hold the state, each an array or another `Stateful`. Their names and
+    shapes are the storage format."""
 
     def dump(self, prefix: str = "") -> dict[str, Array]:
+        """The arrays themselves, not copies."""
         arrays: dict[str, Array] = {}
-        for name, value in vars(self).items():
+        for name in self.stored:
+            value = getattr(self, name)
             if isinstance(value, Stateful):
                 arrays |= value.dump(f"{prefix}{name}.")
-            elif isinstance(value, np.ndarray):
+            else:
                 arrays[prefix + name] = value
         return arrays
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         """Load a dump into a new object. Arms and arrays added since the dump start at zero."""
-        for name, value in vars(self).items():
+        for name in self.stored:
+            value = getattr(self, name)
             if isinstance(value, Stateful):
                 value.restore(arrays, f"{prefix}{name}.")
-            elif isinstance(value, np.ndarray) and prefix + name in arrays:
+            elif prefix + name in arrays:
                 setattr(self, name, padded(arrays[prefix + name], value.shape))
 
 
 class Evidence(Stateful, ABC):
-    key: ClassVar[str]
-    """Names this evidence in storage."""
+    """Statistics of the log, updated as events arrive."""
+
+    key: str
+    """Identifies this evidence in `Knowledge` and in storage. Each class sets a default."""
     reversible: ClassVar[bool] = True
     """Whether taking a decision back leaves no trace of it. If not, a void needs a rebuild."""
+
+    @classmethod
+    def key_for(cls, name: str | None) -> str:
+        return cls.key if name is None else f"{cls.key}:{name}"
+
+    def named(self, name: str) -> Self:
+        """Give this instance its own key, so that one `Knowledge` can hold several of a class."""
+        if "." in name:  # dots separate the parts of a stored array's name
+            raise ValueError(f"The name of evidence cannot contain a dot: {name!r}")
+        self.key = self.key_for(name)
+        return self
 
     def keep_apart(self, cuts: Array) -> None:
         """Be told, before time passes, where the earliest unanswered decisions are."""

@@ -20,6 +20,8 @@ class Design(Stateful):
     Shapes: G models, f arm features (1 unless shared), d context features, and p = f·d.
     """
 
+    stored = ("context", "features")
+
     def __init__(self, problem: Problem, shared: bool, copies: int = 1, reserved: int = 0) -> None:
         """The owner keeps `copies` arrays of (G, p + reserved, p + reserved), which limits p."""
         self.shared, self.runs = shared, problem.runs

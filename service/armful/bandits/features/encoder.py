@@ -31,6 +31,8 @@ class Encoder(Stateful):
     a second slot that says when it is present. Categories past the cap share the intercept.
     """
 
+    stored = ("shifts", "sums")  # and `keys`: the slots in order, as the bytes of a JSON list
+
     def __init__(self, runs: int) -> None:
         self.slots: dict[Key, int] = {INTERCEPT: 0}
         self.shifts = np.zeros((runs, 1))
@@ -52,8 +54,8 @@ class Encoder(Stateful):
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
-        keys = orjson.loads(arrays[f"{prefix}keys"].tobytes())
-        self.slots = {tuple(key): slot for slot, key in enumerate(keys)}
+        if (keys := arrays.get(f"{prefix}keys")) is not None:
+            self.slots = {tuple(key): slot for slot, key in enumerate(orjson.loads(keys.tobytes()))}
         self._index()
 
     def copy(self) -> "Encoder":

@@ -10,6 +10,7 @@ from armful.bandits.types import Array, divide, positive_part
 
 class Cells(Evidence):
     key = "cells"
+    stored = ("n", "total", "squares", "skipped")
 
     def __init__(self, problem: Problem, features: int, whole_rows: bool) -> None:
         self.whole_rows = whole_rows

@@ -9,6 +9,7 @@ from armful.bandits.problem import Problem
 
 class Commitment(Evidence):
     key = "commitment"
+    stored = ("judged", "means", "made")
     reversible = False
 
     def __init__(self, problem: Problem) -> None:

@@ -23,6 +23,7 @@ class RecentTally(Evidence):
     """The ledger's tally, with the past fading."""
 
     key = "recent"
+    stored = ("fading",)
 
     def __init__(self, problem: Problem, memory: Memory) -> None:
         self.fading = FadingSums(memory, problem.runs, (len(Tally._fields), problem.size))

@@ -20,6 +20,8 @@ EXPOSURE_PRIOR = 20
 
 
 class Delays(Stateful):
+    stored = ("arrivals",)
+
     def __init__(self, problem: Problem) -> None:
         self.window = problem.window
         self.arrivals = np.zeros((problem.runs, len(BIN_ENDS), problem.size))

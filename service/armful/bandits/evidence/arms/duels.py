@@ -9,6 +9,7 @@ from armful.bandits.problem import Problem
 
 class Wins(Evidence):
     key = "duels"
+    stored = ("wins", "skipped")
 
     def __init__(self, problem: Problem) -> None:
         self.wins = np.zeros((problem.runs, problem.size, problem.size))  # row over column

@@ -19,6 +19,7 @@ class Leads(Evidence):
     """
 
     key = "leads"
+    stored = ("leads", "unlisted")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

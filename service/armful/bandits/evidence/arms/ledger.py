@@ -51,6 +51,7 @@ class Sample(NamedTuple):
 
 class Ledger(Evidence):
     key = "ledger"
+    stored = ("timeline", "delays", "call_values")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -12,6 +12,7 @@ from armful.bandits.problem import Problem
 
 class Logarithms(Evidence):
     key = "logarithms"
+    stored = ("fading",)
 
     def __init__(self, problem: Problem, memory: Memory) -> None:
         self.fading = FadingSums(memory, problem.runs, (len(Sample._fields), problem.size))

@@ -12,6 +12,18 @@ class Search(Evidence):
     """Written by `Policy.conclude`, never by events."""
 
     key = "search"
+    stored = (
+        "finished",
+        "conclusive",
+        "contenders",
+        "best",
+        "eliminated",
+        "cuts",
+        "labels",
+        "found",
+        "representatives",
+        "differs",
+    )
     reversible = False
 
     def __init__(self, problem: Problem, groups: int = 0) -> None:

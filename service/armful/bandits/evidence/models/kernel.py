@@ -40,6 +40,8 @@ def most_components(problem: Problem, memory: Memory) -> int:
 class Waves(Stateful):
     """Cosines and sines of random projections of the context. All zero until they are drawn."""
 
+    stored = ("centre", "gain", "frequencies", "drawn_at")
+
     def __init__(self, runs: int, components: int) -> None:
         self.centre = np.zeros((runs, 1))
         self.gain = np.zeros((runs, 1))
@@ -93,6 +95,7 @@ class KernelMoments(LinearMoments):
     """
 
     key = "kernel"
+    stored = ("design", "moments", "waves", "learned", "before_waves")
 
     def __init__(self, problem: Problem, memory: Memory, components: int) -> None:
         self.waves = Waves(problem.runs, components)

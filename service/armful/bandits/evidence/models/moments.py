@@ -1,6 +1,7 @@
 """The sums behind a linear regression of reward on features."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Moments(Stateful):
 
     Where silence means zero, x enters Σxxᵀ with its decision, and a reward only moves Σxy.
     """
+
+    stored = ("gram", "target")
 
     def __init__(self, problem: Problem, memory: Memory, models: int, width: int) -> None:
         self.silence_is_zero = problem.silence_is_zero
@@ -95,6 +98,7 @@ class LinearMoments(Evidence):
     """Moments of the raw features. They are scaled only when read, so they stay additive."""
 
     key = "linear"
+    stored: ClassVar[tuple[str, ...]] = ("design", "moments")
     reversible = False  # a decision may have set a feature's origin, or taken its slot
 
     def __init__(self, problem: Problem, memory: Memory, shared: bool) -> None:

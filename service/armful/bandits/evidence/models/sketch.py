@@ -25,6 +25,7 @@ class Sketch(LinearMoments):
     """
 
     key = "sketch"
+    stored = ("design", "moments", "clusters")
 
     def __init__(self, problem: Problem, memory: Memory, shared: bool) -> None:
         super().__init__(problem, memory, shared)

@@ -77,6 +77,7 @@ class Side(NamedTuple):
 
 class Comparisons(MaturingEvidence):
     key = "comparisons"
+    stored = ("timeline",)
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -15,6 +15,7 @@ class Holdout(MaturingEvidence):
     """Kept by arm, because an arm's value may change later."""
 
     key = "holdout"
+    stored = ("timeline",)
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -21,6 +21,8 @@ COLUMNS = ("issued", "observed", "total")
 class Series(Stateful):
     """Periods of one width, from the earliest decision to the latest."""
 
+    stored = ("sums", "first", "level")
+
     def __init__(self, problem: Problem) -> None:
         self.most = min(max(MOST_CELLS // max(problem.size, 1), FEWEST_PERIODS), MOST_PERIODS)
         self.sums = np.zeros((problem.runs, 0, len(COLUMNS), problem.size))
@@ -68,6 +70,7 @@ class Periods(Evidence):
     """Imported rows are kept apart, or years of them would squeeze today into one period."""
 
     key = "periods"
+    stored = ("served", "imported")
 
     def __init__(self, problem: Problem) -> None:
         self.served = Series(problem)

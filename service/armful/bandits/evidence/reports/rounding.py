@@ -18,6 +18,7 @@ class Rounding(Evidence):
     """The squares of each arm's rewards, of its calls' values, and of their products."""
 
     key = "rounding"
+    stored = ("remaining", "taken_back")
 
     def __init__(self, problem: Problem) -> None:
         self.binary = problem.binary

@@ -14,6 +14,8 @@ RECENT_REWARDS = 200
 class Recent(Stateful):
     """Whether something was true of each of the first run's latest events."""
 
+    stored = ("flags",)
+
     def __init__(self, most: int) -> None:
         self.most = most
         self.flags = np.zeros(0, bool)
@@ -42,6 +44,18 @@ class Usage(Evidence):
     """Imported rows say nothing of how callers behave, so the recent events leave them out."""
 
     key = "usage"
+    stored = (
+        "late",
+        "with_context",
+        "negative",
+        "moved",
+        "recent_context",
+        "recent_candidates",
+        "recent_values",
+        "recent_no_subject",
+        "recent_no_holdout",
+        "recent_late",
+    )
 
     def __init__(self, problem: Problem) -> None:
         self.late = np.zeros(problem.runs)  # rewards that came after their window

@@ -35,6 +35,8 @@ class Memory:
 class FadingSums(Stateful):
     """Sums weighted by the age of each decision. Priors are kept elsewhere, and never fade."""
 
+    stored = ("sums", "now")
+
     def __init__(self, memory: Memory, runs: int, shape: tuple[int, ...]) -> None:
         self.memory = memory
         self.sums = np.zeros((memory.slices, runs, *shape))  # the newest slice first

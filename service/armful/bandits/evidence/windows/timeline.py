@@ -24,6 +24,8 @@ class Timeline(Stateful):
     still unanswered apart from the answered ones before it, which can then be used.
     """
 
+    stored = ("sums", "starts", "now", "cuts", "unused")
+
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
         self.tick = problem.window / TICKS_PER_WINDOW
         self.sums = np.zeros((problem.runs, 1, *shape))  # the closed sums, then each open bucket
