@@ -33,7 +33,7 @@ def every(condition=lambda policy: True):
 
 
 def serves(policy):
-    return policy.feedback == "reward"
+    return policy.serves_users
 
 
 def earns(policy):

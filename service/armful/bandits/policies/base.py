@@ -1,13 +1,14 @@
 """What a policy must say for the server, the simulator and the evaluator to run it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, NoReturn
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NoReturn, Self
 
 from armful.bandits.evidence.arms.counts import Counts, RecentTally
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer, Plan
+from armful.bandits.plans import Answer, Plan, SearchProgress
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, Model, Rng, Share
 from armful.errors import Invalid
@@ -53,6 +54,18 @@ class Policy(Model, ABC):
         """Where the search stands, if this policy is after an answer."""
         return None
 
+    def search_progress(self, knowledge: Knowledge) -> SearchProgress | None:
+        """How far the first run's search has come, if this is an identification policy."""
+        return None
+
+    def excess_noise(self, knowledge: Knowledge) -> float | None:
+        """The noise measured in the first run, if it is clearly more than the policy assumes."""
+        return None
+
+    def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
+        """This policy for a copy of `problem` that keeps only the arms in `ids`, under new ids."""
+        return self
+
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         """What the first run has learned that only this policy can show, by report field."""
         return {}
@@ -60,6 +73,67 @@ class Policy(Model, ABC):
     def counts(self, knowledge: Knowledge) -> Counts:
         """Each arm's record, as far back as this policy remembers."""
         return Counts.of(knowledge.ledger, knowledge.get(RecentTally))
+
+    @property
+    def serves_users(self) -> bool:
+        """Whether a decision shows an arm to a user and earns a reward. If not, it asks for a
+        duel or a measurement: there are no slates, pins or holdouts, and silence says nothing."""
+        return self.feedback == "reward"
+
+    @property
+    def plays_duels(self) -> bool:
+        """Whether a decision names two arms, and its outcome says which of them won."""
+        return self.feedback == "duel"
+
+    @property
+    def measures_rows(self) -> bool:
+        """Whether an outcome is an `observation` of `row_length` numbers."""
+        return self.feedback == "row"
+
+    @property
+    def measures_entries(self) -> bool:
+        """Whether a decision names an arm and one of its `row_length` features to measure."""
+        return self.feedback == "entry"
+
+    @property
+    def arms_per_decision(self) -> int:
+        """How many eligible arms a decision needs."""
+        return 2 if self.plays_duels else 1
+
+    @property
+    def search_budget(self) -> int | None:
+        """The most decisions that an identification policy will spend. None for other policies."""
+        return None
+
+    @property
+    def search_confidence(self) -> float | None:
+        """The least chance that a conclusive search is right. None if there is no guarantee."""
+        return None
+
+    @property
+    def slack(self) -> float:
+        """How far behind the best arm a recommended arm may be, and still count as right."""
+        return 0.0
+
+    @property
+    def group_count(self) -> int | None:
+        """How many groups the policy sorts the arms into, if it clusters them."""
+        return None
+
+    @property
+    def fixed_arm(self) -> str | None:
+        """The id of the arm that the policy always plays, if there is one."""
+        return None
+
+    @property
+    def extra_regressors(self) -> int:
+        """The most regressors that a contextual model adds to the context's own features."""
+        return 0
+
+    @property
+    def planning_cost(self) -> float:
+        """The time that `plan` takes, as a multiple of one least-squares fit of the same size."""
+        return 1.0
 
     @property
     def concludes(self) -> bool:
@@ -95,11 +169,6 @@ class Policy(Model, ABC):
                 "needs rewards in a known range: make them binary, or set `reward.min` below "
                 f"`reward.max`. {alternative}"
             )
-
-    @property
-    def slack(self) -> float:
-        """How far behind the best arm an answer may be, and still be right."""
-        return 0.0
 
     def refuse(self, reason: str) -> NoReturn:
         raise Invalid(f"The policy `{self.name}` {reason}", "unsuitable_policy")

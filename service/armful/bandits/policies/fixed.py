@@ -1,4 +1,5 @@
-from typing import ClassVar, Literal
+from collections.abc import Container, Mapping
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -20,12 +21,23 @@ class Fixed(Policy):
 
     learns: ClassVar[bool] = False
 
+    @property
+    def fixed_arm(self) -> str:
+        return self.arm
+
+    def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
+        self._require_among(ids)
+        return self.model_copy(update={"arm": ids[self.arm]})
+
     def check(self, problem: Problem) -> None:
-        if self.arm not in problem.slots:
-            self.refuse(f"names the arm {self.arm!r}, which does not exist.")
+        self._require_among(problem.slots)
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
         problem = knowledge.problem
         weights = np.zeros((problem.runs, problem.size))
         weights[:, problem.slots[self.arm]] = 1
         return Chances(weights)
+
+    def _require_among(self, ids: Container[str]) -> None:
+        if self.arm not in ids:
+            self.refuse(f"names the arm {self.arm!r}, which does not exist.")

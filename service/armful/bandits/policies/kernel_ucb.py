@@ -39,6 +39,10 @@ class KernelUcb(Forgetful):
     contextual: ClassVar[bool] = True
     staleness: ClassVar[float] = 0.05
 
+    @property
+    def extra_regressors(self) -> int:
+        return self.components or USUAL_COMPONENTS
+
     def check(self, problem: Problem) -> None:
         super().check(problem)
         most = most_components(problem, self.memory)

@@ -35,6 +35,10 @@ class LogisticTs(Linear):
 
     moments: ClassVar[type[LinearMoments]] = Sketch
 
+    @property
+    def planning_cost(self) -> float:
+        return 35 if self.sampler == "laplace" else 80  # it iterates where others solve once
+
     def check(self, problem: Problem) -> None:
         super().check(problem)
         if not problem.binary:

@@ -1,4 +1,5 @@
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -40,6 +41,14 @@ class Uniform(Policy):
         usual = sum(given.values()) / len(given) if given else 1.0
         weights = [given.get(arm.id, usual) for arm in problem.arms]
         return Chances(np.tile(weights, (problem.runs, 1)))
+
+    def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
+        if not self.weights:
+            return self
+        self.check(problem)
+        given = self._by_id(problem)
+        weights = {new: given[old] for old, new in ids.items() if old in given}
+        return self.model_copy(update={"weights": weights or None})
 
     def _by_id(self, problem: Problem) -> dict[str, float]:
         if isinstance(self.weights, list):

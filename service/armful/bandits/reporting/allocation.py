@@ -6,7 +6,6 @@ import numpy as np
 
 from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Pairs
 from armful.bandits.policies.base import Policy
 from armful.bandits.query import Query, telling_values
 from armful.bandits.reporting.history import RECENT_DECISIONS, recent_traffic
@@ -28,7 +27,7 @@ class Allocation(NamedTuple):
     @classmethod
     def of(cls, policy: Policy, knowledge: Knowledge, rng: Rng) -> "Allocation":
         problem = knowledge.problem
-        pinned = problem.pinned is not None and policy.feedback == "reward"
+        pinned = problem.pinned is not None and policy.serves_users
         if pinned:
             planned = (np.arange(problem.size) == problem.pinned).astype(float)
         elif policy.contextual:
@@ -54,12 +53,11 @@ def _latest(knowledge: Knowledge, otherwise: Array) -> Array:
 def _planned(policy: Policy, knowledge: Knowledge, rng: Rng) -> Array:
     problem = knowledge.problem
     active, shares = np.flatnonzero(problem.active), np.zeros(problem.size)
-    if len(active):
+    if len(active) >= policy.arms_per_decision:
         draws = min(MOST_CELLS // problem.size, 4 * BANK_DRAWS)
         snapshot = Snapshot(policy, knowledge, rng, draws)
         finished = snapshot.answer is not None and snapshot.answer.finished[0]
-        unopposed = isinstance(snapshot.plan, Pairs) and snapshot.plan.duel and len(active) < 2
-        if not unopposed and not (finished and policy.feedback != "reward"):
+        if policy.serves_users or not finished:
             query = Query(1, active, values=telling_values(knowledge.ledger.values()[0, active]))
             shares[active] = snapshot.distribution(query)[0, 0]
     return shares

@@ -3,7 +3,6 @@
 from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.identification.base import Identification
 from armful.bandits.reporting.allocation import Allocation
 from armful.bandits.reporting.answers import identified, judge_search, reconcile
 from armful.bandits.reporting.disagreement import find_disagreement
@@ -31,22 +30,22 @@ def build_report(
     records = Records.of(knowledge.ledger, expired)
     allocation = Allocation.of(policy, knowledge, rng)
     lift = measure_lift(knowledge, confidence)
-    rewarding = policy.feedback == "reward"
-    best = records.probability_best().tolist() if rewarding else [None] * problem.size
+    progress = policy.search_progress(knowledge)
+    best = records.probability_best().tolist() if policy.serves_users else [None] * problem.size
     warnings = list(find_warnings(policy, knowledge))
-    if isinstance(policy, Identification) and not rewarding:
-        verdict = judge_search(policy, knowledge)
+    if progress and not policy.serves_users:
+        verdict = judge_search(policy, progress, knowledge)
     elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
         verdict = judge_arms(policy, knowledge, records, allocation.expected, confidence, tolerance)
         warnings += find_disagreement(policy, knowledge, allocation.planned, best, confidence)
-        if isinstance(policy, Identification):
-            verdict = reconcile(verdict, policy, knowledge)
+        if progress:
+            verdict = reconcile(verdict, policy, progress, knowledge)
 
     traffic = records.traffic()
     intervals = records.intervals(confidence, amounts=not knowledge[Usage].negative[0])
-    gains = versus_control(knowledge, confidence) if rewarding else {}
+    gains = versus_control(knowledge, confidence) if policy.serves_users else {}
     arms = [
         traffic[slot]
         | {

@@ -8,7 +8,6 @@ from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.usage import Recent, Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.identification.clustering import Clustering
 from armful.bandits.reporting.models import Caution
 from armful.bandits.reporting.wording import amount, counted, duration, quoted
 
@@ -57,7 +56,7 @@ def _about_rewards(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
     all_successes = problem.binary and decisions > rewarded == total >= FEWEST_SUCCESSES
     if all_successes and not problem.silence_is_zero:
         cure = "Send a reward of 0 for each failure too"
-        if policy.feedback == "reward":
+        if policy.serves_users:
             cure += ', or start an experiment with `reward.missing` set to "zero"'
         yield Caution(
             code="only_successes",
@@ -116,7 +115,7 @@ def _about_the_design(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]
         if cause:
             detail = f"{cause} held out, and the lift covers only the other decisions."
             yield Caution(code="holdout_paused", detail=detail)
-    if isinstance(policy, Clustering) and (noise := policy.excess_noise(knowledge)):
+    if noise := policy.excess_noise(knowledge):
         yield Caution(
             code="sigma_too_low",
             detail=f"Repeated measurements vary by about {amount(noise)}, which is more than "

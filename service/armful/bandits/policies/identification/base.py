@@ -10,7 +10,7 @@ from armful.bandits.evidence.arms.ledger import Tally
 from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Answer, SearchProgress
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
@@ -26,6 +26,10 @@ class Identification(Policy):
     @abstractmethod
     def advance(self, knowledge: Knowledge, search: Search) -> None:
         """Take the steps that the evidence now allows, in the runs that have not finished."""
+
+    @property
+    def search_budget(self) -> int:
+        return self.budget
 
     def evidence(self, problem: Problem) -> list[Evidence]:
         return [Search(problem)]
@@ -54,6 +58,20 @@ class Identification(Policy):
     def answer(self, knowledge: Knowledge) -> Answer:
         search = knowledge[Search]
         return Answer(search.finished.copy(), search.conclusive.copy(), search.best.copy())
+
+    def search_progress(self, knowledge: Knowledge) -> SearchProgress:
+        search = knowledge[Search]
+        undecided = int(self.undecided(knowledge.problem, search)[0].sum())
+        spent = round(self.spent(knowledge)[0])
+        return SearchProgress(self.budget, spent, undecided, self.contradiction(search))
+
+    def undecided(self, problem: Problem, search: Search) -> Array:
+        """(R, K): the arms that the search has yet to decide on."""
+        return survivors(problem, search)
+
+    def contradiction(self, search: Search) -> str | None:
+        """How the first run's data refute the policy's assumption, if they do."""
+        return None
 
     def spent(self, knowledge: Knowledge) -> Array:
         """(R,): decisions whose outcome has settled, or can no longer come."""

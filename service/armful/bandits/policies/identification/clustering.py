@@ -55,6 +55,14 @@ class Clustering(Identification):
     def row_length(self) -> int:
         return self.features
 
+    @property
+    def search_confidence(self) -> float:
+        return 1 - self.delta
+
+    @property
+    def group_count(self) -> int:
+        return self.groups
+
     def check(self, problem: Problem) -> None:
         self.check_measured(problem)
         if self.groups > problem.size:
@@ -63,7 +71,7 @@ class Clustering(Identification):
             self.refuse(f"takes at most {MOST_TESTS:,} arms × `groups` × `features`.")
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        return [Search(problem, self.groups), Cells(problem, self.features, self.feedback == "row")]
+        return [Search(problem, self.groups), Cells(problem, self.features, self.measures_rows)]
 
     def review(self, knowledge: Knowledge, search: Search) -> None:
         """Groups stay true whichever arms are retired."""
@@ -111,7 +119,7 @@ class Clustering(Identification):
     def scaled_totals(self, knowledge: Knowledge) -> Array:
         """(R, K, d): in units of the noise, and 0 for a feature whose noise is not yet known."""
         cells = knowledge[Cells]
-        if self.sigma or (knowledge.problem.binary and self.feedback == "entry"):
+        if self.sigma or (knowledge.problem.binary and self.measures_entries):
             return np.asarray(cells.total / (self.sigma or 0.5))
         scatter, freedom = cells.scatter()
         overall = cells.squares - divide(cells.total.sum(axis=1) ** 2, cells.n.sum(axis=1))
@@ -134,6 +142,14 @@ class Clustering(Identification):
     def answer(self, knowledge: Knowledge) -> Answer:
         search = knowledge[Search]
         return Answer(search.finished.copy(), search.conclusive.copy(), groups=search.labels - 1)
+
+    def undecided(self, problem: Problem, search: Search) -> Array:
+        return open_rows(problem, search)
+
+    def contradiction(self, search: Search) -> str | None:
+        if search.differs[0].all(axis=1).any():
+            return f"The arms fall into more than {self.groups} groups, or `sigma` is too low."
+        return None
 
     def spent(self, knowledge: Knowledge) -> Array:
         return np.asarray(super().spent(knowledge) - knowledge[Cells].skipped)

@@ -33,6 +33,10 @@ class Condorcet(Identification):
     feedback: ClassVar[Feedback] = "duel"
     weighs_values: ClassVar[bool] = False
 
+    @property
+    def search_confidence(self) -> float:
+        return 1 - self.delta
+
     def check(self, problem: Problem) -> None:
         self.check_measured(problem)
         if not problem.binary:
@@ -71,6 +75,11 @@ class Condorcet(Identification):
         untested = self._untested(knowledge)[np.arange(problem.runs), search.best].any(axis=1)
         search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0) & ~untested
         search.finished |= left == 0
+
+    def contradiction(self, search: Search) -> str | None:
+        if search.eliminated[0, search.best[0]]:
+            return "Every arm loses to some other, so there is no winner."
+        return None
 
     def spent(self, knowledge: Knowledge) -> Array:
         return np.asarray(super().spent(knowledge) - knowledge[Wins].skipped)

@@ -43,6 +43,10 @@ class TopTwo(Identification):
     def slack(self) -> float:
         return self.epsilon
 
+    @property
+    def search_confidence(self) -> float:
+        return 1 - self.delta
+
     def check(self, problem: Problem) -> None:
         if (problem.values[problem.active] <= 0).any():
             self.refuse("needs every active arm's value to be above 0.")
