@@ -154,8 +154,10 @@ def test_each_position_of_a_slate_has_its_true_probability(name):
 
     assert (columns[:, 0] != columns[:, 1]).all()
     for position in range(2):
-        chances = np.mean([slate.distribution[0, position] for slate in slates], axis=0)
-        assert_frequencies(columns[:, position], chances)
+        chances = np.array([slate.distribution[0, position] for slate in slates])
+        assert_frequencies(columns[:, position], chances.mean(axis=0))
+        logged = [slate.probability[0, position] for slate in slates]
+        np.testing.assert_allclose(logged, chances[np.arange(len(slates)), columns[:, position]])
 
 
 def mutable_parts(thing):
