@@ -1,3 +1,15 @@
+"""Thompson sampling over a smooth curve, fitted with radial basis functions.
+
+The rewards peak at 3.
+
+>>> from armful.bandits.examples import Example
+>>> from armful.bandits.problem import Arm
+>>> policy = Continuous(low=0, high=4, grid_points=5, bumps=5)
+>>> rewards = {Arm(str(x), position=x): [-((x - 3) ** 2)] * 20 for x in range(5)}
+>>> policy.findings(Example(policy, rewards).knowledge)["best_point"]
+3
+"""
+
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np

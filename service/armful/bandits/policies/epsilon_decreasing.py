@@ -1,3 +1,12 @@
+"""Epsilon-greedy with an ε that falls as 1/t.
+
+After 199 outcomes of two arms, ε = 0.2 × 2 / (0.1² × 200) = 0.2.
+
+>>> from armful.bandits.examples import Example
+>>> Example(EpsilonDecreasing(floor=0), {"a": [1] * 100, "b": [0] * 99}).shares()
+{'a': 0.9, 'b': 0.1}
+"""
+
 from typing import ClassVar, Literal
 
 import numpy as np

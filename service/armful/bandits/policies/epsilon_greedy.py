@@ -1,3 +1,12 @@
+"""Epsilon-greedy.
+
+The leader gets 1 − ε, and ε is split evenly among all the arms.
+
+>>> from armful.bandits.examples import Example
+>>> Example(EpsilonGreedy(epsilon=0.2, floor=0), {"a": [1, 1], "b": [1, 0]}).shares()
+{'a': 0.9, 'b': 0.1}
+"""
+
 from typing import ClassVar, Literal
 
 import numpy as np

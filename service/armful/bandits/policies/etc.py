@@ -1,3 +1,15 @@
+"""Explore then commit.
+
+An arm is played until it has `m` outcomes. After that, the best mean gets everything.
+
+>>> from armful.bandits.examples import Example
+>>> policy = ExploreThenCommit(m=2, floor=0)
+>>> Example(policy, {"a": [1, 1], "b": [0]}).shares()
+{'a': 0.0, 'b': 1.0}
+>>> Example(policy, {"a": [1, 1], "b": [0, 1]}).shares()
+{'a': 1.0, 'b': 0.0}
+"""
+
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np

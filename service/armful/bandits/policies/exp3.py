@@ -1,3 +1,13 @@
+"""Exp3: exponential weights on importance-weighted losses.
+
+Arm b's estimated loss is 4 more than a's. In round 5, η = √(log 2 / 10), so b's weight is
+exp(−4η) = 0.35 of a's.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Exp3(floor=0), {"a": [1, 1], "b": [0, 0]}).shares()
+{'a': 0.74, 'b': 0.26}
+"""
+
 from typing import Literal
 
 import numpy as np

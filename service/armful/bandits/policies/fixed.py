@@ -1,3 +1,12 @@
+"""The baseline that always plays one arm.
+
+Outcomes do not change the arm.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Fixed(arm="a"), {"a": [0, 0], "b": [1, 1]}).shares()
+{'a': 1.0, 'b': 0.0}
+"""
+
 from collections.abc import Container, Mapping
 from typing import ClassVar, Literal, Self
 

@@ -1,3 +1,16 @@
+"""Kernel UCB, approximated with random Fourier features.
+
+One arm wins only in the middle of the day, which no straight line can express.
+
+>>> from armful.bandits.examples import Example
+>>> hours = list(range(24)) * 10
+>>> midday = [int(8 <= hour < 16) for hour in hours]
+>>> rewards = {"lunch": midday, "other": [1 - click for click in midday]}
+>>> example = Example(KernelUcb(floor=0), rewards, [{"hour": hour} for hour in hours])
+>>> [example.shares({"hour": hour})["lunch"] for hour in (3, 12, 21)]
+[0.0, 1.0, 0.0]
+"""
+
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field

@@ -1,3 +1,13 @@
+"""Upper confidence bounds from the Bernoulli Kullback-Leibler divergence.
+
+After 200 trials without a click, an arm's bound is below a rate of 10%. `ucb` would still play it.
+
+>>> from armful.bandits.examples import Example
+>>> rewards = {"good": [1] * 200 + [0] * 1_800, "poor": [0] * 200}
+>>> Example(KlUcb(floor=0), rewards).shares()
+{'good': 1.0, 'poor': 0.0}
+"""
+
 from typing import Literal
 
 import numpy as np

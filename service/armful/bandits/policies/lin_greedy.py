@@ -1,3 +1,14 @@
+"""Epsilon-greedy on a linear model.
+
+The arm predicted to be best in this context gets 1 − ε, and ε is split evenly.
+
+>>> from armful.bandits.examples import Example
+>>> contexts = [{"mobile": True}, {"mobile": False}] * 50
+>>> rewards = {"short": [1, 0] * 50, "long": [0, 1] * 50}
+>>> Example(LinGreedy(epsilon=0.2, floor=0), rewards, contexts).shares({"mobile": False})
+{'short': 0.1, 'long': 0.9}
+"""
+
 from typing import Literal
 
 from armful.bandits.inference.ridge import Coefficients

@@ -1,3 +1,15 @@
+"""Linear Thompson sampling.
+
+Mobile visitors click on the short page, and the others on the long one.
+
+>>> from armful.bandits.examples import Example
+>>> contexts = [{"mobile": True}, {"mobile": False}] * 50
+>>> rewards = {"short": [1, 0] * 50, "long": [0, 1] * 50}
+>>> example = Example(LinTs(floor=0), rewards, contexts)
+>>> example.shares({"mobile": True}), example.shares({"mobile": False})
+({'short': 1.0, 'long': 0.0}, {'short': 0.0, 'long': 1.0})
+"""
+
 from typing import Literal
 
 from armful.bandits.knowledge import Knowledge

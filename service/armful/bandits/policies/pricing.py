@@ -1,3 +1,15 @@
+"""Thompson sampling over a demand curve that falls with the price.
+
+The higher price sells less often, but earns 8 an offer against 5.
+
+>>> from armful.bandits.examples import Example
+>>> from armful.bandits.problem import Arm
+>>> low, high = Arm("10", value=10, position=10), Arm("20", value=20, position=20)
+>>> rewards = {low: [1] * 250 + [0] * 250, high: [1] * 200 + [0] * 300}
+>>> Example(Pricing(floor=0), rewards).shares()
+{'10': 0.0, '20': 1.0}
+"""
+
 from typing import Any, Literal
 
 import numpy as np

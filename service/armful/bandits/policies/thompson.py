@@ -1,3 +1,13 @@
+"""Thompson sampling.
+
+One click against one miss gives the posteriors Beta(2, 1) and Beta(1, 2). A draw from the first
+is the higher five times in six.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Thompson(floor=0), {"a": [1], "b": [0]}).shares(digits=1)
+{'a': 0.8, 'b': 0.2}
+"""
+
 from typing import Literal
 
 from armful.bandits.evidence.arms.logarithms import Logarithms

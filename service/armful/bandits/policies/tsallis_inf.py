@@ -1,3 +1,13 @@
+"""Tsallis-INF: online mirror descent with the ½-Tsallis entropy.
+
+Arm b's estimated loss is 4 more than a's. In round 5, the chances are 1 / s² and
+1 / (4/√5 + s)², which sum to 1 at s = 1.07.
+
+>>> from armful.bandits.examples import Example
+>>> Example(TsallisInf(floor=0), {"a": [1, 1], "b": [0, 0]}).shares()
+{'a': 0.88, 'b': 0.12}
+"""
+
 from typing import Literal
 
 import numpy as np

@@ -1,3 +1,12 @@
+"""Upper confidence bounds for sub-Gaussian rewards.
+
+Of two arms with the same mean, the one with fewer trials has the higher bound.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Ucb(floor=0), {"known": [1, 0] * 50, "new": [1, 0]}).shares()
+{'known': 0.0, 'new': 1.0}
+"""
+
 from typing import Literal
 
 import numpy as np

@@ -1,3 +1,12 @@
+"""A fixed random split.
+
+Outcomes do not change the split.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Uniform(weights={"a": 3, "b": 1}), {"a": [0, 0], "b": [1, 1]}).shares()
+{'a': 0.75, 'b': 0.25}
+"""
+
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 

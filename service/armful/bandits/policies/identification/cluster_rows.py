@@ -1,3 +1,16 @@
+"""Clustering of arms, by measuring a whole row at a time.
+
+The first and last rows are equal, so those arms get the same label.
+
+>>> from armful.offline.environments.structured import Clusters
+>>> from armful.offline.simulator import play
+>>> matrix = Clusters(matrix=[[0, 0], [3, 3], [0, 0]])
+>>> policy = ClusterRows(groups=2, features=2, sigma=1)
+>>> runs = play(matrix, policy, horizon=1_000, runs=1, rng=np.random.default_rng(0))
+>>> runs.answer.groups.tolist()
+[[0, 1, 0]]
+"""
+
 from typing import ClassVar, Literal
 
 import numpy as np

@@ -1,3 +1,13 @@
+"""Sequential halving: best-arm identification on a fixed budget.
+
+Four arms take two rounds. With half of the budget spent, the worse two are dropped.
+
+>>> from armful.bandits.examples import Example
+>>> rewards = {"a": [1, 1, 1], "b": [1, 1, 0], "c": [1, 0, 0], "d": [0, 0, 0]}
+>>> Example(SequentialHalving(budget=24, floor=0), rewards).shares()
+{'a': 0.5, 'b': 0.5, 'c': 0.0, 'd': 0.0}
+"""
+
 from math import ceil, log2
 from typing import Literal
 

@@ -1,3 +1,13 @@
+"""A top-two algorithm: best-arm identification at a fixed confidence.
+
+The leader and its close rival share the traffic, and an arm that is far behind gets none.
+
+>>> from armful.bandits.examples import Example
+>>> rewards = {"a": [1] * 51 + [0] * 49, "b": [1] * 49 + [0] * 51, "c": [0] * 100}
+>>> Example(TopTwo(floor=0), rewards).shares()
+{'a': 0.5, 'b': 0.5, 'c': 0.0}
+"""
+
 from typing import Annotated, Literal
 
 import numpy as np
