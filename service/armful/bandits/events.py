@@ -1,4 +1,4 @@
-"""The one form in which anything reaches the evidence."""
+"""Decisions and rewards as arrays: the only input from which evidence learns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Group(IntEnum):
 
 
 class Call(IntFlag):
-    """What is worth knowing about the call that asked for a decision."""
+    """Flags that describe the call that asked for a decision, for the report's warnings."""
 
     NO_SUBJECT = 1
     CANDIDATES = 2

@@ -20,13 +20,15 @@ CLOCK_TOLERANCE = 30.0
 
 
 class Knowledge:
+    """Holds an experiment's evidence by key, and passes every event to each piece of it."""
+
     def __init__(self, problem: Problem, evidence: Iterable[Evidence] = ()) -> None:
         self.problem = problem
         self.now = 0.0
         self.has_traces = False
         """Whether evidence that is not reversible still shows a voided decision."""
         self.misdated = (0.0, 0.0)
-        """The time given to the decisions that were dated in the future, and their latest date."""
+        """For decisions dated in the future: the time assigned to them, and their latest date."""
         self.ledger = Ledger(problem)
         self.evidence: dict[str, Evidence] = {}
         for item in (self.ledger, *evidence):
@@ -71,7 +73,7 @@ class Knowledge:
         return replace(events, time=np.where(future, self.misdated[0], events.time))
 
     def needs_rebuild(self, now: float) -> bool:
-        """Whether learning the log afresh would give something else, at the time `now`."""
+        """Whether the state differs from what replaying the log at the time `now` would give."""
         spoilt = any(isinstance(item, Rounding) and item.spoilt for item in self.evidence.values())
         was_ahead = self.now > now + CLOCK_TOLERANCE
         has_caught_up = 0 < self.misdated[1] <= now + CLOCK_TOLERANCE / 2

@@ -1,4 +1,4 @@
-"""What a policy hands over. `Snapshot` turns any of these into a distribution and draws from it.
+"""The result of `Policy.plan`, which `Snapshot` turns into a distribution to draw from.
 
 A plan is plain data. It can be pickled, and it shares nothing mutable with the evidence, which
 goes on learning while the plan serves.
@@ -62,14 +62,14 @@ Plan = Scores | Contextual | Chances | Pairs
 
 @dataclass(frozen=True)
 class Answer:
-    """Where an identification policy stands in each run."""
+    """What an identification policy recommends in each run, and whether its search has ended."""
 
     finished: Array
-    """(R,): it has its answer, or has spent its budget."""
+    """(R,): the search has met its stopping rule, or has spent its budget."""
     conclusive: Array
-    """(R,): it has its answer."""
+    """(R,): the search has met its stopping rule."""
     arm: Array | None = None
-    """(R,): the answer, or else the best guess."""
+    """(R,): the arm identified as the best, or else the best guess."""
     groups: Array | None = None
     """(R, K): a label that arms of one group share, or −1 while an arm's group is open."""
 

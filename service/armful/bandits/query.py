@@ -1,4 +1,4 @@
-"""A question put to a policy."""
+"""The input to a policy: requests, with their contexts and candidates."""
 
 from dataclasses import dataclass
 
@@ -24,5 +24,5 @@ class Query:
 
 
 def telling_values(values: Array) -> Array | None:
-    """`values` as a `Query` takes them: None unless they can change a comparison."""
+    """Reshapes `values` for a `Query`, or gives None if they cannot change the order of arms."""
     return None if values.min() == values.max() > 0 else values.reshape(1, -1, values.shape[-1])

@@ -1,4 +1,4 @@
-"""The one place where arms are drawn, and so the one source of logged probabilities."""
+"""Draws arms from a policy's plan. Every logged probability is computed here."""
 
 from dataclasses import dataclass
 from itertools import accumulate
@@ -33,10 +33,10 @@ class Choice:
 
 
 class Snapshot:
-    """A policy frozen at one moment.
+    """A policy's plan at one moment, with the floor, the holdout and any pin applied to it.
 
-    Random policies bank their posterior draws here. The policy *is* the distribution that the
-    bank gives, so a logged probability is exact rather than an estimate.
+    A randomised policy samples its posterior once, into a *bank* of draws, and each decision
+    uses one of them. So a logged probability is an exact share of the bank, not an estimate.
 
     A snapshot can be pickled. It shares only the immutable `Problem` with the `Knowledge` that it
     came from, so that may go on learning in another thread.
@@ -66,6 +66,7 @@ class Snapshot:
         return np.asarray((1 - share) * own + share * control)
 
     def choose(self, query: Query, rng: Rng) -> Choice:
+        """Draws one arm for each request of each run."""
         shape = (self.problem.runs, query.requests)
         group, partner = np.full(shape, Group.NEITHER, np.int8), None
         if isinstance(self.plan, Pairs):
@@ -86,7 +87,7 @@ class Snapshot:
         return Choice(column, probability, distribution, group, partner)
 
     def rank(self, query: Query, positions: int, rng: Rng) -> Choice:
-        """A slate for one request of one run, whose candidates are all eligible.
+        """Draws a slate for one request of one run, whose candidates are all eligible.
 
         Each probability is the chance that this arm takes this position.
         """

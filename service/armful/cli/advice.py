@@ -1,4 +1,4 @@
-"""Bandit or A/B test? The comparison that `armful simulate --means` makes, and its answer."""
+"""Compares a bandit with an A/B test for `armful simulate --means`, and words the advice."""
 
 from math import ceil
 from statistics import NormalDist
@@ -26,7 +26,7 @@ def trial_size(means: list[float], sigma: float | None) -> int | None:
 
 
 def contenders(size: int | None, arms: int, horizon: int) -> list[Any]:
-    """A test that ends after the horizon is an even split throughout."""
+    """The policies to compare. A test that ends after the horizon is an even split throughout."""
     ends = size is not None and size * arms < horizon
     return ["thompson", "uniform", *([{"name": "etc", "m": size, "floor": 0}] if ends else [])]
 

@@ -60,7 +60,7 @@ def _run(port: int, database_url: str) -> None:
 
 
 def _unused(port: int) -> int:
-    """Checked before any traffic is sent, lest it go to a real server that has the port."""
+    """Checks that the port is free, so that demo traffic cannot reach a real server."""
     try:
         with socket.create_server((HOST, port)) as probe:
             return int(probe.getsockname()[1])

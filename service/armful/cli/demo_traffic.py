@@ -47,7 +47,7 @@ def _clicks(decision: Decision, reader: Context) -> float:
 
 
 def _sales(decision: Decision, _: Context) -> float:
-    """Also at a price that the viewer adds."""
+    """The simulated sales rate, which is also defined for prices that the viewer adds."""
     prices, sales = zip(*SALES_BY_PRICE.items(), strict=True)
     return float(np.interp(decision.price or 0, prices, sales, right=0))
 

@@ -67,7 +67,7 @@ _NEXT_PARAMETER = re.compile(r",\s*(?=\w+=)")
 
 
 def given(**fields: Any) -> dict[str, Any]:
-    """Those that were set, so that the others keep the request's defaults."""
+    """Keeps the options that were set, so that the others take the request's defaults."""
     return {
         name: value.value if isinstance(value, StrEnum) else value
         for name, value in fields.items()
@@ -96,7 +96,7 @@ def validated(model: type[M], fields: dict[str, Any]) -> M:
 
 
 def check_readable(path: Path) -> None:
-    """Files are read more than once, which rules out pipes."""
+    """Refuses a file that cannot be read more than once, such as a pipe."""
     with explained():
         if not path.is_file():
             problem = "is not a regular file" if path.exists() else "does not exist"

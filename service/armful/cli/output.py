@@ -1,4 +1,4 @@
-"""Tables, sentences and progress bars, in which users' text is only ever text."""
+"""Prints tables, sentences and progress bars, never treating users' text as markup."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ PIPE_WIDTH = 160
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that they cannot drive the terminal."""
+    """Escapes control characters, so that they cannot drive the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -33,7 +33,7 @@ def warn(details: Iterable[str]) -> None:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Columns with nothing in them are left out."""
+    """Prints a table, leaving out empty columns."""
     cells = list(rows)
     used = [i for i in range(len(columns)) if any(row[i] != ABSENT for row in cells)]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
@@ -53,7 +53,7 @@ def show_json(answer: Any) -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """On the error stream, and only if that is a terminal."""
+    """Shows progress on standard error, if that is a terminal."""
     from rich.progress import Progress
 
     console = Console(stderr=True)
@@ -82,7 +82,7 @@ def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
 
 
 def policy_name(policy: "Policy") -> str:
-    """As `--policy` takes it."""
+    """Formats a policy as `--policy` takes it."""
     changed: Mapping[str, Any] = policy.model_dump(exclude_defaults=True)
     parameters = ",".join(
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"

@@ -1,4 +1,4 @@
-"""Draws answers with matplotlib, which is an optional extra."""
+"""Plots results with matplotlib, which is an optional extra."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ BOUND_NAMES = {
 
 
 def check_plot(path: Path | None) -> None:
-    """Refuse before the work, not after it."""
+    """Refuses a plot that could not be made, before the work starts."""
     if path is None:
         return
     if find_spec("matplotlib") is None:

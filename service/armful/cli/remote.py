@@ -154,7 +154,7 @@ def _chunks(path: Path, progress: Callable[[float], None]) -> Iterator[bytes]:
 
 @contextmanager
 def _destination(path: Path | None) -> Iterator[Callable[[bytes], object]]:
-    """A file takes its name only once it is whole."""
+    """Opens the output. A file is renamed into place only once it is complete."""
     if path is None:
         yield _write_to_terminal if sys.stdout.isatty() else sys.stdout.buffer.write
         return

@@ -10,7 +10,10 @@ Features = dict[str, Any] | list[float] | None
 
 
 class Answer(BaseModel, extra="allow"):
-    """A later server may add fields, which are kept, and states, which are therefore plain text."""
+    """The base class of every response.
+
+    A later server may add fields, which are kept, and states, which are therefore plain text.
+    """
 
 
 class Page(Answer, Generic[T]):

@@ -173,7 +173,7 @@ class AsyncClient:
     async def create_experiment(
         self, id: str, arms: Sequence[Arm] = (), **fields: Unpack[arguments.ExperimentFields]
     ) -> Experiment:
-        """Repeating the same call is harmless, so a backend may make it at every start."""
+        """Create an experiment. It is idempotent, so a backend may call it at every start."""
         call = Call("POST", "/experiments", {"id": id, "arms": arms, **fields})
         return await self._session.fetch(call, Experiment)
 
@@ -181,7 +181,7 @@ class AsyncClient:
         return await self._session.fetch(Call("GET", path("experiment", id)), Experiment)
 
     def experiments(self) -> AsyncGenerator[Experiment]:
-        """All of them, oldest first."""
+        """List all experiments, oldest first."""
         return self._pages("/experiments", Page[Experiment])
 
     async def update_experiment(
@@ -191,14 +191,17 @@ class AsyncClient:
         deadline: float | None = None,
         **changes: Unpack[arguments.ExperimentChanges],
     ) -> Experiment:
-        """None clears a field. A new policy first learns from the log, which may take long."""
+        """Change an experiment. None clears a field.
+
+        A new policy first learns from the log, which may take long.
+        """
         if deadline is None and "policy" in changes:
             deadline = LONG_SECONDS
         call = Call("PATCH", path("experiment", id), changes, deadline=deadline)
         return await self._session.fetch(call, Experiment)
 
     async def delete_experiment(self, id: str) -> None:
-        """Its decisions go too."""
+        """Delete an experiment and its decisions."""
         await self._session.send(Call("DELETE", path("experiment", id), repeatable=False))
 
     async def add_arm(self, experiment_id: str, arm: Arm) -> Experiment:
@@ -230,7 +233,7 @@ class AsyncClient:
         return await self._session.fetch(call, History)
 
     async def decision(self, decision: Decision | str) -> LoggedDecision:
-        """As the log has it, with its context and its rewards."""
+        """Fetch a logged decision, with its context and its rewards."""
         call = Call("GET", path("decision", _id_of(decision)))
         return await self._session.fetch(call, LoggedDecision)
 
@@ -300,14 +303,14 @@ class AsyncClient:
     async def start_simulation(
         self, environment: Mapping[str, Any] | str, **settings: Unpack[arguments.SimulationSettings]
     ) -> Job[Simulation]:
-        """`simulate`, as a job."""
+        """Start `simulate` as a background job."""
         call = _as_job(_simulation(environment, settings))
         return await self._session.fetch(call, Job[Simulation])
 
     async def start_evaluation(
         self, experiment_id: str, **settings: Unpack[arguments.EvaluationSettings]
     ) -> Job[Evaluation]:
-        """`evaluate`, as a job."""
+        """Start `evaluate` as a background job."""
         call = _as_job(_evaluation(experiment_id, settings))
         return await self._session.fetch(call, Job[Evaluation])
 
@@ -315,7 +318,7 @@ class AsyncClient:
         return await self._session.fetch(Call("GET", path("job", id)), Job[Simulation | Evaluation])
 
     async def wait(self, job: Job[Study], *, deadline: float = LONG_SECONDS) -> Study:
-        """The job's result. A job that outlasts the deadline goes on running."""
+        """Wait for a job's result. A job that outlasts the deadline goes on running."""
         with anyio.move_on_after(deadline):
             while job.result is None:
                 if job.error:

@@ -20,7 +20,7 @@ _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    """One for each process, since a thread does not survive a fork."""
+    """The background event loop. Each process has its own, as a thread does not survive a fork."""
     process = os.getpid()
     if process not in _loops:
         loop = asyncio.new_event_loop()
@@ -101,7 +101,7 @@ class Client:
         self.close()
 
     def _inner(self) -> AsyncClient:
-        """A forked process must leave its parent's connections alone."""
+        """This process's `AsyncClient`. A forked process must not use its parent's connections."""
         process = os.getpid()
         return self._by_process.get(process) or self._by_process.setdefault(
             process, self._connect()

@@ -1,4 +1,4 @@
-"""Sends one call: again if that is safe and may help, and never past its deadline."""
+"""Sends a call within its deadline, and retries it when that is safe and may help."""
 
 import logging
 import math
@@ -73,7 +73,7 @@ class Session:
         return wire.parse(model, await self.send(call))
 
     async def fetch_or_none(self, call: Call, model: type[M]) -> M | None:
-        """For a caller who has a fallback. During an outage, it spends no time on retries."""
+        """Fetches for a caller who has a fallback, without retries during an outage."""
         deadline = self._fallback_deadline if call.deadline is None else call.deadline
         try:
             response = await self._send(call, deadline, 0 if self._is_down else deadline)

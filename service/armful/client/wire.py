@@ -1,4 +1,4 @@
-"""Python values into paths and bodies, and responses into answers and errors."""
+"""Converts Python values to paths and bodies, and responses to models and errors."""
 
 import json
 import os
@@ -57,7 +57,7 @@ def segment(text: object) -> str:
 
 
 def keyed(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """With an idempotency key, which makes it safe to send again."""
+    """Adds an idempotency key, which makes the call safe to retry."""
     key = fields.get("idempotency_key")
     return {**fields, "idempotency_key": uuid4().hex if key is None else key}
 
@@ -130,7 +130,7 @@ def refusal(response: httpx.Response) -> errors.ArmfulError:
 
 
 def is_outage(error: errors.ArmfulError) -> bool:
-    """Whether armful itself has not refused. A proxy says 404, say, for a stopped server."""
+    """Whether a failure came from outside armful, such as a proxy's 404 for a stopped server."""
     return isinstance(error, errors.Unavailable) or error.code == NOT_ARMFUL
 
 

@@ -1,4 +1,4 @@
-"""What every kind of evidence shares: state as named arrays, and the way it learns."""
+"""The base classes of evidence, which is stored as named arrays and updated from events."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -58,10 +58,13 @@ class Evidence(Stateful, ABC):
         return self
 
     def keep_apart(self, cuts: Array) -> None:
-        """Be told, before time passes, where the earliest unanswered decisions are."""
+        """Receives the ticks of the earliest unanswered decisions, before each `advance`.
+
+        Time buckets must not be merged across these ticks.
+        """
 
     def advance(self, now: float) -> None:
-        """Let time pass. It never runs backwards, and no event is later than `now`."""
+        """Moves the clock to `now`. It never runs backwards, and no event is later than `now`."""
 
     @abstractmethod
     def update(self, events: Events) -> None: ...

@@ -1,4 +1,4 @@
-"""What a contextual model regresses on."""
+"""The design matrix of a contextual model: how raw features become regressors."""
 
 from math import isqrt
 

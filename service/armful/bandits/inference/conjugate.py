@@ -87,7 +87,7 @@ class Posterior:
         return np.asarray(self._chance_of(hits) * np.exp(np.minimum(mu + variance / 2, 600)))
 
     def _record(self, default_weight: float = 0.0) -> tuple[Array, Array]:
-        """Each arm's weight of evidence and sum of rewards, with the prior's."""
+        """Each arm's sample size and sum of rewards, including the prior."""
         counts = self.counts
         mean, weight = self.stated or (counts.pooled_mean, 0.0 if self.jeffreys else default_weight)
         return counts.n + weight, counts.total + weight * mean
@@ -99,7 +99,8 @@ class Posterior:
         return positive_part(rate * (self._record()[0] - counts.heard))
 
     def _amount_prior(self, hits: Array) -> Array | float:
-        """Jeffreys' prior is improper, so it only takes over from an arm's first amount on."""
+        """The prior's weight on amounts. Jeffreys' is improper, so it applies after the first
+        one."""
         return positive_part(1 - hits) if self.jeffreys or self.stated else 1.0
 
     def _chance_of(self, hits: Array) -> Array:

@@ -17,7 +17,7 @@ from armful.bandits.types import Array, Rng, divide
 
 
 class Allowances(NamedTuple):
-    """What each model's moments leave out. Every field is (R|1, G)."""
+    """Corrections to each model's sums for delay and priors. Every field is (R|1, G)."""
 
     filled: Array
     """Where silence means zero, decisions in flight are in the moments as zeros. Adding this to
@@ -44,7 +44,7 @@ class Allowances(NamedTuple):
 
 @dataclass(frozen=True)
 class Ridge:
-    """G fitted models: a reward is `x @ theta`, give or take `‖x @ root‖`."""
+    """G fitted models. Each predicts `x @ theta`, with a standard error of `‖x @ root‖`."""
 
     theta: Array
     """(R, G, p)"""
@@ -116,7 +116,7 @@ class Ridge:
         return (self.theta[:, arms] @ x.mT).mT
 
     def width(self, x: Array, arms: Array) -> Array:
-        """(R, B, C)"""
+        """(R, B, C): the standard errors of `mean`."""
         # Picking models copies p² numbers each, which only pays when few are wanted.
         few, (_, models, p) = 4 * len(arms) < self.root.shape[1], self.theta.shape
         widths = []

@@ -18,7 +18,7 @@ BURN_IN = 10
 
 
 def mixture_radius(variance: Array, grain: Array, alpha: float) -> Array:
-    """How far an estimate with this `variance` ever strays, but for a chance of `alpha`.
+    """The radius of a normal-mixture confidence sequence at the level `alpha`.
 
     `grain` is how far one outcome can move the estimate. It keeps the radius wide while a few
     outcomes could still overturn everything.
@@ -65,7 +65,7 @@ def log_likelihood(successes: Array, failures: Array, rate: Array) -> Array:
 def boundary(
     holds: Callable[[Array], Array], inside: Array, outside: Array, halvings: int = 40
 ) -> Array:
-    """The point between `inside` and `outside` just past which `holds` stops being true."""
+    """Finds by bisection where `holds` stops being true, between `inside` and `outside`."""
     for _ in range(halvings):
         middle = (inside + outside) / 2
         held = holds(middle)

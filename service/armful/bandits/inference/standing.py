@@ -1,4 +1,4 @@
-"""Who leads, and whether the lead is proved. The report and the simulator both ask here."""
+"""Finds the leading arm and tests its lead, for both the report and the simulator."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ FORESEEABLE = 1e12
 
 @dataclass(frozen=True)
 class Standing:
+    """The leading arm compared with each rival, by confidence sequences."""
+
     leader: Array
     """(R,)"""
     rivals: Array
@@ -42,7 +44,7 @@ class Standing:
         return cls(leader, rivals, against_all(sums, leader, problem), alpha, record)
 
     def beaten(self) -> Array:
-        """(R, K)"""
+        """(R, K): the rivals that are significantly worse than the leader."""
         beaten: Array = self.rivals & (self.lead.value > self.lead.radius(self.alpha))
         return beaten
 

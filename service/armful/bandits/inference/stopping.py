@@ -1,4 +1,4 @@
-"""Evidence against a hypothesis, on a log scale, that may be checked after every outcome.
+"""Log e-values: evidence against a null hypothesis that may be checked after every outcome.
 
 While the hypothesis is true, each statistic stays below the log of a supermartingale that starts
 at 1. By Ville's inequality it ever reaches log(1/δ) with a chance of at most δ, whatever the
@@ -24,7 +24,7 @@ def rate_leads(
     epsilon: float,
     prior: tuple[float, float],
 ) -> Array:
-    """Against "the second's rate × value is above the first's by `epsilon` or more".
+    """Tests the null that the second arm's rate × value beats the first's by `epsilon` or more.
 
     Values are positive, and the first is ahead. A Beta `prior` over each rate is set against the
     likeliest rates at which the hypothesis just holds.
@@ -64,7 +64,7 @@ def mean_leads(
 
 
 def loses_to_some(wins: Array, opponents: Array) -> Array:
-    """(R, K): against "this arm wins at least half of its duels with each of its `opponents`".
+    """(R, K): tests the null that an arm wins at least half of its duels with each opponent.
 
     `wins` is (R, K, K), and `opponents` (K, K) says which pairs count.
     """
@@ -77,7 +77,7 @@ def loses_to_some(wins: Array, opponents: Array) -> Array:
 
 
 def holds_its_own(wins: Array) -> Array:
-    """(R, K, K): against "the row's arm wins at most a third of its duels with the column's".
+    """(R, K, K): tests the null that the row's arm wins at most a third against the column's.
 
     It is the likelihood ratio of a half to a third.
     """
@@ -85,7 +85,7 @@ def holds_its_own(wins: Array) -> Array:
 
 
 def entries_differ(n: tuple[Array, Array], means: tuple[Array, Array]) -> Array:
-    """Against "two rows are equal", from each entry's count and mean (..., d), with unit noise.
+    """Tests the null that two rows are equal, from counts and means (..., d) with unit noise.
 
     It is strongest when few entries differ.
     """

@@ -1,4 +1,4 @@
-"""The evidence of policies that assume nothing about how rewards come about."""
+"""The base class of the adversarial policies, which make no statistical assumption on rewards."""
 
 from typing import ClassVar
 
@@ -26,7 +26,7 @@ class Adversarial(Policy):
         return [Leads(problem)]
 
     def standing(self, knowledge: Knowledge) -> tuple[Array, Array]:
-        """How much more each arm has lost than the leader (R, K), and the round t (R, 1)."""
+        """Each arm's estimated loss minus the leader's (R, K), and the round number t (R, 1)."""
         leads, counts = knowledge[Leads].total(), self.counts(knowledge)
         t = (counts.heard + counts.in_flight).sum(axis=1, keepdims=True) + 1
         behind = leads.max(axis=1, keepdims=True) - leads

@@ -1,4 +1,4 @@
-"""What a policy must say for the server, the simulator and the evaluator to run it."""
+"""The interface by which the server, the simulator and the evaluator run a policy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -38,20 +38,20 @@ class Policy(Model, ABC):
 
     @abstractmethod
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Plan:
-        """How to act now. A random policy banks `draws` posterior draws."""
+        """Computes how to choose, given the evidence. A randomised policy takes `draws` samples."""
 
     def check(self, problem: Problem) -> None:
         """Call `refuse` if this policy cannot serve `problem`."""
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        """What to keep besides the ledger."""
+        """Creates the evidence that this policy needs, besides the ledger."""
         return []
 
     def conclude(self, knowledge: Knowledge) -> None:
-        """After learning, record in the evidence any step that is never taken back."""
+        """Runs after learning, to record irreversible steps such as eliminating an arm."""
 
     def answer(self, knowledge: Knowledge) -> Answer | None:
-        """Where the search stands, if this policy is after an answer."""
+        """An identification policy's recommendation. None for other policies."""
         return None
 
     def search_progress(self, knowledge: Knowledge) -> SearchProgress | None:
@@ -67,11 +67,11 @@ class Policy(Model, ABC):
         return self
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
-        """What the first run has learned that only this policy can show, by report field."""
+        """The report's fields that are particular to this policy, for the first run."""
         return {}
 
     def counts(self, knowledge: Knowledge) -> Counts:
-        """Each arm's record, as far back as this policy remembers."""
+        """Each arm's counts, with old decisions discounted if the policy forgets."""
         return Counts.of(knowledge.ledger, knowledge.get(RecentTally))
 
     @property

@@ -1,4 +1,4 @@
-"""The answer of an identification policy, and the verdict that goes with it."""
+"""Reports the result of an identification policy, and the verdict that goes with it."""
 
 from armful.bandits.evidence.arms.search import Search
 from armful.bandits.knowledge import Knowledge

@@ -1,4 +1,4 @@
-"""Says so when the traffic, or `probability_best`, favours an arm that has been proved worse."""
+"""Warns when the traffic, or `probability_best`, favours an arm that has been proved worse."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -29,7 +29,7 @@ def measure_lift(knowledge: Knowledge, confidence: float) -> Lift | None:
 
 
 def versus_control(knowledge: Knowledge, confidence: float) -> dict[int, Estimate]:
-    """By slot. The intervals hold for all the arms at once."""
+    """Each arm's gain over the control, by slot, with simultaneous intervals."""
     problem, comparisons = knowledge.problem, knowledge.get(Comparisons)
     if problem.control is None or comparisons is None:
         return {}

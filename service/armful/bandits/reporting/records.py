@@ -13,7 +13,7 @@ from armful.bandits.types import Array, divide, positive_part
 
 @dataclass(frozen=True)
 class Records:
-    """Of the first run. Nothing is forgotten here, whatever the policy forgets."""
+    """Each arm's statistics in the first run, over the whole log even if the policy forgets."""
 
     counts: Counts
     pending: Array
@@ -47,7 +47,8 @@ class Records:
         ]
 
     def intervals(self, confidence: float, amounts: bool) -> list[list[float] | None]:
-        """They hold for all the arms at once. `amounts` says that no reward has been negative."""
+        """Simultaneous intervals for the arms' means. `amounts` says that no reward was
+        negative."""
         problem, n, total = self.counts.problem, self.counts.heard[0], self.counts.tally.total[0]
         alpha = (1 - confidence) / max(problem.arm_count, 1)
         if problem.binary:

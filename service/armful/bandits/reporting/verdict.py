@@ -137,7 +137,7 @@ def _collecting(
 
 
 def _undiluted(knowledge: Knowledge) -> float:
-    """The least share of a true difference that shows, although some subjects were moved."""
+    """The share of a true difference that remains visible when subjects were shown other arms."""
     moved = divide(knowledge[Usage].moved[0], knowledge.ledger.tally().issued[0])
     return max(1 - float(np.sort(moved[knowledge.problem.active])[-2:].sum()), 0)
 

@@ -22,7 +22,7 @@ NO_HOLDOUT_SHARE = 0.5
 
 
 def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
-    """Each describes the present: it clears once its cause has stopped."""
+    """Finds the warnings that apply now. Each clears once its cause has stopped."""
     yield from _about_rewards(policy, knowledge)
     yield from _about_calls(policy, knowledge)
     yield from _about_the_design(policy, knowledge)

@@ -1,4 +1,4 @@
-"""What explore-then-commit has decided, and never takes back."""
+"""The irreversible decisions of explore-then-commit."""
 
 import numpy as np
 

@@ -20,7 +20,7 @@ NEGLIGIBLE = 1e-9
 
 
 class RecentTally(Evidence):
-    """The ledger's tally, with the past fading."""
+    """The ledger's sums, with old decisions discounted or dropped."""
 
     key = "recent"
     stored = ("fading",)
@@ -40,7 +40,10 @@ class RecentTally(Evidence):
 
 @dataclass(frozen=True)
 class Counts:
-    """Arrays are (R, K), or (R, 1) where they are pooled over the arms."""
+    """Each arm's sample size, sum and mean, adjusted for delay and priors.
+
+    Arrays are (R, K), or (R, 1) where they are pooled over the arms.
+    """
 
     problem: Problem
     tally: Tally
@@ -58,21 +61,23 @@ class Counts:
 
     @cached_property
     def heard(self) -> Array:
-        """How many outcomes are known, with silence counted as far as it means zero."""
+        """The number of known outcomes. Silence counts where it means a reward of zero."""
         if self.problem.silence_is_zero:
             return positive_part(self.tally.issued - self.in_flight)
         return positive_part(self.tally.observed)
 
     @cached_property
     def n(self) -> Array:
-        """The weight of evidence: outcomes heard, the arm's prior, and any stand-ins."""
+        """The effective sample size: known outcomes, the prior's weight, and imputed outcomes."""
         n: Array = self.heard + self.problem.prior_weights + self._stand_ins
         return n
 
     @cached_property
     def committed(self) -> Array:
-        """`n`, or more once outcomes in flight are counted. A bound that did not narrow with
-        them would give one arm everything until they came."""
+        """The sample size for a confidence bound, which also counts the outcomes in flight.
+
+        Otherwise one arm would get all the traffic until they came.
+        """
         committed: Array = np.maximum(self.n, self.heard + self.in_flight)
         return committed
 

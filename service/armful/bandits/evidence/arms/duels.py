@@ -1,4 +1,4 @@
-"""Who has beaten whom."""
+"""The matrix of wins in duels between arms."""
 
 import numpy as np
 

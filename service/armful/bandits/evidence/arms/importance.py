@@ -1,4 +1,4 @@
-"""How much more each arm would have earned than the policy did, whatever made the rewards."""
+"""Importance-weighted estimates of each arm's loss, for the adversarial policies."""
 
 import numpy as np
 
@@ -11,11 +11,11 @@ LEAST_PROBABILITY = 1e-9
 
 
 class Leads(Evidence):
-    """Importance-weighted estimates, with rewards scaled to [0, 1].
+    """Each arm's cumulative advantage over the policy, with rewards scaled to [0, 1].
 
-    An arm's lead is the policy's loss less its own, over the decisions that it could have had.
-    When it could have had them all, that is the textbook's estimate up to a shift. An arm that
-    is new, or seldom a candidate, gains nothing by its absence.
+    The advantage is the policy's loss minus the arm's, over the decisions for which the arm was
+    eligible. If it always was, that is the textbook estimate up to a shift. An arm that is new,
+    or seldom a candidate, gains nothing by its absence.
     """
 
     key = "leads"

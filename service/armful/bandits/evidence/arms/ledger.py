@@ -38,7 +38,7 @@ class Tally(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Outcomes that can no longer change, each (R, K). Only these may decide anything."""
+    """Sums over settled outcomes, each (R, K). Stopping rules may use only these."""
 
     n: Array
     total: Array

@@ -1,4 +1,4 @@
-"""The conclusions of a search. Unlike sums, they depend on the order in which outcomes came."""
+"""The state of an identification policy. Unlike sums, it depends on the order of outcomes."""
 
 import numpy as np
 
@@ -50,8 +50,10 @@ class Search(Evidence):
             steps[runs] = 0
 
     def follow(self, problem: Problem) -> None:
-        """Forget the steps so far if an arm has been retired, since they may rest on it. They are
-        taken again from the sums, among the arms that remain."""
+        """Restarts the search from the sums if an arm has been retired.
+
+        The eliminations and groups so far may have depended on that arm.
+        """
         if (self.contenders & ~problem.active).any():
             for steps in (self.eliminated, self.cuts, self.labels, self.found, self.differs):
                 steps[~self.finished] = 0

@@ -1,4 +1,4 @@
-"""Moments of random features whose products stand in for a Gaussian kernel.
+"""Regression sums over random Fourier features, which approximate a Gaussian kernel.
 
 Rahimi and Recht, "Random features for large-scale kernel machines" (2007).
 """
@@ -38,7 +38,10 @@ def most_components(problem: Problem, memory: Memory) -> int:
 
 
 class Waves(Stateful):
-    """Cosines and sines of random projections of the context. All zero until they are drawn."""
+    """Random Fourier features, or *waves*: cosines and sines of projections of the context.
+
+    They are all zero until they are drawn.
+    """
 
     stored = ("centre", "gain", "frequencies", "drawn_at")
 

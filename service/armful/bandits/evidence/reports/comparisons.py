@@ -40,7 +40,7 @@ class Weighted(NamedTuple):
 
     @property
     def n(self) -> Array:
-        """How many equally weighted outcomes would say as much."""
+        """Kish's effective sample size."""
         return divide(self.k**2, self.kk * (self.k > NEGLIGIBLE))
 
     def spread_about(self, centre: Array) -> Array:

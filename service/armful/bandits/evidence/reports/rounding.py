@@ -1,4 +1,4 @@
-"""Tells when taking numbers back out of the sums has spoilt what is left in them.
+"""Detects catastrophic cancellation, after voids or corrections have been subtracted from sums.
 
 A float keeps 16 digits. Once a reward of 10¹² has been added to a sum of squares, the ordinary
 rewards in that sum are lost, and subtracting it again does not bring them back.

@@ -1,4 +1,4 @@
-"""Sums that are large, and read only once their decisions have settled."""
+"""The base classes of the report's large sums, which are read only once decisions have settled."""
 
 from abc import ABC
 from dataclasses import replace
@@ -20,7 +20,7 @@ MOST_BUCKETS = (TICKS_PER_WINDOW >> WIDEST_LEVEL) + 2 * len(FINER_LEVELS) + MOST
 
 
 class Maturing(Timeline):
-    """A timeline with a quarter of the buckets, and none if outcomes settle as they arrive."""
+    """A coarser timeline, with a quarter of the buckets, or none if outcomes settle on arrival."""
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
         super().__init__(problem if waits(problem) else replace(problem, window=0.0), shape)
@@ -54,6 +54,8 @@ class Maturing(Timeline):
 
 
 class MaturingEvidence(Evidence, ABC):
+    """Evidence whose sums are read only for decisions that have settled."""
+
     timeline: Maturing
 
     def keep_apart(self, cuts: Array) -> None:

@@ -1,4 +1,4 @@
-"""Counts that show how callers use an experiment, and so whether they misuse it."""
+"""Counts that describe how callers use an experiment, for the report's warnings."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ RECENT_REWARDS = 200
 
 
 class Recent(Stateful):
-    """Whether something was true of each of the first run's latest events."""
+    """One flag for each of the first run's latest events."""
 
     stored = ("flags",)
 
@@ -41,7 +41,7 @@ class Recent(Stateful):
 
 
 class Usage(Evidence):
-    """Imported rows say nothing of how callers behave, so the recent events leave them out."""
+    """Totals and recent flags of calls. Imported rows are left out of the recent flags."""
 
     key = "usage"
     stored = (

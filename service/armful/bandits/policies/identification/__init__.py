@@ -1,1 +1,1 @@
-"""Policies that are after an answer rather than reward."""
+"""Pure-exploration policies, which identify a best arm or groups rather than earn reward."""

@@ -1,4 +1,4 @@
-"""What the policies that search for an answer share: a budget, and an end."""
+"""The base class of the identification policies, which have a budget and a stopping rule."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -25,7 +25,7 @@ class Identification(Policy):
 
     @abstractmethod
     def advance(self, knowledge: Knowledge, search: Search) -> None:
-        """Take the steps that the evidence now allows, in the runs that have not finished."""
+        """Applies the elimination and stopping rules, in the runs that have not finished."""
 
     @property
     def search_budget(self) -> int:
@@ -46,7 +46,8 @@ class Identification(Policy):
         search.finished |= search.conclusive | (self.spent(knowledge) >= self.budget)
 
     def review(self, knowledge: Knowledge, search: Search) -> None:
-        """Take the search up again if its best arm is retired, or an arm that it tried is back."""
+        """Reopens the search if its best arm is retired, or an arm that it tried is active
+        again."""
         active = knowledge.problem.active
         tried = knowledge.ledger.tally().issued > 0
         retired = ~active[search.best]
@@ -83,7 +84,7 @@ class Identification(Policy):
         return np.asarray(decisions.sum(axis=1))
 
     def check_measured(self, problem: Problem) -> None:
-        """For policies whose decisions ask for a measurement, rather than serve a user."""
+        """Refuses settings that make no sense for duels and measurements."""
         if problem.silence_is_zero:
             self.refuse('learns nothing from silence: set `reward.missing` to "ignore".')
         if not problem.first_is_final:

@@ -65,7 +65,7 @@ class ClusterEntries(Clustering):
 
 
 def _seek(n: Array, drawn: Array, possible: Array, representatives: Array) -> Array:
-    """Measure where a posterior draw puts an arm furthest from a representative it might join."""
+    """Weights the entries on which a posterior draw puts an arm furthest from a representative."""
     run = np.arange(len(n))[:, None]
     gaps = np.abs(drawn[:, :, None] - drawn[run, representatives][:, None])  # (R, K, G, d)
     flat = np.where(possible[..., None], gaps, -1).reshape(len(n), -1)
@@ -81,7 +81,7 @@ def _seek(n: Array, drawn: Array, possible: Array, representatives: Array) -> Ar
 
 
 def _label(n: Array, mean: Array, drawn: Array, possible: Array, representatives: Array) -> Array:
-    """For each open arm, and each two groups that it might join, measure what parts the two."""
+    """Weights the entries that best separate each two groups that an unplaced arm might join."""
     run, weights = np.arange(len(n))[:, None], np.zeros(n.shape)
     one, other = np.triu_indices(representatives.shape[1], 1)
     torn = possible[..., one] & possible[..., other]  # (R, K, pairs)
