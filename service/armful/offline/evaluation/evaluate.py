@@ -7,24 +7,23 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import chdtrc
 
 from armful import limits
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Model, RawFeatures
+from armful.offline.call_values import CallValues
 from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
+from armful.offline.evaluation.propensities import propensities
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
 from armful.offline.evaluation.target import Target
 from armful.offline.logs.history import Gathered, History, gather
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.sorting import unsorted
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
 from armful.offline.reward_model import RewardModel, settled
-
-EVEN_SPLIT_LEVEL = 0.001
-"""Arm counts less likely than this were not drawn evenly."""
 
 
 class EvaluationRequest(Model):
@@ -67,7 +66,7 @@ class Evaluation(Result):
     decisions: int
     """How many rows were used."""
     measure: Literal["reward", "reward_times_value"]
-    """What is estimated, for each decision. The latter if any arm's `value` is not 1."""
+    """What is estimated, for each decision. The latter if any arm's or call's `value` is not 1."""
     logged: Estimate | None
     """What the log's own policy earned."""
 
@@ -91,7 +90,7 @@ def evaluate(
     check_evaluation(problem, request)
     problem = settled(problem)
     gathered = gather(problem, rows, stretch(progress, 0, 0.3))
-    history, logged = gathered.history, None
+    history, logged, valued = gathered.history, None, bool((problem.values != 1).any())
     if obstacle := caveats.obstacle(gathered):
         warnings = [obstacle, *gathered.caveats]
         results = [EvaluatedPolicy(policy=policy, warnings=warnings) for policy in request.policies]
@@ -103,11 +102,12 @@ def evaluate(
             for index, policy in enumerate(request.policies)
         ]
         logged = Weighted(np.ones(len(history)), log.outcome, log.outcomes).snips()
+        valued = valued or log.values.extremes() != (1, 1)
     progress(1.0)
     return Evaluation(
         results=results,
         decisions=len(history),
-        measure="reward" if (problem.values == 1).all() else "reward_times_value",
+        measure="reward_times_value" if valued else "reward",
         logged=logged,
     )
 
@@ -118,28 +118,28 @@ class _Log:
     def __init__(
         self, problem: Problem, gathered: Gathered, request: EvaluationRequest, progress: Progress
     ) -> None:
-        history = gathered.history
+        history, self.sorted_by = unsorted(gathered.history)
+        self.propensities = propensities(problem, history, self.sorted_by)
+        self.history = replace(history, probability=self.propensities.probability)
         self.problem, self.gathered, self.request = problem, gathered, request
-        self.outcome = history.reward * problem.values[history.arm]
-        self.outcomes = _outcomes(problem, history, request.confidence)
-        self.known = ~np.isnan(history.probability)
-        self.even = not self.known.any() and _looks_even(problem, history)
-        self.model = RewardModel(problem, history, np.random.default_rng(request.seed), progress)
+        self.values = CallValues(problem, history)
+        self.outcome = history.reward * self.values.paid
+        self.outcomes = _outcomes(problem, history, self.values.extremes(), request.confidence)
+        self.model = RewardModel(problem, history, request.seed, progress)
 
     def evaluate(self, policy: Policy, progress: Progress) -> EvaluatedPolicy:
-        history, known = self.gathered.history, self.known
+        history, known = self.history, ~np.isnan(self.history.probability)
         rng = np.random.default_rng([self.request.seed, 1])
         features = _arm_features(self.problem, history) if policy.scores_features else None
-        warnings = self.gathered.caveats + caveats.about_log(self.problem, history, self.even)
-        warnings += caveats.about_features(history, features)
-        if self.even:
-            chance = np.full(len(history), 1 / self.problem.active.sum())
-            history, known = replace(history, probability=chance), ~known
+        warnings = self.gathered.caveats + self.propensities.caveats
+        warnings += caveats.about_rewards(self.problem, history)
+        warnings += caveats.about_features(history, features) + caveats.about_values(self.values)
         if not known.any():
             return EvaluatedPolicy(policy=policy, warnings=warnings)
 
+        warnings += caveats.about_order(policy, self.sorted_by)
         half = 0.5 if policy.learns else 1.0
-        newcomer = partial(Target, policy, self.problem, features, rng)
+        newcomer = partial(Target, policy, self.problem, self.values, features, rng)
         followed = newcomer().follow(history, self.model, stretch(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
         weight = (followed.chance / history.probability)[known] * self.gathered.listed_share
@@ -164,7 +164,7 @@ class _Log:
             effective_sample_size=steps,
             warnings=warnings + caveats.about_replay(policy, steps, len(weight)),
         )
-        if self.even:
+        if self.propensities.assumed:
             return result
         estimates = {
             "ips": weighted.ips(),
@@ -176,12 +176,13 @@ class _Log:
         return result.model_copy(update=estimates)
 
 
-def _outcomes(problem: Problem, history: History, confidence: float) -> Outcomes:
+def _outcomes(
+    problem: Problem, history: History, values: tuple[float, float], confidence: float
+) -> Outcomes:
     seen = history.reward.min(), history.reward.max()
     if problem.binary or seen[0] == seen[1]:
         reach = abs(seen[0]) or 1.0
         seen = problem.bounds or (seen[0] - reach, seen[1] + reach)
-    values = problem.values[[arm.id != "" for arm in problem.arms]]
 
     def worth(ends: tuple[float, float]) -> tuple[float, float]:
         products = np.outer(ends, values)
@@ -189,14 +190,6 @@ def _outcomes(problem: Problem, history: History, confidence: float) -> Outcomes
 
     possible = worth(problem.bounds) if problem.bounds else (-np.inf, np.inf)
     return Outcomes(worth(seen), possible, confidence)
-
-
-def _looks_even(problem: Problem, history: History) -> bool:
-    if any(history.candidates) or not problem.active[history.arm].all():
-        return False
-    counts = np.bincount(history.arm, minlength=problem.size)[problem.active]
-    spread = ((counts - counts.mean()) ** 2).sum() / counts.mean()
-    return len(counts) == 1 or bool(chdtrc(len(counts) - 1, spread) > EVEN_SPLIT_LEVEL)
 
 
 def _arm_features(problem: Problem, history: History) -> list[RawFeatures]:
