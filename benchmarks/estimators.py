@@ -18,7 +18,7 @@ from armful.offline.environments.base import numbered
 from armful.offline.evaluation.evaluate import EvaluationRequest, evaluate
 from armful.offline.logs.reading import read_log
 from armful.offline.logs.row import LoggedRow
-from armful.offline.simulation import SimulationRequest, simulate
+from armful.offline.simulation.compare import SimulationRequest, simulate
 
 ESTIMATORS = ("ips", "snips", "dr", "replay")
 LAST = {"name": "fixed", "arm": "4"}

@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from armful.bandits.policies.registry import parse_policy
-from armful.offline.delay import RandomDelay
 from armful.offline.environments.changing import Adversarial, Drifting
 from armful.offline.environments.contextual import Linear
 from armful.offline.environments.lines import Curve, Pricing
 from armful.offline.environments.stationary import Bernoulli, Gaussian
-from armful.offline.simulator import play
+from armful.offline.simulation.delay import RandomDelay
+from armful.offline.simulation.runner import play
 
 SAMPLING_ERRORS = 3
 RATES = [0.03, 0.035, 0.04, 0.04, 0.05]

@@ -16,7 +16,7 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from threadpoolctl import threadpool_limits
 
-from armful.offline.simulation import SimulationRequest, simulate
+from armful.offline.simulation.compare import SimulationRequest, simulate
 
 ARMS, FEATURES, HORIZON, RUNS = 10, 8, 10_000, 100
 MEANS = [0.5] + [0.4] * (ARMS - 1)

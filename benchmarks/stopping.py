@@ -14,11 +14,11 @@ from scipy.special import expit
 
 from armful.bandits.inference.best import beta_best
 from armful.bandits.policies.registry import parse_policy
-from armful.offline.delay import RandomDelay
 from armful.offline.environments.changing import Drifting
 from armful.offline.environments.stationary import Bernoulli, Gaussian, Lognormal
 from armful.offline.environments.structured import Clusters, Duels
-from armful.offline.simulator import play
+from armful.offline.simulation.delay import RandomDelay
+from armful.offline.simulation.runner import play
 from tests.support.in_process import InProcess
 from tests.support.meddling import MeddledTest
 

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 
 from armful.offline.environments.stationary import Bernoulli
-from armful.offline.simulator import play
+from armful.offline.simulation.runner import play
 from tests.support.processes import ROOT
 from tests.support.server import Server
 

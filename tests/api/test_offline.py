@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from armful.offline.simulation import SimulationRequest, simulate
+from armful.offline.simulation.compare import SimulationRequest, simulate
 from tests.support.processes import eventually
 from tests.support.server import Server, ok
 

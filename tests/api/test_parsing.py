@@ -9,7 +9,7 @@ from armful.api import parsing
 from armful.errors import Invalid
 from armful.live.experiments.definition import Definition, ExperimentPatch
 from armful.live.serving.requests import ChooseBatch, ChooseRequest, RewardRequest
-from armful.offline.simulation import SimulationRequest
+from armful.offline.simulation.compare import SimulationRequest
 
 NULLS = [None] * 300
 NAMES = {f"name-{number}": [] for number in range(300)}

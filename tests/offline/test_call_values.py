@@ -7,9 +7,9 @@ import pytest
 
 from armful.bandits.problem import Arm
 from armful.offline.evaluation.evaluate import EvaluationRequest, evaluate
-from armful.offline.fitted import simulate_fitted
+from armful.offline.fitting.simulate import simulate_fitted
 from armful.offline.logs.row import LoggedRow
-from armful.offline.simulation import SimulationSettings
+from armful.offline.simulation.compare import SimulationSettings
 from tests.support.evaluating import codes, estimates, fixed, holds, judge
 from tests.support.events import problem
 

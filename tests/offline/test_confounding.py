@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armful.offline.fitted import simulate_fitted
-from armful.offline.simulation import SimulationSettings
+from armful.offline.fitting.simulate import simulate_fitted
+from armful.offline.simulation.compare import SimulationSettings
 from tests.support.evaluating import codes
 from tests.support.events import problem
 from tests.support.splits import EARLY, FALLING, ROWS, SWAPPED, by, played, shuffled

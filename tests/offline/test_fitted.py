@@ -3,9 +3,9 @@ import pytest
 
 from armful.bandits.problem import Arm
 from armful.errors import Invalid
-from armful.offline.fitted import simulate_fitted
+from armful.offline.fitting.simulate import simulate_fitted
 from armful.offline.logs.row import LoggedRow
-from armful.offline.simulation import SimulationRequest, SimulationSettings, simulate
+from armful.offline.simulation.compare import SimulationRequest, SimulationSettings, simulate
 from tests.support.events import problem
 
 EACH = 500

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from armful.offline.delay import RandomDelay
 from armful.offline.environments.changing import Adversarial, Drifting
 from armful.offline.environments.contextual import Linear
 from armful.offline.environments.lines import Curve, Pricing
 from armful.offline.environments.stationary import Bernoulli, Gaussian
+from armful.offline.simulation.delay import RandomDelay
 from tests.support.simulating import simulated
 
 

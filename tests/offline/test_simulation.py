@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from armful.errors import Invalid
-from armful.offline import workload
-from armful.offline.simulation import SimulationRequest, check_simulation, simulate
+from armful.offline.simulation import workload
+from armful.offline.simulation.compare import SimulationRequest, check_simulation, simulate
 
 COINS = {"type": "bernoulli", "means": [0.5, 0.4]}
 TEN = {"type": "bernoulli", "means": [0.5] + [0.4] * 9}

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import numpy as np
 
 from armful.bandits.policies.registry import parse_policy
-from armful.offline import simulator
+from armful.offline.simulation import runner
 
 
 def simulated(environment, policy, horizon, runs, seed=0, staleness=0.1, **options):
@@ -16,6 +16,6 @@ def simulated(environment, policy, horizon, runs, seed=0, staleness=0.1, **optio
     policy, rng = parse_policy(policy), np.random.default_rng(seed)
     with (
         patch.object(type(policy), "staleness", staleness or policy.staleness),
-        patch.object(simulator, "CURVE_POINTS", 20),
+        patch.object(runner, "CURVE_POINTS", 20),
     ):
-        return simulator.play(environment, policy, horizon=horizon, runs=runs, rng=rng, **options)
+        return runner.play(environment, policy, horizon=horizon, runs=runs, rng=rng, **options)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from armful.live.experiments.definition import Definition
 from armful.offline.evaluation.evaluate import Evaluation
-from armful.offline.simulation import Simulation
+from armful.offline.simulation.compare import Simulation
 
 T = TypeVar("T")
 Features = dict[str, float | str | bool | None] | list[float] | None

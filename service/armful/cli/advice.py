@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from armful.cli.output import number
 
 if TYPE_CHECKING:
-    from armful.offline.simulation import SimulatedPolicy, Simulation
+    from armful.offline.simulation.compare import SimulatedPolicy, Simulation
 
 POWER, LEVEL = 0.8, 0.05
 CLEAR_ERRORS = 2

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from armful.client.reports import Report
     from armful.offline.evaluation.evaluate import Evaluation
-    from armful.offline.simulation import Simulation
+    from armful.offline.simulation.compare import Simulation
 
 SUFFIXES = (".png", ".svg", ".pdf")
 MOST_ARMS = 40

@@ -23,7 +23,7 @@ from armful.cli.plots import check_plot, plot_simulation
 from armful.errors import Invalid, TooLarge
 
 if TYPE_CHECKING:
-    from armful.offline.simulation import Average, Simulation
+    from armful.offline.simulation.compare import Average, Simulation
 
 DATASET_POLICIES = ["linucb", "lints", "thompson"]
 COLUMNS = (
@@ -69,7 +69,7 @@ def simulate(
 
     `--means 0.05,0.06` alone compares a bandit with an A/B test.
     """
-    from armful.offline import simulation
+    from armful.offline.simulation import compare as simulation
 
     check_plot(plot)
     if sum(source is not None for source in (file, means, dataset)) != 1:

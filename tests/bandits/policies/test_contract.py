@@ -18,7 +18,7 @@ from armful.bandits.problem import Arm, Problem
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.simulator import posed
+from armful.offline.simulation.runner import posed
 from tests.support.events import taught
 from tests.support.policies import EXAMPLES, VARIANTS
 from tests.support.simulating import simulated

@@ -12,7 +12,7 @@ from armful.live.background import studies
 from armful.live.background.jobs import Study
 from armful.live.runtime.threads import query
 from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest, check_evaluation
-from armful.offline.simulation import (
+from armful.offline.simulation.compare import (
     Simulation,
     SimulationRequest,
     SimulationSettings,

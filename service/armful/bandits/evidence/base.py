@@ -1,41 +1,13 @@
-"""The base classes of evidence, which is stored as named arrays and updated from events."""
+"""The base class of all evidence."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import ClassVar, Self
 
 import numpy as np
 
 from armful.bandits.events import Events
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
-
-
-class Stateful:
-    """An object that can be saved as named arrays, and restored from them."""
-
-    stored: ClassVar[tuple[str, ...]]
-    """The attributes that hold the state, each an array or another `Stateful`. Their names and
-    shapes are the storage format."""
-
-    def dump(self, prefix: str = "") -> dict[str, Array]:
-        """The arrays themselves, not copies."""
-        arrays: dict[str, Array] = {}
-        for name in self.stored:
-            value = getattr(self, name)
-            if isinstance(value, Stateful):
-                arrays |= value.dump(f"{prefix}{name}.")
-            else:
-                arrays[prefix + name] = value
-        return arrays
-
-    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        """Load a dump into a new object. Arms and arrays added since the dump start at zero."""
-        for name in self.stored:
-            value = getattr(self, name)
-            if isinstance(value, Stateful):
-                value.restore(arrays, f"{prefix}{name}.")
-            elif prefix + name in arrays:
-                setattr(self, name, padded(arrays[prefix + name], value.shape))
 
 
 class Evidence(Stateful, ABC):
@@ -68,15 +40,6 @@ class Evidence(Stateful, ABC):
 
     @abstractmethod
     def update(self, events: Events) -> None: ...
-
-
-def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """`array`, extended with zeros along each axis on which `shape` is longer."""
-    if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
-        return array
-    larger = np.zeros(np.maximum(array.shape, shape), array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
 
 
 def accumulate(sums: Array, index: tuple[Array | int, ...], amounts: Array) -> None:

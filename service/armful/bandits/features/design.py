@@ -6,10 +6,10 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Stateful
 from armful.bandits.features.encoder import BLANK, Encoder
 from armful.bandits.features.frozen import FrozenDesign
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array, FeatureRows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from armful import limits
-from armful.bandits.evidence.base import Stateful, padded
+from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array, FeatureRows, RawFeatures, divide
 
 Key = tuple[str, str | int, str]

@@ -11,7 +11,7 @@ The arm predicted to be best in this context gets 1 − ε, and ε is split even
 
 from typing import Literal
 
-from armful.bandits.inference.ridge import Coefficients
+from armful.bandits.inference.linear import Coefficients
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.linear import Linear

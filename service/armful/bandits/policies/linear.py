@@ -7,7 +7,7 @@ from pydantic import Field
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.inference.effects import feature_effects
-from armful.bandits.inference.ridge import LinearModel
+from armful.bandits.inference.linear import LinearModel
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.forgetful import Forgetful
 from armful.bandits.problem import Problem

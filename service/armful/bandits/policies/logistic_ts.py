@@ -18,8 +18,9 @@ from scipy.special import expit
 
 from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.evidence.models.sketch import Sketch
+from armful.bandits.inference.linear import Coefficients, LinearModel
 from armful.bandits.inference.logistic import LogisticPosterior
-from armful.bandits.inference.ridge import Coefficients, LinearModel, Ridge
+from armful.bandits.inference.ridge import Ridge
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual, Scorer
 from armful.bandits.policies.linear import Alpha, Linear

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armful.bandits.evidence.reports.comparisons import Comparisons
-from armful.bandits.inference.standing import Standing
+from armful.bandits.inference.leader import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Caution

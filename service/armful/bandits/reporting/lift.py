@@ -5,7 +5,7 @@ import numpy as np
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.inference.difference import Difference
-from armful.bandits.inference.standing import against_all
+from armful.bandits.inference.leader import against_all
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.reporting.models import Estimate, Lift
 

@@ -4,11 +4,11 @@ from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.allocation import Allocation
-from armful.bandits.reporting.answers import identified, judge_search, reconcile
 from armful.bandits.reporting.disagreement import find_disagreement
 from armful.bandits.reporting.lift import measure_lift, versus_control
 from armful.bandits.reporting.models import Report
 from armful.bandits.reporting.records import Records
+from armful.bandits.reporting.search import identified, judge_search, reconcile
 from armful.bandits.reporting.verdict import is_personalised, judge_arms, judge_lift
 from armful.bandits.reporting.warnings import find_warnings
 from armful.bandits.types import Array, Rng

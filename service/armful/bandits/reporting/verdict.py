@@ -7,7 +7,7 @@ from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.settled import waits
 from armful.bandits.evidence.reports.usage import Usage
-from armful.bandits.inference.standing import Standing
+from armful.bandits.inference.leader import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Lift, Verdict

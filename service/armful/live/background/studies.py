@@ -6,10 +6,11 @@ from typing import Literal
 from armful.live.learning.replay import Source, logged_rows
 from armful.live.runtime.clock import rfc3339
 from armful.live.runtime.workers import Progress
-from armful.offline import fitted, simulation
 from armful.offline.evaluation import evaluate as evaluation
+from armful.offline.fitting import simulate as fitted
 from armful.offline.logs.writing import write_log
 from armful.offline.results import Caveat
+from armful.offline.simulation import compare as simulation
 
 
 def simulate(progress: Progress, request: simulation.SimulationRequest) -> str:

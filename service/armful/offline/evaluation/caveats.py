@@ -5,9 +5,9 @@ import numpy as np
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, RawFeatures
-from armful.offline.call_values import CallValues
+from armful.offline.estimation.call_values import CallValues
 from armful.offline.evaluation.estimators import Weighted
-from armful.offline.logs.history import Gathered, History
+from armful.offline.logs.settled import Gathered, History
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 

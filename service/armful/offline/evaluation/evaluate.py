@@ -13,17 +13,17 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Model, RawFeatures
-from armful.offline.call_values import CallValues
+from armful.offline.estimation.call_values import CallValues
+from armful.offline.estimation.reward_model import RewardModel, settled
 from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
 from armful.offline.evaluation.propensities import propensities
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
 from armful.offline.evaluation.target import Target
-from armful.offline.logs.history import Gathered, History, gather
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.settled import Gathered, History, gather
 from armful.offline.logs.sorting import unsorted
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
-from armful.offline.reward_model import RewardModel, settled
 
 
 class EvaluationRequest(Model):

@@ -15,7 +15,7 @@ from scipy.special import chdtrc, gammaln, logsumexp
 from armful import limits
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 from armful.offline.logs.sorting import SortKey
 from armful.offline.logs.source import shown
 

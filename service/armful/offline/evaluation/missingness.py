@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import bdtr
 
 from armful.bandits.types import Array
-from armful.offline.logs.history import History
-from armful.offline.surplus import too_often
+from armful.offline.logs.settled import History
+from armful.offline.logs.surplus import too_often
 
 LEVEL = 0.001
 """Of each of the two tests."""

@@ -8,7 +8,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.offline.evaluation.evenness import split_changes, why_uneven
 from armful.offline.evaluation.missingness import why_selective
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from armful.bandits.types import Array, Rng
 from armful.offline.evaluation.estimators import Estimate, Weighted
 from armful.offline.evaluation.target import Target
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 from armful.offline.results import Progress, stretch
 
 STALENESS, RERUN_STALENESS = 0.002, 0.1

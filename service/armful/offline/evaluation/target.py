@@ -11,10 +11,10 @@ from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.bandits.types import Array, RawFeatures, Rng
-from armful.offline.call_values import CallValues
-from armful.offline.logs.history import History
+from armful.offline.estimation.call_values import CallValues
+from armful.offline.estimation.reward_model import RewardModel, block_rows
+from armful.offline.logs.settled import History
 from armful.offline.results import Progress
-from armful.offline.reward_model import RewardModel, block_rows
 
 CONTEXTUAL_DRAWS = 16
 STALENESS = 0.02

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from armful.bandits.types import Array
-from armful.offline.logs.history import History
-from armful.offline.surplus import too_often
+from armful.offline.logs.settled import History
+from armful.offline.logs.surplus import too_often
 
 SortKey = Literal["arm", "reward"]
 

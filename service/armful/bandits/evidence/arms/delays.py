@@ -7,8 +7,9 @@ with the curve estimated as the experiment runs.
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Stateful, accumulate
+from armful.bandits.evidence.base import accumulate
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array, divide
 
 BIN_ENDS = np.geomspace(1 / 1024, 1, 21)

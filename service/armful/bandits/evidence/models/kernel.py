@@ -9,12 +9,12 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Stateful, padded
 from armful.bandits.evidence.models.moments import LinearMoments, Moments
 from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.features.design import Design
 from armful.bandits.features.encoder import Encoder
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array, divide
 
 WARM_UP = 40

@@ -7,11 +7,12 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.counts import NEGLIGIBLE
-from armful.bandits.evidence.base import Evidence, Stateful
+from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.features.design import Design
 from armful.bandits.features.encoder import widened
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 ROWS_AT_ONCE = 2_048

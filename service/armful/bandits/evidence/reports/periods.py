@@ -3,8 +3,9 @@
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Evidence, Stateful, accumulate
+from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 DAY = 86_400

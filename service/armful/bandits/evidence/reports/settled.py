@@ -8,9 +8,10 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import FOREVER, Ledger
-from armful.bandits.evidence.base import Evidence, padded
+from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.timeline import MOST_CUTS, TICKS_PER_WINDOW, Timeline
 from armful.bandits.problem import Problem
+from armful.bandits.state import padded
 from armful.bandits.types import Array
 
 WIDEST_LEVEL = 17

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.base import Stateful
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 WINDOW_SLICES = 10

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Stateful
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 TICKS_PER_WINDOW = 1 << 20

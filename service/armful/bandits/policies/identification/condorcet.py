@@ -3,7 +3,7 @@
 Arm 1 wins nine duels in ten against either of the others.
 
 >>> from armful.offline.environments.structured import Duels
->>> from armful.offline.simulator import play
+>>> from armful.offline.simulation.runner import play
 >>> duels = Duels(preferences=[[0.5, 0.1, 0.5], [0.9, 0.5, 0.9], [0.5, 0.1, 0.5]])
 >>> policy = Condorcet()
 >>> runs = play(duels, policy, horizon=1_000, runs=1, rng=np.random.default_rng(0))

@@ -13,14 +13,19 @@ from armful.bandits.policies.uniform import Uniform
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.errors import Invalid
-from armful.offline.call_values import CallValues
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.fitting import describe
-from armful.offline.logs.history import gather
+from armful.offline.estimation.call_values import CallValues
+from armful.offline.fitting.parameters import describe
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.settled import gather
 from armful.offline.results import Caveat, Progress, stretch, unwatched
-from armful.offline.simulation import Simulation, SimulationRequest, SimulationSettings, simulate
+from armful.offline.simulation.compare import (
+    Simulation,
+    SimulationRequest,
+    SimulationSettings,
+    simulate,
+)
 
 FEWEST_OUTCOMES = 20
 """In all, and for one arm before its mean is worth much."""

@@ -9,12 +9,12 @@ from scipy.optimize import isotonic_regression
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 from armful.errors import Invalid
-from armful.offline.confounding import corrections
 from armful.offline.environments.dataset import encoded
-from armful.offline.logs.history import Gathered, History
+from armful.offline.estimation.reward_model import RewardModel, block_rows
+from armful.offline.fitting.confounding import corrections
+from armful.offline.logs.settled import Gathered, History
 from armful.offline.logs.sorting import SortKey, unsorted
 from armful.offline.results import Caveat, Progress
-from armful.offline.reward_model import RewardModel, block_rows
 
 Description = dict[str, Any]
 """An environment as a request would give it."""

@@ -10,13 +10,13 @@ from armful import limits
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.types import Array, Model
-from armful.offline.bounds import Bound, reference_bounds
-from armful.offline.delay import Delay
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
-from armful.offline.simulator import Runs, play
-from armful.offline.workload import Workload, check_size
+from armful.offline.simulation.bounds import Bound, reference_bounds
+from armful.offline.simulation.delay import Delay
+from armful.offline.simulation.runner import Runs, play
+from armful.offline.simulation.workload import Workload, check_size
 
 BAND = (0.05, 0.95)
 

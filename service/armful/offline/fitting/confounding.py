@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 

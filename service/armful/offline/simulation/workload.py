@@ -15,9 +15,9 @@ from armful.bandits.policies.kernel_ucb import USUAL_COMPONENTS, KernelUcb
 from armful.bandits.policies.logistic_ts import LogisticTs
 from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
-from armful.offline.delay import Delay
 from armful.offline.environments.base import Environment
-from armful.offline.simulator import BLOCK_CELLS, CURVE_POINTS, posed
+from armful.offline.simulation.delay import Delay
+from armful.offline.simulation.runner import BLOCK_CELLS, CURVE_POINTS, posed
 
 GROUP_RUNS = 250
 GROUP_CELLS = 8_000_000

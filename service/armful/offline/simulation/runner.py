@@ -21,9 +21,9 @@ from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
-from armful.offline.delay import Delay, Post, delayed
 from armful.offline.environments.base import Environment, Rounds
-from armful.offline.peeking import Peeker
+from armful.offline.simulation.delay import Delay, Post, delayed
+from armful.offline.simulation.monitor import Peeker
 
 CURVE_POINTS = 100
 BLOCK_CELLS = 4_000_000

@@ -6,7 +6,7 @@ from armful import limits
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.reports.comparisons import Comparisons, Weighted
 from armful.bandits.evidence.reports.settled import MOST_BUCKETS, waits
-from armful.bandits.inference.standing import Standing
+from armful.bandits.inference.leader import Standing
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.top_two import TopTwo

@@ -7,12 +7,12 @@ import numpy as np
 from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.evidence.models.moments import LinearMoments
 from armful.bandits.evidence.windows.fading import Memory
-from armful.bandits.inference.ridge import LinearModel
+from armful.bandits.inference.linear import LinearModel
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query
 from armful.bandits.types import Array
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 from armful.offline.results import Progress, stretch
 
 BLOCK_ROWS = 5_000

@@ -4,7 +4,7 @@ import numpy as np
 
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
-from armful.offline.logs.history import History
+from armful.offline.logs.settled import History
 
 
 class CallValues:

@@ -1,0 +1,1 @@
+"""Estimates from a log that both evaluation and fitting need."""

@@ -1,0 +1,1 @@
+"""Fits an environment to a log, so that policies can be simulated on it."""

@@ -1,0 +1,1 @@
+"""Plays policies against environments, and compares them."""
