@@ -61,7 +61,7 @@ Plan = Scores | Contextual | Chances | Pairs
 
 
 @dataclass(frozen=True)
-class Answer:
+class Recommendation:
     """What an identification policy recommends in each run, and whether its search has ended."""
 
     finished: Array

@@ -1,1 +1,1 @@
-"""Policies without traffic: simulated environments and logs of past decisions."""
+"""Runs policies without live traffic: in simulated environments, and on logs of decisions."""

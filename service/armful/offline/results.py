@@ -1,4 +1,4 @@
-"""What the answers of simulation and evaluation have in common."""
+"""What the results of simulation and evaluation have in common."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -24,9 +24,9 @@ class Caveat(Result):
 
 
 def unwatched(fraction: float) -> None:
-    """The `Progress` of a caller who does not want it."""
+    """A `Progress` callback that does nothing."""
 
 
 def stretch(progress: Progress, start: float, length: float) -> Progress:
-    """`progress` for one part of the work."""
+    """Maps the progress of one part of the work onto a stretch of the whole."""
     return lambda fraction: progress(min(start + length * fraction, 1.0))

@@ -18,7 +18,7 @@ from armful.bandits.problem import Arm, Problem
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.simulation.runner import posed
+from armful.offline.simulation.runner import problem_for
 from tests.support.events import taught
 from tests.support.policies import EXAMPLES, VARIANTS
 from tests.support.simulating import simulated
@@ -47,7 +47,7 @@ class Stage:
         self.policy = parse_policy(CASES[name].policy)
         environment = parse_environment(environment or CASES[name].environment)
         self.environment = environment.suit(self.policy)
-        self.problem = posed(environment, self.policy, 1, 0)
+        self.problem = problem_for(environment, self.policy, 1, 0)
         self.rng = np.random.default_rng(seed)
 
     def query(self, requests=1, arms=None, **fields):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr
 
-from armful.bandits.evidence.arms.importance import Leads
+from armful.bandits.evidence.arms.importance import Advantages
 from armful.bandits.policies.kl_ucb import kl_bound
 from tests.support.events import chances, events, problem, taught
 
@@ -76,7 +76,7 @@ def test_tsallis_chances_sum_to_one_and_follow_the_losses(arms):
 
 def test_an_arm_gains_no_lead_while_it_is_not_a_candidate():
     log = events([0, 1], [1.0, 0.0], distribution=np.array([[[0.5, 0.5, 0]]]))
-    assert taught("exp3", problem(3), log)[1][Leads].total().tolist() == [[1, -1, 0]]
+    assert taught("exp3", problem(3), log)[1][Advantages].total().tolist() == [[1, -1, 0]]
 
 
 @pytest.mark.parametrize("name", ["exp3", "tsallis_inf"])

@@ -95,8 +95,8 @@ def test_at_most_one_even_draw_in_a_hundred_is_refused():
             LoggedRow(str(arm), float(reward == 0), context={"x": x})
             for arm, reward, x in rng.integers((3, 5, 50), size=(150, 3)).tolist()
         ]
-        history = gather(problem(3), rows, unwatched).history
-        refused += why_uneven(problem(3), *unsorted(history)) is not None
+        log = gather(problem(3), rows, unwatched).log
+        refused += why_uneven(problem(3), *unsorted(log)) is not None
     assert refused <= 0.01 * runs + 3 * np.sqrt(0.01 * runs)
 
 
@@ -122,7 +122,7 @@ def test_a_learner_is_not_taught_in_sorted_order(fields):
 
 def test_long_runs_that_the_probabilities_explain_are_not_taken_for_sorting():
     rows = played(np.where(EARLY, 0.002, 0.998), logged=True)
-    assert unsorted(gather(problem(), rows, unwatched).history)[1] is None
+    assert unsorted(gather(problem(), rows, unwatched).log)[1] is None
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from armful.bandits.evidence.arms.counts import Counts
-from armful.bandits.evidence.models.kernel import KernelMoments, Waves
+from armful.bandits.evidence.models.kernel import FourierFeatures, KernelMoments
 from armful.bandits.features.frozen import FrozenDesign
-from armful.bandits.inference.ridge import Allowances, Ridge
+from armful.bandits.inference.ridge import Corrections, Ridge
 from armful.bandits.query import Query
 from armful.bandits.types import Array
 
@@ -23,7 +23,7 @@ class KernelModel:
     design: FrozenDesign
     scale: Array
     """(R, d, d): standardises the encoded context."""
-    waves: Waves
+    waves: FourierFeatures
     ridge: Ridge
 
     @classmethod
@@ -44,7 +44,7 @@ def _fit_shrunk(evidence: KernelMoments, scale: Array, counts: Counts, ridge: fl
 
     Features explain most of a label but little of a rare click, and no one penalty suits both.
     """
-    batches, allowances = evidence.batches(), Allowances.of(counts, shared=False)
+    batches, corrections = evidence.batches(), Corrections.of(counts, shared=False)
     rows = counts.heard.sum(axis=1) + 1
 
     # A small model is one batch, and is fitted once for each factor. A large one is fitted again
@@ -55,11 +55,11 @@ def _fit_shrunk(evidence: KernelMoments, scale: Array, counts: Counts, ridge: fl
 
     @lru_cache(maxsize=1)
     def fitted(batch: int, factor: float) -> Ridge:
-        (gram, target), allowed = sums(batch), allowances.take(batches[batch])
+        (gram, target), corrected = sums(batch), corrections.take(batches[batch])
         if factor == 1:
-            return Ridge.fit(gram, target, counts, allowed, ridge)
+            return Ridge.fit(gram, target, counts, corrected, ridge)
         shrink = np.append(1, np.full(target.shape[-1] - 1, factor))
-        fit = Ridge.fit(gram * np.outer(shrink, shrink), target * shrink, counts, allowed, ridge)
+        fit = Ridge.fit(gram * np.outer(shrink, shrink), target * shrink, counts, corrected, ridge)
         return replace(fit, theta=fit.theta * shrink, root=fit.root * shrink[:, None])
 
     def marginal_likelihood(log_volume: Array, explained: Array) -> Array:

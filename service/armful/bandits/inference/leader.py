@@ -17,7 +17,7 @@ FORESEEABLE = 1e12
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeaderComparison:
     """The leading arm compared with each rival, by confidence sequences."""
 
     leader: Array
@@ -32,7 +32,7 @@ class Standing:
     """(R, K): the leader's side of each comparison."""
 
     @classmethod
-    def of(cls, knowledge: Knowledge, confidence: float) -> "Standing":
+    def of(cls, knowledge: Knowledge, confidence: float) -> "LeaderComparison":
         problem = knowledge.problem
         sums = knowledge[Comparisons].settled(knowledge.ledger)
         leader = _leader(sums, problem)

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
 from armful.bandits.evidence.models.sketch import Sketch
 from armful.bandits.inference.cholesky import inverse_root
-from armful.bandits.inference.ridge import Allowances, Ridge
+from armful.bandits.inference.ridge import Corrections, Ridge
 from armful.bandits.types import Array, Rng, divide, positive_part
 
 NEWTON_STEPS = 30
@@ -28,8 +28,8 @@ class LogisticPosterior:
         self, sketch: Sketch, counts: Counts, ridge: float, scale: Array, models: slice
     ) -> None:
         gram, clicks = sketch.standardised(scale, models)
-        allowances = Allowances.of(counts, sketch.design.shared).take(models)
-        filled, self.narrowing, prior_weight, prior_mean = allowances
+        corrections = Corrections.of(counts, sketch.design.shared).take(models)
+        filled, self.narrowing, prior_weight, prior_mean = corrections
         rows = np.where(gram[..., :1, 0] > NEGLIGIBLE, gram[..., :1, 0], 0)  # (R, G, 1)
         mean = divide(gram[:, :, 0], rows)
 

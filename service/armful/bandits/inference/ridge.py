@@ -13,7 +13,7 @@ from armful.bandits.inference.cholesky import inverse_root
 from armful.bandits.types import Array, divide
 
 
-class Allowances(NamedTuple):
+class Corrections(NamedTuple):
     """Corrections to each model's sums for delay and priors. Every field is (R|1, G)."""
 
     filled: Array
@@ -25,7 +25,7 @@ class Allowances(NamedTuple):
     prior_mean: Array
 
     @classmethod
-    def of(cls, counts: Counts, shared: bool) -> "Allowances":
+    def of(cls, counts: Counts, shared: bool) -> "Corrections":
         problem, heard, in_flight = counts.problem, counts.heard, counts.in_flight
         mean, prior = counts.mean, (problem.prior_weights[None], problem.prior_means[None])
         if shared:
@@ -35,8 +35,8 @@ class Allowances(NamedTuple):
             return cls(divide(in_flight, heard + in_flight) * mean, np.ones(heard.shape), *prior)
         return cls(np.zeros(heard.shape), np.sqrt((heard + 1) / (heard + in_flight + 1)), *prior)
 
-    def take(self, models: slice) -> "Allowances":
-        return Allowances(*(field[:, models] for field in self))
+    def take(self, models: slice) -> "Corrections":
+        return Corrections(*(field[:, models] for field in self))
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ class Ridge:
 
     @classmethod
     def fit(
-        cls, gram: Array, target: Array, counts: Counts, allowances: Allowances, ridge: float
+        cls, gram: Array, target: Array, counts: Counts, corrections: Corrections, ridge: float
     ) -> "Ridge":
         """Fit moments whose first regressor is the intercept, with one model or one per arm.
 
         Models shrink towards the pooled mean, and uncertainty is in units of the rewards'
         spread, so nothing depends on the rewards' unit or origin.
         """
-        mean, (filled, narrowing, weight, prior) = counts.pooled_mean, allowances
+        mean, (filled, narrowing, weight, prior) = counts.pooled_mean, corrections
         target = target + (filled - mean)[..., None] * gram[:, :, 0]
         target[..., 0] += weight * (prior - mean)
         precision = gram + ridge * np.eye(gram.shape[-1])
@@ -128,8 +128,8 @@ def fit_in_batches(
     evidence: LinearMoments, scale: Array, counts: Counts, ridge: float
 ) -> Iterator[Ridge]:
     """Fits over the regressors `x @ scale`, a few models at a time to bound the memory."""
-    allowances = Allowances.of(counts, evidence.design.shared)
+    corrections = Corrections.of(counts, evidence.design.shared)
     for models in evidence.batches():
         yield Ridge.fit(
-            *evidence.standardised(scale, models), counts, allowances.take(models), ridge
+            *evidence.standardised(scale, models), counts, corrections.take(models), ridge
         )

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from armful.bandits.evidence.arms.importance import Leads
+from armful.bandits.evidence.arms.importance import Advantages
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
@@ -23,13 +23,13 @@ class Adversarial(Policy):
             self.refuse("cannot weigh arms by `value` or `price`: put the amount in the reward.")
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        return [Leads(problem)]
+        return [Advantages(problem)]
 
-    def standing(self, knowledge: Knowledge) -> tuple[Array, Array]:
+    def loss_gaps(self, knowledge: Knowledge) -> tuple[Array, Array]:
         """Each arm's estimated loss minus the leader's (R, K), and the round number t (R, 1)."""
-        leads, counts = knowledge[Leads].total(), self.counts(knowledge)
+        advantages, counts = knowledge[Advantages].total(), self.counts(knowledge)
         t = (counts.heard + counts.in_flight).sum(axis=1, keepdims=True) + 1
-        behind = leads.max(axis=1, keepdims=True) - leads
+        behind = advantages.max(axis=1, keepdims=True) - advantages
         # Until some arm has earned anything, they differ only by the luck of the draw.
         level = (counts.tally.hits.sum(axis=1, keepdims=True) < 0.5) & np.isfinite(behind)
         return np.where(level, 0.0, behind), t

@@ -8,7 +8,7 @@ from armful.bandits.evidence.arms.counts import Counts, RecentTally
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer, Plan, SearchProgress
+from armful.bandits.plans import Plan, Recommendation, SearchProgress
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, Model, Rng, Share
 from armful.errors import Invalid
@@ -50,7 +50,7 @@ class Policy(Model, ABC):
     def conclude(self, knowledge: Knowledge) -> None:
         """Runs after learning, to record irreversible steps such as eliminating an arm."""
 
-    def answer(self, knowledge: Knowledge) -> Answer | None:
+    def answer(self, knowledge: Knowledge) -> Recommendation | None:
         """An identification policy's recommendation. None for other policies."""
         return None
 

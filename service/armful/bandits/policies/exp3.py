@@ -29,7 +29,7 @@ class Exp3(Adversarial):
     name: Literal["exp3"] = "exp3"
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
-        behind, t = self.standing(knowledge)
+        behind, t = self.loss_gaps(knowledge)
         arms = max(knowledge.problem.active.sum(), 2)
         rate = np.sqrt(np.log(arms) / (arms * t))
         return Chances(np.exp(-np.minimum(rate * behind, 600)))

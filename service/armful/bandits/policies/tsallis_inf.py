@@ -30,7 +30,7 @@ class TsallisInf(Adversarial):
     name: Literal["tsallis_inf"] = "tsallis_inf"
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
-        behind, t = self.standing(knowledge)
+        behind, t = self.loss_gaps(knowledge)
         gaps = behind / np.sqrt(t)  # (R, K); the chances are 1 / (gap + shift)²
         shift = np.ones_like(t)
         for _ in range(NEWTON_STEPS):

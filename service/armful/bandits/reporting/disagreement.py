@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armful.bandits.evidence.reports.comparisons import Comparisons
-from armful.bandits.inference.leader import Standing
+from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Caution
@@ -28,8 +28,8 @@ def find_disagreement(
     problem = knowledge.problem
     if knowledge.get(Comparisons) is None or problem.active.sum() < 2:
         return
-    standing = Standing.of(knowledge, confidence)
-    leader, beaten = int(standing.leader[0]), standing.beaten()[0]
+    comparison = LeaderComparison.of(knowledge, confidence)
+    leader, beaten = int(comparison.leader[0]), comparison.beaten()[0]
     if problem.pinned is None:  # the holdout is not the policy's doing
         shares = shares - problem.holdout * (np.arange(problem.size) == problem.control)
 

@@ -12,7 +12,7 @@ from armful.bandits.types import Array, divide, positive_part
 
 
 @dataclass(frozen=True)
-class Records:
+class ArmStatistics:
     """Each arm's statistics in the first run, over the whole log even if the policy forgets."""
 
     counts: Counts
@@ -22,7 +22,7 @@ class Records:
     """(K,): what each arm's rewards have been worth, on average."""
 
     @classmethod
-    def of(cls, ledger: Ledger, expired: Array) -> "Records":
+    def of(cls, ledger: Ledger, expired: Array) -> "ArmStatistics":
         pending = positive_part(ledger.pending() - expired)
         in_flight = np.minimum(ledger.in_flight(), pending)
         return cls(

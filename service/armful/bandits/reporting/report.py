@@ -7,7 +7,7 @@ from armful.bandits.reporting.allocation import Allocation
 from armful.bandits.reporting.disagreement import find_disagreement
 from armful.bandits.reporting.lift import measure_lift, versus_control
 from armful.bandits.reporting.models import Report
-from armful.bandits.reporting.records import Records
+from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.search import identified, judge_search, reconcile
 from armful.bandits.reporting.verdict import is_personalised, judge_arms, judge_lift
 from armful.bandits.reporting.warnings import find_warnings
@@ -27,7 +27,7 @@ def build_report(
     """`expired` (K,) counts the decisions that the ledger still holds open, although they have no
     reward and their window has closed. `tolerance` is in reward × value."""
     problem = knowledge.problem
-    records = Records.of(knowledge.ledger, expired)
+    records = ArmStatistics.of(knowledge.ledger, expired)
     allocation = Allocation.of(policy, knowledge, rng)
     lift = measure_lift(knowledge, confidence)
     progress = policy.search_progress(knowledge)

@@ -7,11 +7,11 @@ from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.settled import waits
 from armful.bandits.evidence.reports.usage import Usage
-from armful.bandits.inference.leader import Standing
+from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models import Lift, Verdict
-from armful.bandits.reporting.records import Records
+from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly
 from armful.bandits.types import Array, divide
 
@@ -47,7 +47,7 @@ def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Ve
 def judge_arms(
     policy: Policy,
     knowledge: Knowledge,
-    records: Records,
+    records: ArmStatistics,
     allocation: Array,
     confidence: float,
     tolerance: float | None,
@@ -66,34 +66,34 @@ def judge_arms(
         )
         return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
 
-    standing = Standing.of(knowledge, confidence)
-    margin = standing.default_tolerance() if tolerance is None else np.array([tolerance])
-    if not (standing.rivals & (standing.lead.information > 0)).any():
+    comparison = LeaderComparison.of(knowledge, confidence)
+    margin = comparison.default_tolerance() if tolerance is None else np.array([tolerance])
+    if not (comparison.rivals & (comparison.lead.information > 0)).any():
         verdict = _without_data(knowledge, allocation)
     else:
-        concluded = _concluded(standing, knowledge, margin, confidence)
-        verdict = concluded or _collecting(standing, knowledge, records, margin, allocation)
-        verdict.leader = problem.arms[standing.leader[0]].id
+        concluded = _concluded(comparison, knowledge, margin, confidence)
+        verdict = concluded or _collecting(comparison, knowledge, records, margin, allocation)
+        verdict.leader = problem.arms[comparison.leader[0]].id
     verdict.confidence, verdict.tolerance = confidence, float(margin[0]) or tolerance
     return verdict
 
 
 def _concluded(
-    standing: Standing, knowledge: Knowledge, margin: Array, confidence: float
+    comparison: LeaderComparison, knowledge: Knowledge, margin: Array, confidence: float
 ) -> Verdict | None:
-    problem, leader = knowledge.problem, int(standing.leader[0])
+    problem, leader = knowledge.problem, int(comparison.leader[0])
     name, sure = quoted(problem, leader), f"with {percent(confidence)} confidence"
-    if standing.winner()[0] >= 0:
-        rivals = np.flatnonzero(standing.rivals[0])
-        closest = rivals[standing.lead.value[0, rivals].argmin()]
+    if comparison.winner()[0] >= 0:
+        rivals = np.flatnonzero(comparison.rivals[0])
+        closest = rivals[comparison.lead.value[0, rivals].argmin()]
         summary = (
             f"{name} is the best arm, {sure}: it is about "
-            f"{margin_of(knowledge, standing.lead.value[0, closest])} ahead of "
+            f"{margin_of(knowledge, comparison.lead.value[0, closest])} ahead of "
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
-    level = standing.level(margin * _undiluted(knowledge))
-    if ((level | standing.beaten()) == standing.rivals).all():
+    level = comparison.level(margin * _undiluted(knowledge))
+    if ((level | comparison.beaten()) == comparison.rivals).all():
         tied = np.flatnonzero(level[0])
         others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
         summary = (
@@ -105,14 +105,18 @@ def _concluded(
 
 
 def _collecting(
-    standing: Standing, knowledge: Knowledge, records: Records, margin: Array, allocation: Array
+    comparison: LeaderComparison,
+    knowledge: Knowledge,
+    records: ArmStatistics,
+    margin: Array,
+    allocation: Array,
 ) -> Verdict:
-    problem, leader = knowledge.problem, int(standing.leader[0])
+    problem, leader = knowledge.problem, int(comparison.leader[0])
     unproved = f"{quoted(problem, leader)} is ahead but that could be luck"
     margin = margin * _undiluted(knowledge)
-    level = standing.level(margin)
-    undecided = standing.rivals[0] & ~(standing.beaten() | level)[0]
-    if not standing.lead.value[0, undecided].any():
+    level = comparison.level(margin)
+    undecided = comparison.rivals[0] & ~(comparison.beaten() | level)[0]
+    if not comparison.lead.value[0, undecided].any():
         unproved = "No arm is ahead of all the others"
     undecided[leader] = True
     scarcest = int(np.where(undecided, allocation, np.inf).argmin())
@@ -123,7 +127,7 @@ def _collecting(
         )
         return Verdict(state="collecting", reason="no_overlap", summary=summary)
 
-    outcomes = standing.outcomes_needed(margin, allocation[None])[0]
+    outcomes = comparison.outcomes_needed(margin, allocation[None])[0]
     if not np.isfinite(outcomes):
         summary = f"{unproved}, and it is too early to say how much more traffic a verdict needs."
         return Verdict(state="collecting", summary=summary)
@@ -142,7 +146,7 @@ def _undiluted(knowledge: Knowledge) -> float:
     return max(1 - float(np.sort(moved[knowledge.problem.active])[-2:].sum()), 0)
 
 
-def _decisions_for(outcomes: float, knowledge: Knowledge, records: Records) -> float:
+def _decisions_for(outcomes: float, knowledge: Knowledge, records: ArmStatistics) -> float:
     """How many decisions to add to those that have yet to settle, to gain `outcomes`."""
     problem, tally = knowledge.problem, records.counts.tally
     outcomes -= records.counts.heard.sum() + records.counts.in_flight.sum()

@@ -1,1 +1,1 @@
-"""Worlds for the simulator to play, listed in `registry`."""
+"""Environments for the simulator, listed in `registry`."""

@@ -1,4 +1,4 @@
-"""What an environment must say for the simulator to play it."""
+"""The interface by which the simulator plays an environment."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from armful import limits
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Feedback, Policy
 from armful.bandits.problem import Arm, Problem
 from armful.bandits.snapshot import Choice
@@ -59,7 +59,7 @@ class Environment(Model, ABC):
         """(R, B) rewards, or (R, B, d) under `row` feedback."""
 
     def suit(self, policy: Policy) -> Self:
-        """This environment as `policy` plays it, or a refusal."""
+        """Adapts this environment to `policy`. Raises `Invalid` if they do not fit."""
         if policy.feedback != self.feedback or policy.points is not None:
             policy.refuse(f"cannot play a `{self.type}` environment.")
         return self
@@ -75,7 +75,7 @@ class Environment(Model, ABC):
         """(K,): how far each arm is behind the best at the end, if there is one best arm."""
         return None
 
-    def is_wrong(self, answer: Answer, horizon: int, slack: float = 0.0) -> Array | None:
+    def is_wrong(self, answer: Recommendation, horizon: int, slack: float = 0.0) -> Array | None:
         """(R,): whether each run's answer is false, or for an arm, more than `slack` behind."""
         gaps = self.gaps(horizon)
         return None if gaps is None or answer.arm is None else gaps[answer.arm] > slack

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Feedback, Policy
 from armful.bandits.problem import Problem
 from armful.bandits.snapshot import Choice
@@ -87,7 +87,7 @@ class Clusters(Environment):
     def regret(self, rounds: Rounds, choice: Choice, values: Array, horizon: int) -> Array:
         return np.zeros(choice.column.shape)
 
-    def is_wrong(self, answer: Answer, horizon: int, slack: float = 0.0) -> Array:
+    def is_wrong(self, answer: Recommendation, horizon: int, slack: float = 0.0) -> Array:
         assert answer.groups is not None
         truth = np.unique(self.table, axis=0, return_inverse=True)[1]
         found = answer.groups[:, :, None] == answer.groups[:, None]

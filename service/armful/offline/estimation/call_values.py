@@ -4,34 +4,34 @@ import numpy as np
 
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 
 
 class CallValues:
     """Arrays are (n,) unless noted."""
 
-    def __init__(self, problem: Problem, history: History) -> None:
-        self._problem, self._history = problem, history
-        own = problem.values[history.arm]
-        self.chosen: Array = np.where(np.isnan(history.value), own, history.value)
-        self.paid = np.where(np.isnan(history.reward_value), self.chosen, history.reward_value)
+    def __init__(self, problem: Problem, log: SettledLog) -> None:
+        self._problem, self._log = problem, log
+        own = problem.values[log.arm]
+        self.chosen: Array = np.where(np.isnan(log.value), own, log.value)
+        self.paid = np.where(np.isnan(log.reward_value), self.chosen, log.reward_value)
         """What multiplies the reward."""
-        self.listed = history.candidate_values.astype(bool)
+        self.listed = log.candidate_values.astype(bool)
         """Whether the row has its candidates' values."""
-        self.unvalued = ~self.listed & np.isnan(history.value)
+        self.unvalued = ~self.listed & np.isnan(log.value)
         self.partial = ~self.listed & (self.chosen != own)
         """Whether the call had values of its own, and only the chosen arm's was logged."""
         self._usual = problem.values
         if self.partial.any():
             # Not the row's own value, which would tell a policy which arm the log chose.
-            self._usual = self._by_arm(history.arm[~self.listed], self.chosen[~self.listed])
-        self._offers = self._listed_offers(history)
+            self._usual = self._by_arm(log.arm[~self.listed], self.chosen[~self.listed])
+        self._offers = self._listed_offers(log)
 
     @property
     def per_call(self) -> bool:
         return not self.unvalued.all()
 
-    def offered(self, part: History) -> Array:
+    def offered(self, part: SettledLog) -> Array:
         """(rows|1, K): the values that a policy sees when it chooses."""
         if not any(part.candidate_values):
             return self._usual[None]
@@ -53,12 +53,12 @@ class CallValues:
 
         Losing offers count too: those that won are the higher ones.
         """
-        slots = np.append(self._offers[1], self._history.arm[~self.listed])
+        slots = np.append(self._offers[1], self._log.arm[~self.listed])
         values = np.append(self._offers[2], self.chosen[~self.listed])
         means = self._by_arm(slots, values)
         return means, bool((values != means[slots]).any())
 
-    def _listed_offers(self, part: History) -> tuple[Array, Array, Array]:
+    def _listed_offers(self, part: SettledLog) -> tuple[Array, Array, Array]:
         """The row, the slot and the value of each candidate in a row that lists values."""
         known, own = self._problem.slots, self._problem.values.tolist()
         offers = (

@@ -12,7 +12,7 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query
 from armful.bandits.types import Array
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 from armful.offline.results import Progress, stretch
 
 BLOCK_ROWS = 5_000
@@ -24,19 +24,19 @@ RIDGE_PER_FEATURE = 3.0
 class RewardModel:
     """Two ridge regressions, each fitted to a random half of the log to predict the other."""
 
-    def __init__(self, problem: Problem, history: History, seed: int, progress: Progress) -> None:
-        self._history, self._arms = history, np.arange(problem.size)
+    def __init__(self, problem: Problem, log: SettledLog, seed: int, progress: Progress) -> None:
+        self._log, self._arms = log, np.arange(problem.size)
         # Not the bare seed: a made-up log may have drawn its arms from that very stream.
-        self._half = np.random.default_rng([seed, 2]).integers(2, size=len(history))
-        self._range = history.reward.min(), history.reward.max()
+        self._half = np.random.default_rng([seed, 2]).integers(2, size=len(log))
+        self._range = log.reward.min(), log.reward.max()
         self._models = [
-            _fit(problem, history[self._half != half], stretch(progress, half / 2, 1 / 2))
+            _fit(problem, log[self._half != half], stretch(progress, half / 2, 1 / 2))
             for half in range(2)
         ]
 
     def predict(self, rows: slice | Array) -> Array:
         """(rows, K)"""
-        part, halves = self._history[rows], self._half[rows]
+        part, halves = self._log[rows], self._half[rows]
         means = np.empty((len(part), len(self._arms)))
         for half, model in enumerate(self._models):
             own = part[halves == half]
@@ -54,13 +54,13 @@ def block_rows(problem: Problem) -> int:
     return min(max(BLOCK_CELLS // problem.size, 1), BLOCK_ROWS)
 
 
-def _fit(problem: Problem, history: History, progress: Progress) -> LinearModel:
+def _fit(problem: Problem, log: SettledLog, progress: Progress) -> LinearModel:
     arms = tuple(replace(arm, prior_weight=0.0) for arm in problem.arms)
     problem = replace(settled(problem), arms=arms)
     moments = LinearMoments(problem, Memory(), shared=False)
     knowledge = Knowledge(problem, [moments])
-    for start in range(0, len(history), BLOCK_ROWS):
-        knowledge.learn(history[start : start + BLOCK_ROWS].events(), 0.0)
-        progress(start / len(history))
+    for start in range(0, len(log), BLOCK_ROWS):
+        knowledge.learn(log[start : start + BLOCK_ROWS].events(), 0.0)
+        progress(start / len(log))
     ridge = RIDGE_PER_FEATURE * moments.design.width
     return LinearModel.fit(moments, Counts.of(knowledge.ledger), ridge)

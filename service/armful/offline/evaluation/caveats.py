@@ -1,4 +1,4 @@
-"""What an evaluation warns of, and in which words."""
+"""The warnings of an evaluation, and their wording."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array, RawFeatures
 from armful.offline.estimation.call_values import CallValues
 from armful.offline.evaluation.estimators import Weighted
-from armful.offline.logs.settled import Gathered, History
+from armful.offline.logs.settled import Gathered, SettledLog
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 
@@ -19,18 +19,18 @@ NOTABLE_SHARE = 0.01
 
 def obstacle(gathered: Gathered) -> Caveat | None:
     """Why nothing can be estimated."""
-    history = gathered.history
-    if not len(history):
+    log = gathered.log
+    if not len(log):
         detail = "No decision has a final outcome yet. Import a log, or wait for rewards."
         return Caveat(code="no_decisions", detail=detail)
-    if gathered.duels or (history.partner >= 0).any() or any(history.observation):
+    if gathered.duels or (log.partner >= 0).any() or any(log.observation):
         detail = "The log holds duels or measurements, which earn nothing. Simulate it instead."
         return Caveat(code="no_rewards", detail=detail)
     return None
 
 
-def about_rewards(problem: Problem, history: History) -> list[Caveat]:
-    if problem.bounds or np.ptp(history.reward):
+def about_rewards(problem: Problem, log: SettledLog) -> list[Caveat]:
+    if problem.bounds or np.ptp(log.reward):
         return []
     detail = "Every reward is the same and none has limits, so the intervals are a guess."
     return [Caveat(code="constant_reward", detail=detail)]
@@ -46,10 +46,10 @@ def about_order(policy: Policy, sorted_by: SortKey | None) -> list[Caveat]:
     return [Caveat(code="sorted_log", detail=detail)]
 
 
-def about_features(history: History, features: list[RawFeatures] | None) -> list[Caveat]:
+def about_features(log: SettledLog, features: list[RawFeatures] | None) -> list[Caveat]:
     if features is None:
         return []
-    logged = zip(history.arm.tolist(), history.features, strict=True)
+    logged = zip(log.arm.tolist(), log.features, strict=True)
     if all(features) and all(features[arm] == own for arm, own in logged):
         return []
     detail = (

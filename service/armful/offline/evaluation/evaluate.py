@@ -1,4 +1,4 @@
-"""Evaluates policies on a log: the request, the answer, and the way between."""
+"""Evaluates policies on a log: the request, the result, and `evaluate`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,9 +19,9 @@ from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
 from armful.offline.evaluation.propensities import propensities
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
-from armful.offline.evaluation.target import Target
+from armful.offline.evaluation.target import TargetPolicy
 from armful.offline.logs.row import LoggedRow
-from armful.offline.logs.settled import Gathered, History, gather
+from armful.offline.logs.settled import Gathered, SettledLog, gather
 from armful.offline.logs.sorting import unsorted
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
 
@@ -90,59 +90,59 @@ def evaluate(
     check_evaluation(problem, request)
     problem = settled(problem)
     gathered = gather(problem, rows, stretch(progress, 0, 0.3))
-    history, logged, valued = gathered.history, None, bool((problem.values != 1).any())
+    log, logged, valued = gathered.log, None, bool((problem.values != 1).any())
     if obstacle := caveats.obstacle(gathered):
         warnings = [obstacle, *gathered.caveats]
         results = [EvaluatedPolicy(policy=policy, warnings=warnings) for policy in request.policies]
     else:
-        log = _Log(problem, gathered, request, stretch(progress, 0.3, 0.1))
+        evaluator = _Evaluator(problem, gathered, request, stretch(progress, 0.3, 0.1))
         share = 0.6 / len(request.policies)
         results = [
-            log.evaluate(policy, stretch(progress, 0.4 + index * share, share))
+            evaluator.evaluate(policy, stretch(progress, 0.4 + index * share, share))
             for index, policy in enumerate(request.policies)
         ]
-        logged = Weighted(np.ones(len(history)), log.outcome, log.outcomes).snips()
-        valued = valued or log.values.extremes() != (1, 1)
+        logged = Weighted(np.ones(len(log)), evaluator.outcome, evaluator.outcomes).snips()
+        valued = valued or evaluator.values.extremes() != (1, 1)
     progress(1.0)
     return Evaluation(
         results=results,
-        decisions=len(history),
+        decisions=len(log),
         measure="reward_times_value" if valued else "reward",
         logged=logged,
     )
 
 
-class _Log:
-    """What every policy's evaluation shares."""
+class _Evaluator:
+    """Prepares a log once, and evaluates any number of policies on it."""
 
     def __init__(
         self, problem: Problem, gathered: Gathered, request: EvaluationRequest, progress: Progress
     ) -> None:
-        history, self.sorted_by = unsorted(gathered.history)
-        self.propensities = propensities(problem, history, self.sorted_by)
-        self.history = replace(history, probability=self.propensities.probability)
+        log, self.sorted_by = unsorted(gathered.log)
+        self.propensities = propensities(problem, log, self.sorted_by)
+        self.log = replace(log, probability=self.propensities.probability)
         self.problem, self.gathered, self.request = problem, gathered, request
-        self.values = CallValues(problem, history)
-        self.outcome = history.reward * self.values.paid
-        self.outcomes = _outcomes(problem, history, self.values.extremes(), request.confidence)
-        self.model = RewardModel(problem, history, request.seed, progress)
+        self.values = CallValues(problem, log)
+        self.outcome = log.reward * self.values.paid
+        self.outcomes = _outcomes(problem, log, self.values.extremes(), request.confidence)
+        self.model = RewardModel(problem, log, request.seed, progress)
 
     def evaluate(self, policy: Policy, progress: Progress) -> EvaluatedPolicy:
-        history, known = self.history, ~np.isnan(self.history.probability)
+        log, known = self.log, ~np.isnan(self.log.probability)
         rng = np.random.default_rng([self.request.seed, 1])
-        features = _arm_features(self.problem, history) if policy.scores_features else None
+        features = _arm_features(self.problem, log) if policy.scores_features else None
         warnings = self.gathered.caveats + self.propensities.caveats
-        warnings += caveats.about_rewards(self.problem, history)
-        warnings += caveats.about_features(history, features) + caveats.about_values(self.values)
+        warnings += caveats.about_rewards(self.problem, log)
+        warnings += caveats.about_features(log, features) + caveats.about_values(self.values)
         if not known.any():
             return EvaluatedPolicy(policy=policy, warnings=warnings)
 
         warnings += caveats.about_order(policy, self.sorted_by)
         half = 0.5 if policy.learns else 1.0
-        newcomer = partial(Target, policy, self.problem, self.values, features, rng)
-        followed = newcomer().follow(history, self.model, stretch(progress, 0, half))
+        fresh_policy = partial(TargetPolicy, policy, self.problem, self.values, features, rng)
+        followed = fresh_policy().follow(log, self.model, stretch(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
-        weight = (followed.chance / history.probability)[known] * self.gathered.listed_share
+        weight = (followed.chance / log.probability)[known] * self.gathered.listed_share
         weighted = Weighted(
             np.minimum(weight, self.request.clip or np.inf),
             self.outcome[known],
@@ -152,7 +152,7 @@ class _Log:
         if policy.learns:
             rest = stretch(progress, half, half)
             replayed = replay_learner(
-                newcomer, history[known], followed.predicted[known], self.request.clip, rng, rest
+                fresh_policy, log[known], followed.predicted[known], self.request.clip, rng, rest
             )
         else:
             replayed = replay_fixed(weighted.weight, rng)
@@ -177,9 +177,9 @@ class _Log:
 
 
 def _outcomes(
-    problem: Problem, history: History, values: tuple[float, float], confidence: float
+    problem: Problem, log: SettledLog, values: tuple[float, float], confidence: float
 ) -> Outcomes:
-    seen = history.reward.min(), history.reward.max()
+    seen = log.reward.min(), log.reward.max()
     if problem.binary or seen[0] == seen[1]:
         reach = abs(seen[0]) or 1.0
         seen = problem.bounds or (seen[0] - reach, seen[1] + reach)
@@ -192,7 +192,7 @@ def _outcomes(
     return Outcomes(worth(seen), possible, confidence)
 
 
-def _arm_features(problem: Problem, history: History) -> list[RawFeatures]:
+def _arm_features(problem: Problem, log: SettledLog) -> list[RawFeatures]:
     """A row has the features of its own arm alone, so each arm is given its first."""
-    first = dict(zip(history.arm[::-1].tolist(), history.features[::-1], strict=True))
+    first = dict(zip(log.arm[::-1].tolist(), log.features[::-1], strict=True))
     return [first.get(slot) for slot in range(problem.size)]

@@ -15,7 +15,7 @@ from scipy.special import chdtrc, gammaln, logsumexp
 from armful import limits
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import SortKey
 from armful.offline.logs.source import shown
 
@@ -33,24 +33,24 @@ Feature = tuple[Array, list[object]]
 """The rows that have it, and its value in each."""
 
 
-def why_uneven(problem: Problem, history: History, sorted_by: SortKey | None) -> str | None:
+def why_uneven(problem: Problem, log: SettledLog, sorted_by: SortKey | None) -> str | None:
     """The reason not to take the log for an even split, or None."""
-    if any(history.candidates):
+    if any(log.candidates):
         return "calls had `candidates`, so the arms' chances are not known"
     arms = int(problem.active.sum())
-    if not problem.active[history.arm].all() or _totals_differ(problem, history):
+    if not problem.active[log.arm].all() or _totals_differ(problem, log):
         return "the arms' counts rule that out"
     if arms == 1:
         return None
-    ties = np.unique(history.time, return_counts=True)[1]
-    if sorted_by and ties.max() > LARGEST_TIE * len(history):
+    ties = np.unique(log.time, return_counts=True)[1]
+    if sorted_by and ties.max() > LARGEST_TIE * len(log):
         return (
             f"the rows are sorted by {sorted_by}, which hides whether the split ever changed. "
             "Give them in the order of the decisions, or with their times"
         )
-    if split_changes(history, arms):
+    if split_changes(log, arms):
         return "the split changes along the log, so arms were tried under different conditions"
-    draws = _draws(history)
+    draws = _draws(log)
     features = dict(_features(draws))
     for name, (rows, values) in features.items():
         if _uneven(draws.arm[rows], arms, _groupings(values), CONTEXT_LEVEL / len(features)):
@@ -61,34 +61,34 @@ def why_uneven(problem: Problem, history: History, sorted_by: SortKey | None) ->
     return None
 
 
-def split_changes(history: History, arms: int) -> bool:
+def split_changes(log: SettledLog, arms: int) -> bool:
     """Whether the arms are uneven in some stretches of the log, or parts of the day or week."""
-    draws = _draws(history)
+    draws = _draws(log)
     cycles = [draws.time % DAY // (6 * HOUR), draws.time // DAY % 7]
     groupings = [*_stretches(np.arange(len(draws))), *(cycle.astype(int) for cycle in cycles)]
     return _uneven(draws.arm, arms, groupings, ORDER_LEVEL)
 
 
-def _totals_differ(problem: Problem, history: History) -> bool:
-    counts = np.bincount(history.arm, minlength=problem.size)[problem.active]
+def _totals_differ(problem: Problem, log: SettledLog) -> bool:
+    counts = np.bincount(log.arm, minlength=problem.size)[problem.active]
     spread = ((counts - counts.mean()) ** 2).sum() / counts.mean()
     return len(counts) > 1 and bool(chdtrc(len(counts) - 1, spread) <= TOTALS_LEVEL)
 
 
-def _draws(history: History) -> History:
+def _draws(log: SettledLog) -> SettledLog:
     """The rows at which an arm was drawn. A subject who keeps their arm had only one draw."""
-    subjects, first, subject = np.unique(history.subject, return_index=True, return_inverse=True)
-    back = (history.subject != 0) & (first[subject] != np.arange(len(history)))
-    kept = history.arm[back] == history.arm[first[subject[back]]]
-    return history[~back] if len(subjects) >= FEWEST_SUBJECTS and kept.all() else history
+    subjects, first, subject = np.unique(log.subject, return_index=True, return_inverse=True)
+    back = (log.subject != 0) & (first[subject] != np.arange(len(log)))
+    kept = log.arm[back] == log.arm[first[subject[back]]]
+    return log[~back] if len(subjects) >= FEWEST_SUBJECTS and kept.all() else log
 
 
-def _features(history: History) -> Iterator[tuple[str, Feature]]:
+def _features(log: SettledLog) -> Iterator[tuple[str, Feature]]:
     """The commonest features, and then whole contexts, for a rule that combines several."""
     rows: dict[object, list[int]] = defaultdict(list)
     values: dict[object, list[object]] = defaultdict(list)
     whole: list[object] = []
-    for row, context in enumerate(history.context):
+    for row, context in enumerate(log.context):
         items = list(context.items() if isinstance(context, dict) else enumerate(context or ()))
         whole.append(str(items))
         for name, value in items:
@@ -98,7 +98,7 @@ def _features(history: History) -> Iterator[tuple[str, Feature]]:
         if len(rows[name]) >= FEWEST_ROWS:
             yield f"the context's {shown(name)}", (np.array(rows[name]), values[name])
     if len(rows) > 1:
-        yield "the context", (np.arange(len(history)), whole)
+        yield "the context", (np.arange(len(log)), whole)
 
 
 def _groupings(values: list[object]) -> list[Array]:

@@ -8,7 +8,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.offline.evaluation.evenness import split_changes, why_uneven
 from armful.offline.evaluation.missingness import why_selective
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 
@@ -22,14 +22,14 @@ class Propensities:
     """Whether they are those of an even split, in place of logged ones."""
 
 
-def propensities(problem: Problem, history: History, sorted_by: SortKey | None) -> Propensities:
-    logged, rows = history.probability, len(history)
+def propensities(problem: Problem, log: SettledLog, sorted_by: SortKey | None) -> Propensities:
+    logged, rows = log.probability, len(log)
     missing = int(np.isnan(logged).sum())
     if not missing:
-        return Propensities(logged, _about_even_claim(history))
+        return Propensities(logged, _about_even_claim(log))
     if missing == rows:
         lack = "The log has no probabilities, which `ips`, `snips` and `dr` need."
-        if reason := why_uneven(problem, history, sorted_by):
+        if reason := why_uneven(problem, log, sorted_by):
             detail = f"{lack} Nor is there `replay`, which needs an even split: {reason}."
             return Propensities(logged, _missing(detail))
         detail = (
@@ -38,7 +38,7 @@ def propensities(problem: Problem, history: History, sorted_by: SortKey | None) 
         )
         return Propensities(np.full(rows, 1 / problem.active.sum()), _missing(detail), True)
     lack = f"{missing:,} of {rows:,} decisions have no probability"
-    if reason := why_selective(history):
+    if reason := why_selective(log):
         detail = f"{lack}, and {reason}. Any estimate would be biased, so there is none."
         return Propensities(np.full(rows, np.nan), _missing(detail))
     detail = f"{lack}. They teach a policy that learns, and are left out of the estimates."
@@ -49,11 +49,11 @@ def _missing(detail: str) -> list[Caveat]:
     return [Caveat(code="missing_probabilities", detail=detail)]
 
 
-def _about_even_claim(history: History) -> list[Caveat]:
+def _about_even_claim(log: SettledLog) -> list[Caveat]:
     """A probability of one in K is easily filled in afterwards, from the totals."""
-    arms = len(np.unique(history.arm))
-    claimed = np.allclose(history.probability, 1 / arms, rtol=0.02) and not any(history.candidates)
-    if not claimed or not split_changes(history, arms):
+    arms = len(np.unique(log.arm))
+    claimed = np.allclose(log.probability, 1 / arms, rtol=0.02) and not any(log.candidates)
+    if not claimed or not split_changes(log, arms):
         return []
     detail = (
         "The probabilities are those of an even split, but parts of the log are far from even. "

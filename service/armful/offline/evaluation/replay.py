@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from armful.bandits.types import Array, Rng
 from armful.offline.evaluation.estimators import Estimate, Weighted
-from armful.offline.evaluation.target import Target
-from armful.offline.logs.settled import History
+from armful.offline.evaluation.target import TargetPolicy
+from armful.offline.logs.settled import SettledLog
 from armful.offline.results import Progress, stretch
 
 STALENESS, RERUN_STALENESS = 0.002, 0.1
@@ -30,13 +30,15 @@ class Replayed:
     def steps(self) -> int:
         return int(np.count_nonzero(self.weight))
 
-    def estimate(self, log: Weighted) -> Estimate | None:
-        estimate = replace(log, weight=self.weight).snips()
+    def estimate(self, weighted: Weighted) -> Estimate | None:
+        estimate = replace(weighted, weight=self.weight).snips()
         if estimate is None or not self.luck:
             return estimate
-        reach = self.luck * stdtrit(RERUNS - 1, (1 + log.outcomes.confidence) / 2)
+        reach = self.luck * stdtrit(RERUNS - 1, (1 + weighted.outcomes.confidence) / 2)
         below, above = np.hypot(np.subtract(estimate.interval, estimate.value), reach)
-        return log.outcomes.estimate(estimate.value, estimate.value - below, estimate.value + above)
+        return weighted.outcomes.estimate(
+            estimate.value, estimate.value - below, estimate.value + above
+        )
 
 
 def replay_fixed(weight: Array, rng: Rng) -> Replayed:
@@ -45,8 +47,8 @@ def replay_fixed(weight: Array, rng: Rng) -> Replayed:
 
 
 def replay_learner(
-    newcomer: Callable[[], Target],
-    history: History,
+    fresh_policy: Callable[[], TargetPolicy],
+    log: SettledLog,
     predicted: Array,
     clip: float | None,
     rng: Rng,
@@ -54,17 +56,17 @@ def replay_learner(
 ) -> Replayed:
     """One run in the log's order. Reruns on resampled rows show how much of it was luck."""
     # Dropping rows of likely arms leaves a log in which every arm is as likely as the rarest.
-    rarest = max(history.probability.min(), 1 / (clip or np.inf))
-    kept = np.flatnonzero(rng.random(len(history)) * history.probability < rarest)
-    weight = np.zeros(len(history))
-    matched = newcomer().replay(history[kept], STALENESS, stretch(progress, 0, 0.5))
+    rarest = max(log.probability.min(), 1 / (clip or np.inf))
+    kept = np.flatnonzero(rng.random(len(log)) * log.probability < rarest)
+    weight = np.zeros(len(log))
+    matched = fresh_policy().replay(log[kept], STALENESS, stretch(progress, 0, 0.5))
     weight[kept[matched]] = 1 / rarest
 
-    times, means = history.time[kept[:RERUN_ROWS]], []
+    times, means = log.time[kept[:RERUN_ROWS]], []
     for rerun in range(RERUNS):
         rows = rng.choice(kept, len(times))
         part = stretch(progress, 0.5 + 0.5 * rerun / RERUNS, 0.5 / RERUNS)
-        matched = newcomer().replay(replace(history[rows], time=times), RERUN_STALENESS, part)
+        matched = fresh_policy().replay(replace(log[rows], time=times), RERUN_STALENESS, part)
         if matched.any():
             means.append(predicted[rows[matched]].mean())
     return Replayed(weight, float(np.std(means, ddof=1)) if len(means) > 1 else 0.0)

@@ -13,7 +13,7 @@ from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.bandits.types import Array, RawFeatures, Rng
 from armful.offline.estimation.call_values import CallValues
 from armful.offline.estimation.reward_model import RewardModel, block_rows
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 from armful.offline.results import Progress
 
 CONTEXTUAL_DRAWS = 16
@@ -23,8 +23,8 @@ FORGETFUL_PLANS = 500
 
 
 @dataclass(frozen=True)
-class Followed:
-    """What a policy makes of each row, (n,)."""
+class RowEstimates:
+    """The target policy's probabilities and predicted rewards on each row, (n,)."""
 
     chance: Array
     """Of the logged arm."""
@@ -36,8 +36,8 @@ class Followed:
     """The chance of an arm that has no row with a probability."""
 
 
-class Target:
-    """A policy that starts knowing nothing."""
+class TargetPolicy:
+    """The policy under evaluation, with its own evidence, which starts empty."""
 
     def __init__(
         self,
@@ -59,19 +59,19 @@ class Target:
         if isinstance(policy, Fixed):  # asking what a retired arm earned is fair
             self._usable[problem.slots[policy.arm]] = True
 
-    def follow(self, history: History, model: RewardModel, progress: Progress) -> Followed:
-        """At each row, the policy has learned from the rows before it, whoever chose them."""
-        count = len(history)
-        followed = Followed(*np.zeros((4, count)))
+    def follow(self, log: SettledLog, model: RewardModel, progress: Progress) -> RowEstimates:
+        """Scores each row after learning from the rows before it, whichever policy chose them."""
+        count = len(log)
+        followed = RowEstimates(*np.zeros((4, count)))
         unlogged = np.ones(self.problem.size)
-        unlogged[history.arm[~np.isnan(history.probability)]] = 0
+        unlogged[log.arm[~np.isnan(log.probability)]] = 0
         start = 0
         while start < count:
             length = self._longest
             if self.policy.learns:
                 length = min(length, self._between_plans(STALENESS * start, count))
             rows = slice(start, start + length)
-            part = history[rows]
+            part = log[rows]
             values = self._values.offered(part)
             chances, worth = self._chances(part, values), model.predict(rows) * values
             logged = np.arange(len(part)), part.arm
@@ -84,35 +84,35 @@ class Target:
             progress(start / count)
         return followed
 
-    def replay(self, history: History, least_staleness: float, progress: Progress) -> Array:
+    def replay(self, log: SettledLog, least_staleness: float, progress: Progress) -> Array:
         """Which rows the policy would have chosen itself, learning from those alone.
 
         Li, Chu, Langford and Wang, "Unbiased offline evaluation of contextual-bandit-based news
-        article recommendation algorithms" (2011). Every arm must be equally likely in `history`.
+        article recommendation algorithms" (2011). Every arm must be equally likely in `log`.
         """
-        matched, coins = np.zeros(len(history), bool), self._rng.random(len(history))
+        matched, coins = np.zeros(len(log), bool), self._rng.random(len(log))
         share, start, steps = max(self.policy.staleness, least_staleness), 0, 0
-        while start < len(history):
-            wanted = self._between_plans(share * steps, len(history) / self.problem.size)
-            part = history[start : start + min(2 * wanted * self.problem.size, self._longest)]
+        while start < len(log):
+            wanted = self._between_plans(share * steps, len(log) / self.problem.size)
+            part = log[start : start + min(2 * wanted * self.problem.size, self._longest)]
             chance = self._chances(part, self._values.offered(part))[np.arange(len(part)), part.arm]
             hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
             matched[start + hits] = True
             self._learn(replace(part[hits], probability=chance[hits]))
             start += int(hits[-1]) + 1 if len(hits) == wanted else len(part)
             steps += len(hits)
-            progress(start / len(history))
+            progress(start / len(log))
         return matched
 
     def _between_plans(self, usual: float, total: float) -> int:
         forgets = np.isfinite(self.policy.memory.span)
         return max(int(min(usual, total / FORGETFUL_PLANS) if forgets else usual), 1)
 
-    def _learn(self, part: History) -> None:
+    def _learn(self, part: SettledLog) -> None:
         self._knowledge.learn(part.events(), self._knowledge.now)
         self.policy.conclude(self._knowledge)
 
-    def _chances(self, part: History, values: Array) -> Array:
+    def _chances(self, part: SettledLog, values: Array) -> Array:
         """(rows, K)"""
         problem = self.problem
         self._knowledge.learn(None, float(part.time[0]))
@@ -129,7 +129,7 @@ class Target:
         snapshot = Snapshot(self.policy, self._knowledge, self._rng, draws)
         return np.broadcast_to(snapshot.distribution(query)[0], (len(part), problem.size))
 
-    def _eligible(self, part: History) -> Array | None:
+    def _eligible(self, part: SettledLog) -> Array | None:
         if not any(part.candidates):
             return None if self._usable.all() else self._usable[None, None]
         slots = self.problem.slots

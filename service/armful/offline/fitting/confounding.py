@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
-from armful.offline.logs.settled import History
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 
@@ -27,19 +27,19 @@ FEWEST_ROWS = 200
 
 
 def corrections(
-    problem: Problem, history: History, sorted_by: SortKey | None, errors: Array
+    problem: Problem, log: SettledLog, sorted_by: SortKey | None, errors: Array
 ) -> tuple[Array, list[Caveat]]:
     """What to add to each arm's mean (K,), given each row's reward less its fitted mean."""
-    arm, weighable = history.arm, not np.isnan(history.probability).any()
+    arm, weighable = log.arm, not np.isnan(log.probability).any()
     errors = errors - _arm_means(problem.size, arm, errors)[arm]
-    errors[np.abs(errors) < ROUNDING * np.ptp(history.reward)] = 0
+    errors[np.abs(errors) < ROUNDING * np.ptp(log.reward)] = 0
     stretches = _Stretches(problem.size, arm)
     apart = stretches.apart()
     shift = np.zeros(problem.size)
     if not apart.any() and stretches.drift_matters(errors):
         shift, errors = stretches.levelled(errors)
     if weighable:
-        shift = shift + _weighted_shift(problem.size, arm, errors, 1 / history.probability)
+        shift = shift + _weighted_shift(problem.size, arm, errors, 1 / log.probability)
 
     caveats = []
     if shift.any():
@@ -55,7 +55,7 @@ def corrections(
         )
     elif sorted_by and not weighable:
         cause = f"The rows are sorted by {sorted_by}, and lack probabilities"
-    if cause and len(history) >= FEWEST_ROWS:
+    if cause and len(log) >= FEWEST_ROWS:
         detail = f"{cause}, so a fitted gap between arms may be a change over time."
         caveats.append(Caveat(code="arms_not_compared", detail=detail))
     return shift, caveats

@@ -12,7 +12,7 @@ from armful.errors import Invalid
 from armful.offline.environments.dataset import encoded
 from armful.offline.estimation.reward_model import RewardModel, block_rows
 from armful.offline.fitting.confounding import corrections
-from armful.offline.logs.settled import Gathered, History
+from armful.offline.logs.settled import Gathered, SettledLog
 from armful.offline.logs.sorting import SortKey, unsorted
 from armful.offline.results import Caveat, Progress
 
@@ -31,32 +31,32 @@ CURVE_BANDWIDTH = 0.03
 
 
 def describe(problem: Problem, gathered: Gathered, progress: Progress) -> Described:
-    history = gathered.history
+    log = gathered.log
     if gathered.duels:
-        return _duels(problem, history[history.partner >= 0]), []
-    if (history.partner >= 0).any() or any(history.observation):
-        return _clusters(problem, history), []
-    if not np.ptp(history.reward):
-        detail = f"All {len(history):,} outcomes so far are {history.reward[0]:g}"
+        return _duels(problem, log[log.partner >= 0]), []
+    if (log.partner >= 0).any() or any(log.observation):
+        return _clusters(problem, log), []
+    if not np.ptp(log.reward):
+        detail = f"All {len(log):,} outcomes so far are {log.reward[0]:g}"
         raise Invalid(f"{detail}, so there is nothing to fit yet.", "too_little_data")
-    history, sorted_by = unsorted(history)
-    plain = _means(problem, history.arm, history.reward)
-    shift, caveats = corrections(problem, history, sorted_by, history.reward - plain[history.arm])
-    levelled = replace(history, reward=history.reward + shift[history.arm])
-    ends = history.reward.min(), history.reward.max()
-    means = _means(problem, history.arm, levelled.reward).clip(*ends)
+    log, sorted_by = unsorted(log)
+    plain = _means(problem, log.arm, log.reward)
+    shift, caveats = corrections(problem, log, sorted_by, log.reward - plain[log.arm])
+    levelled = replace(log, reward=log.reward + shift[log.arm])
+    ends = log.reward.min(), log.reward.max()
+    means = _means(problem, log.arm, levelled.reward).clip(*ends)
     if problem.priced and problem.binary:
-        means = _falling(problem, history.arm, means)
+        means = _falling(problem, log.arm, means)
     values = None if (problem.values == 1).all() else problem.values.tolist()
     if not problem.priced and problem.size > 1 and not np.isnan(problem.positions).any():
         return _curve(problem, levelled), caveats
-    if any(history.context) and (found := _population(problem, history, sorted_by, progress)):
+    if any(log.context) and (found := _population(problem, log, sorted_by, progress)):
         return found[0] | {"values": values}, found[1]
     costs = problem.positions - problem.values
     if problem.priced and problem.binary and np.allclose(costs, costs[0]):
         ladder = {"prices": problem.positions.tolist(), "conversion": means.tolist()}
         return {"type": "pricing", "cost": float(costs[0]), **ladder}, caveats
-    return _noise(problem, history, plain) | {"means": means.tolist(), "values": values}, caveats
+    return _noise(problem, log, plain) | {"means": means.tolist(), "values": values}, caveats
 
 
 def _means(problem: Problem, arm: Array, reward: Array) -> Array:
@@ -75,56 +75,56 @@ def _falling(problem: Problem, arm: Array, conversion: Array) -> Array:
     return falling
 
 
-def _noise(problem: Problem, history: History, means: Array) -> Description:
+def _noise(problem: Problem, log: SettledLog, means: Array) -> Description:
     if problem.binary:
         return {"type": "bernoulli"}
-    reward = history.reward
-    errors = reward - means[history.arm]
+    reward = log.reward
+    errors = reward - means[log.arm]
     counts = reward.min() >= 0 and not (reward % 1).any()
     if counts and 0.7 < errors.var() / reward.mean() < 1.5:
         return {"type": "poisson"}
     if reward.min() > 0:
-        logs = np.log(reward) - _means(problem, history.arm, np.log(reward))[history.arm]
+        logs = np.log(reward) - _means(problem, log.arm, np.log(reward))[log.arm]
         # The likelier model has the smaller spread, once both are on the rewards' scale.
         if logs.std() * np.exp(np.log(reward).mean() + 0.02) < errors.std():
             return {"type": "lognormal", "sigma": float(logs.std())}
     return {"type": "gaussian", "sigma": float(errors.std())}
 
 
-def _curve(problem: Problem, history: History) -> Description:
+def _curve(problem: Problem, log: SettledLog) -> Description:
     x = problem.positions
-    counts = np.bincount(history.arm, minlength=problem.size)
-    totals = np.bincount(history.arm, history.reward, problem.size)
+    counts = np.bincount(log.arm, minlength=problem.size)
+    totals = np.bincount(log.arm, log.reward, problem.size)
     y = np.empty(problem.size)
     for index, point in enumerate(x):
         near = np.exp(-0.5 * ((x - point) / (CURVE_BANDWIDTH * np.ptp(x) or 1)) ** 2)
-        y[index] = (near @ totals + history.reward.mean()) / (near @ counts + 1)
-    sigma = float((history.reward - y[history.arm]).std())
+        y[index] = (near @ totals + log.reward.mean()) / (near @ counts + 1)
+    sigma = float((log.reward - y[log.arm]).std())
     return {"type": "curve", "x": x.tolist(), "y": y.tolist(), "sigma": sigma}
 
 
 def _population(
-    problem: Problem, history: History, sorted_by: SortKey | None, progress: Progress
+    problem: Problem, log: SettledLog, sorted_by: SortKey | None, progress: Progress
 ) -> Described | None:
     rng = np.random.default_rng(0)
-    model = RewardModel(problem, history, 0, progress)
+    model = RewardModel(problem, log, 0, progress)
     length, predictions = block_rows(problem), []
-    for start in range(0, len(history), length):
+    for start in range(0, len(log), length):
         means = model.predict(slice(start, start + length))
-        predictions.append(means[np.arange(len(means)), history.arm[start : start + length]])
+        predictions.append(means[np.arange(len(means)), log.arm[start : start + length]])
         progress(1.0)
-    errors = history.reward - np.concatenate(predictions)
-    plain = history.reward - _means(problem, history.arm, history.reward)[history.arm]
+    errors = log.reward - np.concatenate(predictions)
+    plain = log.reward - _means(problem, log.arm, log.reward)[log.arm]
     gain = plain**2 - errors**2
     if gain.mean() <= CONTEXT_ERRORS * gain.std() / np.sqrt(len(gain)):
         return None
-    rows = rng.permutation(len(history))[:MOST_VISITORS]
-    contexts = encoded(history.context[rows].tolist())
+    rows = rng.permutation(len(log))[:MOST_VISITORS]
+    contexts = encoded(log.context[rows].tolist())
     if not contexts.size:
         return None
     count = max(TABLE_CELLS // (problem.size + contexts.shape[1]), 1)
-    shift, caveats = corrections(problem, history, sorted_by, errors)
-    means = (model.predict(rows[:count]) + shift).clip(history.reward.min(), history.reward.max())
+    shift, caveats = corrections(problem, log, sorted_by, errors)
+    means = (model.predict(rows[:count]) + shift).clip(log.reward.min(), log.reward.max())
     return {
         "type": "population",
         "contexts": contexts[:count].tolist(),
@@ -133,17 +133,17 @@ def _population(
     }, caveats
 
 
-def _duels(problem: Problem, history: History) -> Description:
+def _duels(problem: Problem, log: SettledLog) -> Description:
     _check_table(problem.size, problem.size)
     wins = np.ones((problem.size, problem.size))  # one win each, so that unmet arms are even
-    np.add.at(wins, (history.arm, history.partner), history.reward.clip(0, 1))
-    np.add.at(wins, (history.partner, history.arm), 1 - history.reward.clip(0, 1))
+    np.add.at(wins, (log.arm, log.partner), log.reward.clip(0, 1))
+    np.add.at(wins, (log.partner, log.arm), 1 - log.reward.clip(0, 1))
     return {"type": "duels", "preferences": (wins / (wins + wins.T)).tolist()}
 
 
-def _clusters(problem: Problem, history: History) -> Description:
-    whole = [(arm, row) for arm, row in zip(history.arm, history.observation, strict=True) if row]
-    single = history[history.partner >= 0]
+def _clusters(problem: Problem, log: SettledLog) -> Description:
+    whole = [(arm, row) for arm, row in zip(log.arm, log.observation, strict=True) if row]
+    single = log[log.partner >= 0]
     width = max(max((len(row) for _, row in whole), default=0), single.partner.max(initial=-1) + 1)
     _check_table(problem.size, width)
     sums = np.zeros((3, problem.size, width))  # of each cell's outcomes to the powers 0, 1 and 2

@@ -40,7 +40,7 @@ def simulate_fitted(
     settings: SimulationSettings,
     progress: Progress = unwatched,
 ) -> Simulation:
-    """Policies name arms by the experiment's ids, and the answer shows what was fitted."""
+    """Fits an environment to `rows` and simulates it. Policies name arms by their real ids."""
     playable = _playable(problem)
     policies = [_renumbered(policy, problem, playable) for policy in settings.policies]
     environment, warnings = _fit(playable, rows, stretch(progress, 0, FITTING_SHARE))
@@ -85,16 +85,16 @@ def _fit(
     problem: Problem, rows: Iterable[LoggedRow], progress: Progress
 ) -> tuple[Environment, list[Caveat]]:
     gathered = gather(problem, rows, stretch(progress, 0, 0.5))
-    history = gathered.history
+    log = gathered.log
     warnings = [caveat for caveat in gathered.caveats if caveat.code != "unlisted_arms"]
-    if len(history) < FEWEST_OUTCOMES:
+    if len(log) < FEWEST_OUTCOMES:
         raise Invalid(
             f"Fitting needs {FEWEST_OUTCOMES} decisions with a final outcome, and there are "
-            f"{len(history)}. {' '.join(caveat.detail for caveat in warnings)} "
+            f"{len(log)}. {' '.join(caveat.detail for caveat in warnings)} "
             "Wait, import a log, or simulate an `environment` of your own.".replace("  ", " "),
             "too_little_data",
         )
-    values = CallValues(problem, history)
+    values = CallValues(problem, log)
     means, varied = values.means()
     arms = zip(problem.arms, means.tolist(), strict=True)
     problem = replace(problem, arms=tuple(replace(arm, value=value) for arm, value in arms))
@@ -107,7 +107,7 @@ def _fit(
         raise Invalid(f"The log fits no `{description['type']}` environment: {reason}.") from None
     if values.per_call:
         warnings += _about_values(environment, means, varied)
-    played = np.append(history.arm, history.partner[(history.partner >= 0) & gathered.duels])
+    played = np.append(log.arm, log.partner[(log.partner >= 0) & gathered.duels])
     scarce = np.bincount(played, minlength=problem.size) < FEWEST_OUTCOMES
     if scarce.any() and environment.type != "curve":
         detail = (

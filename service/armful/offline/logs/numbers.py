@@ -26,7 +26,7 @@ _PLAIN = re.compile(r"-?(?:[0-9]+|0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 
 
 class Numbers:
-    """Reads one file's numbers. Where one could be either, such as 1,234, the others decide."""
+    """Reads one file's numbers. An ambiguous one, such as 1,234, follows the format of the rest."""
 
     def __init__(
         self, mark: Mark | None, cells: Callable[[], Iterable[str]], usual: Mark | None

@@ -19,8 +19,11 @@ ROWS_BETWEEN_REPORTS = 2_000
 
 
 @dataclass(frozen=True)
-class History:
-    """Arrays are (n,), in time order. Those of objects hold None where a row had nothing."""
+class SettledLog:
+    """The columns of a log's settled rows, each (n,), in time order.
+
+    Columns of objects hold None where a row had nothing.
+    """
 
     arm: Array
     reward: Array
@@ -69,7 +72,7 @@ class History:
 
 @dataclass(frozen=True)
 class Gathered:
-    history: History
+    log: SettledLog
     caveats: list[Caveat]
     listed_share: float
     """The share of the settled rows whose arm is one of the problem's."""
@@ -77,7 +80,7 @@ class Gathered:
 
 
 class _Kept(NamedTuple):
-    """What is needed of a row, in half the memory. The first fields are those of `History`."""
+    """What is needed of a row, in half the memory. The first fields are those of `SettledLog`."""
 
     arm: int
     reward: float
@@ -117,12 +120,12 @@ def gather(problem: Problem, rows: Iterable[LoggedRow], progress: Progress) -> G
             held -= _values(kept.popleft())
             counts["dropped"] += 1
 
-    history, pending = _columns(kept)
+    log, pending = _columns(kept)
     progress(1.0)
-    early = _early(history, pending) & problem.silence_is_zero
+    early = _early(log, pending) & problem.silence_is_zero
     counts.update(pending=int(pending.sum()), early=int(early.sum()))
     listed_share = 1 - counts["unlisted"] / max(counts["unlisted"] + counts["listed"], 1)
-    return Gathered(history[~(pending | early)], _caveats(counts), listed_share, duels)
+    return Gathered(log[~(pending | early)], _caveats(counts), listed_share, duels)
 
 
 def _has_outcome(row: LoggedRow, problem: Problem) -> bool:
@@ -161,7 +164,7 @@ def _values(row: _Kept) -> int:
     return named + offered + len(row.observation or ())
 
 
-def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
+def _columns(kept: deque[_Kept]) -> tuple[SettledLog, Array]:
     """The rows in time order, and which of them are pending. Empties `kept`."""
     kinds: dict[str, type] = {"arm": int, "partner": int, "subject": int, "pending": bool}
     kinds |= dict.fromkeys(("reward", "probability", "time", "value", "reward_value"), float)
@@ -175,19 +178,19 @@ def _columns(kept: deque[_Kept]) -> tuple[History, Array]:
     columns = {name: column[order] for name, column in columns.items()}
     columns["time"] = np.maximum.accumulate(np.nan_to_num(columns["time"]))
     pending = columns.pop("pending")
-    return History(**columns), pending
+    return SettledLog(**columns), pending
 
 
-def _early(history: History, pending: Array) -> Array:
+def _early(log: SettledLog, pending: Array) -> Array:
     """The rewarded rows among pending ones, if the caller reports no zeros.
 
     A click settles its row at once and silence only when the window closes. Keeping those
     clicks without the silences beside them would put the click rate near 1.
     """
-    early = np.zeros(len(history), bool)
+    early = np.zeros(len(log), bool)
     if pending.any():
         first, last = np.flatnonzero(pending)[[0, -1]]
-        zero = (history.reward == 0) & ~pending
+        zero = (log.reward == 0) & ~pending
         if not zero[first:last].any():
             early[first : last if zero[last:].any() else None] = True
     return early & ~pending

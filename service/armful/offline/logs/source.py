@@ -1,4 +1,4 @@
-"""The lines of a file, in level memory however it was made."""
+"""Reads the lines of a file in constant memory, whatever the file holds."""
 
 import gzip
 import io
@@ -20,7 +20,7 @@ def bad_row(line: int, reason: str, column: str | None = None) -> Invalid:
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it."""
+    """Formats a value for quoting in a message."""
     text = repr(value)
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
 

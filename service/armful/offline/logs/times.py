@@ -26,7 +26,7 @@ _NO_DATE = datetime(1, 1, 1)  # noqa: DTZ001
 
 
 class Times:
-    """Reads one file's times. Where one could be either, such as 01/02/2024, the others decide."""
+    """Reads one file's times. An ambiguous one, such as 01/02/2024, follows the rest."""
 
     def __init__(
         self, order: Order | None, zone: tzinfo, cells: Callable[[], Iterable[str]]

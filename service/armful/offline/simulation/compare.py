@@ -1,4 +1,4 @@
-"""Compares policies in an environment: the request, the answer, and the way between."""
+"""Compares policies in an environment: the request, the result, and `simulate`."""
 
 from collections.abc import Callable
 from typing import Annotated

@@ -42,8 +42,8 @@ def delayed(problem: Problem, delay: Delay) -> Problem:
     return replace(problem, window=float(delay.window), silence_is_zero=silence_is_zero)
 
 
-class Post:
-    """Outcomes on their way to the policy."""
+class DelayQueue:
+    """Holds simulated outcomes until they are due to arrive."""
 
     def __init__(self, problem: Problem, delay: Delay, rng: Rng) -> None:
         self._problem, self._delay, self._rng = problem, delay, rng

@@ -1,4 +1,4 @@
-"""Reads the report's verdict all through a simulation, as an impatient user would."""
+"""Checks the report's verdict all through a simulation, as a user who peeks would."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from armful import limits
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.reports.comparisons import Comparisons, Weighted
 from armful.bandits.evidence.reports.settled import MOST_BUCKETS, waits
-from armful.bandits.inference.leader import Standing
+from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.top_two import TopTwo
@@ -15,12 +15,14 @@ from armful.bandits.types import Array
 from armful.offline.environments.base import Environment
 
 GROWTH = 0.01
-"""There is a peek after each block of steps, unless the log has grown by less than this."""
+"""The verdict is checked after each block of steps, unless the log has grown by less than this."""
 MOST_CELLS = 25_000_000
 """Bounds the memory of the comparisons of all the runs."""
 
 
-class Peeker:
+class VerdictMonitor:
+    """Records the first winner that the report would have declared in each run."""
+
     def __init__(
         self, environment: Environment, policy: Policy, problem: Problem, confidence: float
     ) -> None:
@@ -32,11 +34,11 @@ class Peeker:
         self.evidence: list[Evidence] = [Comparisons(problem)] if comparable else []
         self.declared: Array | None = np.full(problem.runs, -1) if comparable else None
 
-    def peek(self, knowledge: Knowledge, step: float) -> None:
+    def check(self, knowledge: Knowledge, step: float) -> None:
         if self.declared is None or step < self._next or self.declared.min() >= 0:
             return
         self._next = step * (1 + GROWTH)
-        winner = Standing.of(knowledge, self._confidence).winner()
+        winner = LeaderComparison.of(knowledge, self._confidence).winner()
         if isinstance(self._policy, TopTwo) and not self._policy.epsilon:  # its answer is a proof
             answer = self._policy.answer(knowledge)
             winner = np.where(answer.conclusive, np.asarray(answer.arm), winner)

@@ -14,7 +14,7 @@ from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import accumulate
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.base import Identification
 from armful.bandits.problem import Problem
@@ -22,8 +22,8 @@ from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
 from armful.offline.environments.base import Environment, Rounds
-from armful.offline.simulation.delay import Delay, Post, delayed
-from armful.offline.simulation.monitor import Peeker
+from armful.offline.simulation.delay import Delay, DelayQueue, delayed
+from armful.offline.simulation.monitor import VerdictMonitor
 
 CURVE_POINTS = 100
 BLOCK_CELLS = 4_000_000
@@ -44,16 +44,16 @@ class Runs:
     """The mean of reward × value."""
     pulls: Array
     """(R, K)"""
-    answer: Answer
-    """For a policy that seeks none, the arm with the best record."""
+    answer: Recommendation
+    """For a policy that recommends nothing itself, the arm with the best record."""
     samples: Array | None
     """How many decisions an identification policy took to finish."""
     declared: Array | None
     """The first arm that the report called the winner, or −1. None where it gives no verdict."""
 
 
-def posed(environment: Environment, policy: Policy, runs: int, delay: Delay) -> Problem:
-    """The problem that `policy` would face, or a refusal."""
+def problem_for(environment: Environment, policy: Policy, runs: int, delay: Delay) -> Problem:
+    """The problem that `policy` would face. Raises `Invalid` if the policy does not suit it."""
     problem = replace(environment.suit(policy).problem(), runs=runs, clock="steps")
     problem = delayed(problem, delay)
     policy.check(problem)
@@ -71,12 +71,12 @@ def play(
     confidence: float = 0.95,
     progress: Callable[[int], None] = lambda step: None,
 ) -> Runs:
-    problem = posed(environment, policy, runs, delay)
+    problem = problem_for(environment, policy, runs, delay)
     environment = environment.suit(policy)
-    peeker = Peeker(environment, policy, problem, confidence)
-    knowledge = Knowledge(problem, [*policy.evidence(problem), *peeker.evidence])
-    post = Post(problem, delay, rng)
-    pace = _Pace(environment, policy, problem, horizon)
+    monitor = VerdictMonitor(environment, policy, problem, confidence)
+    knowledge = Knowledge(problem, [*policy.evidence(problem), *monitor.evidence])
+    queue = DelayQueue(problem, delay, rng)
+    schedule = _BlockSchedule(environment, policy, problem, horizon)
     arms, values = np.arange(problem.size), telling_values(problem.values)
     regret, earned, pulls = np.zeros(runs), np.zeros(runs), np.zeros((runs, problem.size))
     curve: list[Array] = []
@@ -84,7 +84,7 @@ def play(
 
     step = 0
     while step < horizon:
-        steps = np.arange(step, pace.block_end(step))
+        steps = np.arange(step, schedule.block_end(step))
         draws = CONTEXTUAL_DRAWS if policy.contextual else max(len(steps), FEWEST_DRAWS)
         snapshot = Snapshot(policy, knowledge, rng, min(draws, BANK_DRAWS))
         searching = ~snapshot.answer.finished if snapshot.answer else playing
@@ -98,38 +98,38 @@ def play(
         events = _events(steps, rounds, choice, environment.pay(rounds, choice, rng), problem)
 
         step += len(steps)
-        knowledge.learn(post.send(events), step)
-        if arrived := post.collect(step):
+        knowledge.learn(queue.send(events), step)
+        if arrived := queue.collect(step):
             knowledge.learn(arrived, step)
         policy.conclude(knowledge)
-        peeker.peek(knowledge, step)
+        monitor.check(knowledge, step)
 
         samples += searching * len(steps)
         regret += playing * environment.regret(rounds, choice, problem.values, horizon).sum(axis=1)
         earned += playing * (events.reward * problem.values[events.arm]).sum(axis=1)
         accumulate(pulls, (events.arm,), events.issued * playing[:, None])
-        if step == pace.checkpoints[len(curve)]:
+        if step == schedule.checkpoints[len(curve)]:
             curve.append(regret.copy())
         progress(step)
 
-    if delay:  # hear the last outcomes out, as a finished experiment would
-        knowledge.learn(post.collect(np.inf), step + 2 * problem.window)
+    if delay:  # deliver the last outcomes, as a finished experiment would
+        knowledge.learn(queue.collect(np.inf), step + 2 * problem.window)
         policy.conclude(knowledge)
-    peeker.peek(knowledge, np.inf)
-    curve += [regret] * (len(pace.checkpoints) - len(curve))
+    monitor.check(knowledge, np.inf)
+    curve += [regret] * (len(schedule.checkpoints) - len(curve))
     answer = policy.answer(knowledge)
     return Runs(
-        steps=pace.checkpoints,
+        steps=schedule.checkpoints,
         regret=np.array(curve),
         earned=earned / np.maximum(pulls.sum(axis=1), 1),
         pulls=pulls,
         answer=answer or _best_record(policy, knowledge),
         samples=samples if answer else None,
-        declared=peeker.declared,
+        declared=monitor.declared,
     )
 
 
-class _Pace:
+class _BlockSchedule:
     """Cuts the horizon into blocks of steps that share a snapshot."""
 
     def __init__(
@@ -176,9 +176,9 @@ def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: 
     )
 
 
-def _best_record(policy: Policy, knowledge: Knowledge) -> Answer:
+def _best_record(policy: Policy, knowledge: Knowledge) -> Recommendation:
     counts = policy.counts(knowledge)
     # Half a standard error off each mean keeps one lucky pull from winning.
     cautious = counts.mean - 0.5 * counts.pooled_sd / np.sqrt(np.maximum(counts.n, 1e-9))
     done = np.ones(knowledge.problem.runs, bool)
-    return Answer(done, done, (cautious * knowledge.problem.values).argmax(axis=1))
+    return Recommendation(done, done, (cautious * knowledge.problem.values).argmax(axis=1))

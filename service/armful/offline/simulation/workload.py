@@ -17,7 +17,7 @@ from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
 from armful.offline.environments.base import Environment
 from armful.offline.simulation.delay import Delay
-from armful.offline.simulation.runner import BLOCK_CELLS, CURVE_POINTS, posed
+from armful.offline.simulation.runner import BLOCK_CELLS, CURVE_POINTS, problem_for
 
 GROUP_RUNS = 250
 GROUP_CELLS = 8_000_000
@@ -45,7 +45,7 @@ class Workload:
     @classmethod
     def of(cls, environment: Environment, policy: Policy, delay: Delay) -> "Workload":
         """Refuses a policy that cannot play `environment`."""
-        arms, width = posed(environment, policy, 1, delay).size, environment.width
+        arms, width = problem_for(environment, policy, 1, delay).size, environment.width
         regressors = 1 + width
         if isinstance(policy, KernelUcb):
             regressors += policy.components or USUAL_COMPONENTS

@@ -10,7 +10,7 @@ from armful.bandits.types import Array, divide
 LEAST_PROBABILITY = 1e-9
 
 
-class Leads(Evidence):
+class Advantages(Evidence):
     """Each arm's cumulative advantage over the policy, with rewards scaled to [0, 1].
 
     The advantage is the policy's loss minus the arm's, over the decisions for which the arm was

@@ -37,7 +37,7 @@ def most_components(problem: Problem, memory: Memory) -> int:
     return int(width * (1 - CONTEXT_ROOM))
 
 
-class Waves(Stateful):
+class FourierFeatures(Stateful):
     """Random Fourier features, or *waves*: cosines and sines of projections of the context.
 
     They are all zero until they are drawn.
@@ -101,7 +101,7 @@ class KernelMoments(LinearMoments):
     stored = ("design", "moments", "waves", "learned", "before_waves")
 
     def __init__(self, problem: Problem, memory: Memory, components: int) -> None:
-        self.waves = Waves(problem.runs, components)
+        self.waves = FourierFeatures(problem.runs, components)
         self.design = Design(problem, False, memory.slices, reserved=self.waves.components)
         self.moments = Moments(problem, memory, problem.size, 1 + self.waves.components)
         self.learned = np.array([np.inf, -np.inf])  # the first and last decision's time

@@ -13,7 +13,7 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import accumulate
-from armful.bandits.evidence.reports.settled import Maturing, MaturingEvidence, Outcomes
+from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 
@@ -75,7 +75,7 @@ class Side(NamedTuple):
         return Side(sums, self.value[index], self.dispersion[index])
 
 
-class Comparisons(MaturingEvidence):
+class Comparisons(SettledEvidence):
     key = "comparisons"
     stored = ("timeline",)
 
@@ -83,7 +83,7 @@ class Comparisons(MaturingEvidence):
         self.problem = problem
         # A binary outcome is its own square. More columns follow once a call gives a value.
         self.columns = len(Weighted._fields) - problem.binary
-        self.timeline = Maturing(problem, (self.columns, problem.size, problem.size))
+        self.timeline = SettlingTimeline(problem, (self.columns, problem.size, problem.size))
 
     def update(self, events: Events) -> None:
         chances = events.distribution

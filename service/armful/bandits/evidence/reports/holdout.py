@@ -6,12 +6,12 @@ from armful.bandits.events import Events, Group
 from armful.bandits.evidence.arms.ledger import Ledger, Sample
 from armful.bandits.evidence.base import accumulate
 from armful.bandits.evidence.reports.comparisons import Side, Weighted
-from armful.bandits.evidence.reports.settled import Maturing, MaturingEvidence, Outcomes
+from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
 
-class Holdout(MaturingEvidence):
+class Holdout(SettledEvidence):
     """Kept by arm, because an arm's value may change later."""
 
     key = "holdout"
@@ -19,7 +19,7 @@ class Holdout(MaturingEvidence):
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.timeline = Maturing(problem, (2, len(Sample._fields), problem.size))
+        self.timeline = SettlingTimeline(problem, (2, len(Sample._fields), problem.size))
 
     def update(self, events: Events) -> None:
         *own, valued = Outcomes.of(self.problem, events)

@@ -20,7 +20,7 @@ FINER_LEVELS = (14, 11, 8, 5, 2)
 MOST_BUCKETS = (TICKS_PER_WINDOW >> WIDEST_LEVEL) + 2 * len(FINER_LEVELS) + MOST_CUTS + 2
 
 
-class Maturing(Timeline):
+class SettlingTimeline(Timeline):
     """A coarser timeline, with a quarter of the buckets, or none if outcomes settle on arrival."""
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
@@ -54,10 +54,10 @@ class Maturing(Timeline):
         return np.array(sorted({*range(oldest, now + 1, 1 << WIDEST_LEVEL), *recent}))
 
 
-class MaturingEvidence(Evidence, ABC):
+class SettledEvidence(Evidence, ABC):
     """Evidence whose sums are read only for decisions that have settled."""
 
-    timeline: Maturing
+    timeline: SettlingTimeline
 
     def keep_apart(self, cuts: Array) -> None:
         if self.timeline.tick:

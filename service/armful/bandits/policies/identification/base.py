@@ -10,7 +10,7 @@ from armful.bandits.evidence.arms.ledger import Tally
 from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer, SearchProgress
+from armful.bandits.plans import Recommendation, SearchProgress
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
@@ -56,9 +56,9 @@ class Identification(Policy):
         )
         search.best = np.where(retired, active.argmax(), search.best)
 
-    def answer(self, knowledge: Knowledge) -> Answer:
+    def answer(self, knowledge: Knowledge) -> Recommendation:
         search = knowledge[Search]
-        return Answer(search.finished.copy(), search.conclusive.copy(), search.best.copy())
+        return Recommendation(search.finished.copy(), search.conclusive.copy(), search.best.copy())
 
     def search_progress(self, knowledge: Knowledge) -> SearchProgress:
         search = knowledge[Search]

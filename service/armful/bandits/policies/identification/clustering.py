@@ -20,7 +20,7 @@ from armful.bandits.evidence.base import Evidence
 from armful.bandits.inference.difference import ROUNDING
 from armful.bandits.inference.sequences import BURN_IN
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Recommendation
 from armful.bandits.policies.identification.base import Budget, Identification, Risk
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, Positive, divide
@@ -139,9 +139,11 @@ class Clustering(Identification):
         excess = scatter > plausible + ROUNDING * cells.squares[0]
         return float(np.sqrt(divide(scatter, freedom)[excess].max())) if excess.any() else None
 
-    def answer(self, knowledge: Knowledge) -> Answer:
+    def answer(self, knowledge: Knowledge) -> Recommendation:
         search = knowledge[Search]
-        return Answer(search.finished.copy(), search.conclusive.copy(), groups=search.labels - 1)
+        return Recommendation(
+            search.finished.copy(), search.conclusive.copy(), groups=search.labels - 1
+        )
 
     def undecided(self, problem: Problem, search: Search) -> Array:
         return open_rows(problem, search)
