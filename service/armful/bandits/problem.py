@@ -1,6 +1,6 @@
 """An experiment as the maths sees it, whether it is live or simulated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -59,6 +59,16 @@ class Problem:
     def comparable(self) -> bool:
         """Whether there are few enough arms to log every arm's chance, as a verdict needs."""
         return self.arm_count <= limits.COMPARED_ARMS
+
+    def without_unlisted(self) -> "Problem":
+        """The same problem over its arms alone. Slots after the unlisted one move down by one."""
+        if (gap := self.unlisted) is None:
+            return self
+        control, pinned = (
+            None if slot is None else slot - (slot > gap) for slot in (self.control, self.pinned)
+        )
+        arms = self.arms[:gap] + self.arms[gap + 1 :]
+        return replace(self, arms=arms, control=control, pinned=pinned, unlisted=None)
 
     @cached_property
     def listed(self) -> Array:

@@ -67,7 +67,7 @@ class Clusters(Environment):
         return np.array(self.matrix)
 
     def suit(self, policy: Policy) -> Self:
-        if policy.feedback not in ("row", "entry"):
+        if not (policy.measures_rows or policy.measures_entries):
             policy.refuse("cannot play a `clusters` environment.")
         if policy.row_length != self.table.shape[1]:
             policy.refuse(f"needs `features` to be {self.table.shape[1]}, the length of a row.")

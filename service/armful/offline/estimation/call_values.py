@@ -44,7 +44,7 @@ class CallValues:
         """The least and the most that any choice on any row was worth."""
         values = [self.paid, self._offers[2]]
         if not self.listed.all():
-            values.append(self._usual[[arm.id != "" for arm in self._problem.arms]])
+            values.append(self._usual[self._problem.listed])
         met = np.concatenate(values)
         return float(met.min()), float(met.max())
 

@@ -46,8 +46,11 @@ class RewardModel:
 
 
 def settled(problem: Problem) -> Problem:
-    """`problem` as a finished log shows it: every outcome is in, and nothing is overridden."""
-    return replace(problem, runs=1, window=0.0, pinned=None, holdout=0.0)
+    """`problem` as a finished log shows it: every outcome is in, and nothing is overridden.
+
+    Rows of unlisted candidates are left out of a settled log, so their slot goes too.
+    """
+    return replace(problem.without_unlisted(), runs=1, window=0.0, pinned=None, holdout=0.0)
 
 
 def block_rows(problem: Problem) -> int:

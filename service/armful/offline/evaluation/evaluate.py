@@ -74,7 +74,7 @@ class Evaluation(Result):
 def check_evaluation(problem: Problem, request: EvaluationRequest) -> None:
     """Refuse, without reading the log, a policy that does not suit it."""
     for policy in request.policies:
-        if policy.feedback != "reward":
+        if not policy.serves_users:
             policy.refuse("seeks an answer and earns nothing, so simulate it instead.")
         if policy.points is not None and not np.array_equal(policy.points, problem.positions):
             policy.refuse("can only be evaluated on a log of the same range and points.")

@@ -6,7 +6,6 @@ import numpy as np
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.fixed import Fixed
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
@@ -54,10 +53,9 @@ class TargetPolicy:
         self._longest = block_rows(problem)
         if policy.learns:
             self._longest = max(self._longest // CONTEXTUAL_DRAWS, 1)
-        ended = not problem.active.any()
-        self._usable = problem.active | np.array([ended and arm.id != "" for arm in problem.arms])
-        if isinstance(policy, Fixed):  # asking what a retired arm earned is fair
-            self._usable[problem.slots[policy.arm]] = True
+        self._usable = (problem.active if problem.active.any() else problem.listed).copy()
+        if policy.fixed_arm is not None:  # asking what a retired arm earned is fair
+            self._usable[problem.slots[policy.fixed_arm]] = True
 
     def follow(self, log: SettledLog, model: RewardModel, progress: Progress) -> RowEstimates:
         """Scores each row after learning from the rows before it, whichever policy chose them."""

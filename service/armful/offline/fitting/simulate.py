@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from armful.bandits.policies.base import Policy
-from armful.bandits.policies.fixed import Fixed
-from armful.bandits.policies.uniform import Uniform
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.errors import Invalid
@@ -42,7 +39,9 @@ def simulate_fitted(
 ) -> Simulation:
     """Fits an environment to `rows` and simulates it. Policies name arms by their real ids."""
     playable = _playable(problem)
-    policies = [_renumbered(policy, problem, playable) for policy in settings.policies]
+    # Simulated arms are known by their numbers.
+    numbers = {arm: str(slot) for arm, slot in playable.slots.items()}
+    policies = [policy.renamed(problem, numbers) for policy in settings.policies]
     environment, warnings = _fit(playable, rows, stretch(progress, 0, FITTING_SHARE))
     fields = dict(settings) | {"environment": environment, "policies": policies}
     simulation = simulate(
@@ -64,21 +63,7 @@ def _playable(problem: Problem) -> Problem:
         raise Invalid("The experiment has no active arm to simulate.", "too_little_data")
     if not problem.priced and all(arm.position is not None for arm in arms):
         arms.sort(key=lambda arm: arm.position or 0.0)
-    return replace(problem, arms=tuple(arms), control=None, pinned=None)
-
-
-def _renumbered(policy: Policy, problem: Problem, playable: Problem) -> Policy:
-    """Simulated arms are known by their numbers."""
-    if isinstance(policy, Fixed):
-        policy.check(playable)
-        return policy.model_copy(update={"arm": str(playable.slots[policy.arm])})
-    if isinstance(policy, Uniform) and policy.weights:
-        policy.check(problem)
-        given = policy.weights
-        by_id = dict(zip(problem.slots, given, strict=False)) if isinstance(given, list) else given
-        weights = {str(slot): by_id[arm] for arm, slot in playable.slots.items() if arm in by_id}
-        return policy.model_copy(update={"weights": weights or None})
-    return policy
+    return replace(problem, arms=tuple(arms), control=None, pinned=None, unlisted=None)
 
 
 def _fit(

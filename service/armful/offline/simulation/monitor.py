@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from armful import limits
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.reports.comparisons import Comparisons, Weighted
 from armful.bandits.evidence.reports.settled import MOST_BUCKETS, waits
 from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.identification.top_two import TopTwo
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.offline.environments.base import Environment
@@ -29,8 +27,8 @@ class VerdictMonitor:
         self._policy, self._confidence, self._next = policy, confidence, 0.0
         buckets = MOST_BUCKETS if waits(problem) else 1
         cells = problem.runs * buckets * len(Weighted._fields) * problem.size**2
-        comparable = policy.feedback == "reward" and not environment.contextual
-        comparable &= problem.size <= limits.COMPARED_ARMS and cells <= MOST_CELLS
+        comparable = policy.serves_users and not environment.contextual
+        comparable &= problem.comparable and cells <= MOST_CELLS
         self.evidence: list[Evidence] = [Comparisons(problem)] if comparable else []
         self.declared: Array | None = np.full(problem.runs, -1) if comparable else None
 
@@ -39,7 +37,8 @@ class VerdictMonitor:
             return
         self._next = step * (1 + GROWTH)
         winner = LeaderComparison.of(knowledge, self._confidence).winner()
-        if isinstance(self._policy, TopTwo) and not self._policy.epsilon:  # its answer is a proof
-            answer = self._policy.answer(knowledge)
+        # A search with a guarantee and no slack has proved its arm to be the best.
+        proves = self._policy.search_confidence is not None and not self._policy.slack
+        if proves and (answer := self._policy.answer(knowledge)):
             winner = np.where(answer.conclusive, np.asarray(answer.arm), winner)
         self.declared = np.where(self.declared < 0, winner, self.declared)

@@ -10,13 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import accumulate
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.identification.base import Identification
 from armful.bandits.problem import Problem
 from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
@@ -88,7 +86,7 @@ def play(
         draws = CONTEXTUAL_DRAWS if policy.contextual else max(len(steps), FEWEST_DRAWS)
         snapshot = Snapshot(policy, knowledge, rng, min(draws, BANK_DRAWS))
         searching = ~snapshot.answer.finished if snapshot.answer else playing
-        if policy.feedback != "reward":  # there is nothing to serve once the answer is in
+        if not policy.serves_users:  # there is nothing to serve once the answer is in
             playing = searching
             if not playing.any():
                 break
@@ -138,7 +136,7 @@ class _BlockSchedule:
         marks = np.linspace(0, horizon, CURVE_POINTS + 1).round().astype(int)
         self.checkpoints: list[int] = np.unique(marks[marks > 0]).tolist()
         self._changes = sorted({0, *environment.changes()})
-        budget = [policy.budget] if isinstance(policy, Identification) else []
+        budget = [policy.search_budget] if policy.search_budget else []
         self._stops = sorted({*self.checkpoints, *self._changes, *budget})
         self._policy = policy
         per_arm = 32 if environment.contextual or policy.contextual else 1
@@ -168,7 +166,7 @@ def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: 
         reward=paid if paid.ndim == 2 else paid.mean(axis=2),
         probability=choice.probability,
         group=choice.group,
-        distribution=choice.distribution if problem.size <= limits.COMPARED_ARMS else None,
+        distribution=choice.distribution if problem.comparable else None,
         context=rounds.context,
         features=features,
         partner=choice.partner,

@@ -11,8 +11,6 @@ from math import ceil, log
 
 from armful import limits
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.kernel_ucb import USUAL_COMPONENTS, KernelUcb
-from armful.bandits.policies.logistic_ts import LogisticTs
 from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
 from armful.offline.environments.base import Environment
@@ -26,7 +24,6 @@ OPEN_BUCKETS = 70
 BLOCK_WORK = 4_000
 """Python's share of planning once, however many runs there are."""
 DUEL_WORK = 12
-SAMPLER_WORK = {"laplace": 35, "langevin": 80}
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Workload:
 
     policy: Policy
     arms: int
+    comparable: bool
     regressors: int
     models: int
     width: int
@@ -45,14 +43,14 @@ class Workload:
     @classmethod
     def of(cls, environment: Environment, policy: Policy, delay: Delay) -> "Workload":
         """Refuses a policy that cannot play `environment`."""
-        arms, width = problem_for(environment, policy, 1, delay).size, environment.width
-        regressors = 1 + width
-        if isinstance(policy, KernelUcb):
-            regressors += policy.components or USUAL_COMPONENTS
-        partners = DUEL_WORK if policy.feedback == "duel" else ceil((policy.row_length or 0) / 4)
+        problem = problem_for(environment, policy, 1, delay)
+        arms, width = problem.arm_count, environment.width
+        regressors = 1 + width + policy.extra_regressors
+        partners = DUEL_WORK if policy.plays_duels else ceil((policy.row_length or 0) / 4)
         return cls(
             policy,
             arms,
+            problem.comparable,
             regressors=regressors if policy.contextual else 0,
             models=1 if policy.scores_features else arms,
             width=width,
@@ -64,7 +62,7 @@ class Workload:
     def cells(self, horizon: int) -> int:
         """How many numbers one run holds at its peak."""
         buckets = OPEN_BUCKETS if self.delay else 1
-        compared = self.arms if self.arms <= limits.COMPARED_ARMS else 0
+        compared = self.arms if self.comparable else 0
         sums = buckets * (20 * self.arms + 8 * compared**2)
         bank = 4 * BANK_DRAWS * self.arms
         models = (6 + self.policy.memory.slices) * self.models * self.regressors**2
@@ -87,8 +85,7 @@ class Workload:
             overhead += BLOCK_WORK + 400 * self.models
         elif self.policy.learns:
             per_block += self.arms * min(horizon / blocks, BANK_DRAWS)
-        if isinstance(self.policy, LogisticTs):  # it iterates where the others solve once
-            per_block *= SAMPLER_WORK[self.policy.sampler]
+        per_block *= self.policy.planning_cost
         if self.delay:
             per_step += 3
             per_block += OPEN_BUCKETS * self.arms + min(self.delay, horizon) / 10
