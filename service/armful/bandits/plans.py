@@ -1,7 +1,11 @@
-"""What a policy hands over. `Snapshot` turns any of these into a distribution and draws from it."""
+"""The result of `Policy.plan`, which `Snapshot` turns into a distribution to draw from.
 
-from collections.abc import Callable
+A plan is plain data. It can be pickled, and it shares nothing mutable with the evidence, which
+goes on learning while the plan serves.
+"""
+
 from dataclasses import dataclass
+from typing import Protocol
 
 from armful.bandits.query import Query
 from armful.bandits.types import Array
@@ -17,13 +21,22 @@ class Scores:
     """(R,): the share of uniform play, on top of the floor."""
 
 
+class Scorer(Protocol):
+    """A fitted model that scores the candidates of a query."""
+
+    def score(self, query: Query) -> Array:
+        """(R, B, M, C)"""
+
+
 @dataclass(frozen=True)
 class Contextual:
     """`Scores` that depend on the request."""
 
-    score: Callable[[Query], Array]
-    """Gives (R, B, M, C)."""
+    scorer: Scorer
     explore: Array | float = 0.0
+
+    def score(self, query: Query) -> Array:
+        return self.scorer.score(query)
 
 
 @dataclass(frozen=True)
@@ -48,14 +61,27 @@ Plan = Scores | Contextual | Chances | Pairs
 
 
 @dataclass(frozen=True)
-class Answer:
-    """Where an identification policy stands in each run."""
+class Recommendation:
+    """What an identification policy recommends in each run, and whether its search has ended."""
 
     finished: Array
-    """(R,): it has its answer, or has spent its budget."""
+    """(R,): the search has met its stopping rule, or has spent its budget."""
     conclusive: Array
-    """(R,): it has its answer."""
+    """(R,): the search has met its stopping rule."""
     arm: Array | None = None
-    """(R,): the answer, or else the best guess."""
+    """(R,): the arm identified as the best, or else the best guess."""
     groups: Array | None = None
     """(R, K): a label that arms of one group share, or −1 while an arm's group is open."""
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    """How far an identification policy has come in the first run, for the report."""
+
+    budget: int
+    spent: int
+    """Settled decisions, which count against the budget."""
+    undecided: int
+    """Active arms that are not yet eliminated, or not yet placed in a group."""
+    contradiction: str | None
+    """A sentence that says how the data refute the policy's assumption, if they do."""

@@ -1,4 +1,4 @@
-"""A question put to a policy."""
+"""The input to a policy: requests, with their contexts and candidates."""
 
 from dataclasses import dataclass
 
@@ -19,9 +19,10 @@ class Query:
     context: FeatureRows | None = None
     """B raw rows, or (R, B, d)."""
     features: FeatureRows | None = None
-    """C raw rows, or (R, B|1, C, f)."""
+    """C raw rows, or (R, B|1, C, f). A list's encoding is cached by the list's identity, so it
+    must not be changed once it has been used."""
 
 
 def telling_values(values: Array) -> Array | None:
-    """`values` as a `Query` takes them: None unless they can change a comparison."""
+    """Reshapes `values` for a `Query`, or gives None if they cannot change the order of arms."""
     return None if values.min() == values.max() > 0 else values.reshape(1, -1, values.shape[-1])

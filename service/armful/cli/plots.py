@@ -1,4 +1,4 @@
-"""Draws answers with matplotlib, which is an optional extra."""
+"""Plots results with matplotlib, which is an optional extra."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from armful.client.reports import Report
     from armful.offline.evaluation.evaluate import Evaluation
-    from armful.offline.simulation import Simulation
+    from armful.offline.simulation.compare import Simulation
 
 SUFFIXES = (".png", ".svg", ".pdf")
 MOST_ARMS = 40
@@ -30,7 +30,7 @@ BOUND_NAMES = {
 
 
 def check_plot(path: Path | None) -> None:
-    """Refuse before the work, not after it."""
+    """Refuses a plot that could not be made, before the work starts."""
     if path is None:
         return
     if find_spec("matplotlib") is None:

@@ -1,5 +1,6 @@
 """What every registered policy must do."""
 
+import pickle
 from dataclasses import replace
 from functools import cache
 
@@ -13,11 +14,11 @@ from armful.bandits.events import Events
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.identification.base import Identification
 from armful.bandits.policies.registry import POLICIES, parse_policy
-from armful.bandits.problem import Arm
+from armful.bandits.problem import Arm, Problem
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.simulator import posed
+from armful.offline.simulation.runner import problem_for
 from tests.support.events import taught
 from tests.support.policies import EXAMPLES, VARIANTS
 from tests.support.simulating import simulated
@@ -32,7 +33,7 @@ def every(condition=lambda policy: True):
 
 
 def serves(policy):
-    return policy.feedback == "reward"
+    return policy.serves_users
 
 
 def earns(policy):
@@ -46,7 +47,7 @@ class Stage:
         self.policy = parse_policy(CASES[name].policy)
         environment = parse_environment(environment or CASES[name].environment)
         self.environment = environment.suit(self.policy)
-        self.problem = posed(environment, self.policy, 1, 0)
+        self.problem = problem_for(environment, self.policy, 1, 0)
         self.rng = np.random.default_rng(seed)
 
     def query(self, requests=1, arms=None, **fields):
@@ -153,8 +154,51 @@ def test_each_position_of_a_slate_has_its_true_probability(name):
 
     assert (columns[:, 0] != columns[:, 1]).all()
     for position in range(2):
-        chances = np.mean([slate.distribution[0, position] for slate in slates], axis=0)
-        assert_frequencies(columns[:, position], chances)
+        chances = np.array([slate.distribution[0, position] for slate in slates])
+        assert_frequencies(columns[:, position], chances.mean(axis=0))
+        logged = [slate.probability[0, position] for slate in slates]
+        np.testing.assert_allclose(logged, chances[np.arange(len(slates)), columns[:, position]])
+
+
+def mutable_parts(thing):
+    """Every array, container and plain object within `thing`, apart from the frozen `Problem`."""
+    if isinstance(thing, np.ndarray):
+        yield thing
+    elif isinstance(thing, tuple | list | dict):
+        if not isinstance(thing, tuple):
+            yield thing
+        for part in thing.values() if isinstance(thing, dict) else thing:
+            yield from mutable_parts(part)
+    elif hasattr(thing, "__dict__") and not isinstance(thing, Problem):
+        yield thing
+        yield from mutable_parts(tuple(vars(thing).values()))
+
+
+@every()
+def test_a_snapshot_shares_nothing_with_its_knowledge(name):
+    stage = Stage(name)
+    _, knowledge = stage.taught(stage.log(60))
+    snapshot, query = stage.snapshot(knowledge, draws=16), stage.query()
+    before = snapshot.distribution(query)
+
+    learning = list(mutable_parts(knowledge))
+    arrays = [part for part in learning if isinstance(part, np.ndarray)]
+    for part in mutable_parts(snapshot):
+        assert not any(part is other for other in learning)
+        if isinstance(part, np.ndarray):
+            assert not any(np.may_share_memory(part, array) for array in arrays)
+
+    knowledge.learn(stage.log(60, start=1.0), 1.0)
+    stage.policy.conclude(knowledge)
+    np.testing.assert_array_equal(snapshot.distribution(query), before)
+
+
+@every()
+def test_a_pickled_snapshot_gives_the_same_chances(name):
+    stage = Stage(name)
+    snapshot, query = stage.snapshot(stage.taught(stage.log(60))[1], draws=16), stage.query()
+    copy = pickle.loads(pickle.dumps(snapshot))
+    np.testing.assert_allclose(copy.distribution(query), snapshot.distribution(query))
 
 
 @every()

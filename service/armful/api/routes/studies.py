@@ -11,7 +11,7 @@ from armful.api.routing import Call, ExperimentId, Incoming, RoomyRoute, header,
 from armful.live.background import studies
 from armful.live.background.jobs import Study
 from armful.offline.evaluation.evaluate import Evaluation, EvaluationRequest, check_evaluation
-from armful.offline.simulation import (
+from armful.offline.simulation.compare import (
     Simulation,
     SimulationRequest,
     SimulationSettings,

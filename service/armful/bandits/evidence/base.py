@@ -1,62 +1,45 @@
-"""What every kind of evidence shares: state as named arrays, and the way it learns."""
+"""The base class of all evidence."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from armful.bandits.events import Events
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 
-class Stateful:
-    """An object whose whole state is its array attributes, and those of its stateful parts.
-
-    The attributes' names are part of the storage format.
-    """
-
-    def dump(self, prefix: str = "") -> dict[str, Array]:
-        arrays: dict[str, Array] = {}
-        for name, value in vars(self).items():
-            if isinstance(value, Stateful):
-                arrays |= value.dump(f"{prefix}{name}.")
-            elif isinstance(value, np.ndarray):
-                arrays[prefix + name] = value
-        return arrays
-
-    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        """Load a dump into a new object. Arms and arrays added since the dump start at zero."""
-        for name, value in vars(self).items():
-            if isinstance(value, Stateful):
-                value.restore(arrays, f"{prefix}{name}.")
-            elif isinstance(value, np.ndarray) and prefix + name in arrays:
-                setattr(self, name, padded(arrays[prefix + name], value.shape))
-
-
 class Evidence(Stateful, ABC):
-    key: ClassVar[str]
-    """Names this evidence in storage."""
+    """Statistics of the log, updated as events arrive."""
+
+    key: str
+    """Identifies this evidence in `Knowledge` and in storage. Each class sets a default."""
     reversible: ClassVar[bool] = True
     """Whether taking a decision back leaves no trace of it. If not, a void needs a rebuild."""
 
+    @classmethod
+    def key_for(cls, name: str | None) -> str:
+        return cls.key if name is None else f"{cls.key}:{name}"
+
+    def named(self, name: str) -> Self:
+        """Give this instance its own key, so that one `Knowledge` can hold several of a class."""
+        if "." in name:  # dots separate the parts of a stored array's name
+            raise ValueError(f"The name of evidence cannot contain a dot: {name!r}")
+        self.key = self.key_for(name)
+        return self
+
     def keep_apart(self, cuts: Array) -> None:
-        """Be told, before time passes, where the earliest unanswered decisions are."""
+        """Receives the ticks of the earliest unanswered decisions, before each `advance`.
+
+        Time buckets must not be merged across these ticks.
+        """
 
     def advance(self, now: float) -> None:
-        """Let time pass. It never runs backwards, and no event is later than `now`."""
+        """Moves the clock to `now`. It never runs backwards, and no event is later than `now`."""
 
     @abstractmethod
     def update(self, events: Events) -> None: ...
-
-
-def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """`array`, extended with zeros along each axis on which `shape` is longer."""
-    if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
-        return array
-    larger = np.zeros(np.maximum(array.shape, shape), array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
 
 
 def accumulate(sums: Array, index: tuple[Array | int, ...], amounts: Array) -> None:

@@ -1,5 +1,17 @@
+"""Epsilon-greedy on a linear model.
+
+The arm predicted to be best in this context gets 1 − ε, and ε is split evenly.
+
+>>> from armful.bandits.examples import Example
+>>> contexts = [{"mobile": True}, {"mobile": False}] * 50
+>>> rewards = {"short": [1, 0] * 50, "long": [0, 1] * 50}
+>>> Example(LinGreedy(epsilon=0.2, floor=0), rewards, contexts).shares({"mobile": False})
+{'short': 0.1, 'long': 0.9}
+"""
+
 from typing import Literal
 
+from armful.bandits.inference.linear import Coefficients
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Contextual
 from armful.bandits.policies.linear import Linear
@@ -18,4 +30,5 @@ class LinGreedy(Linear):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
         model = self.fit(knowledge)
-        return Contextual(lambda query: model.mean(query)[:, :, None], explore=self.epsilon)
+        mean = Coefficients(model.design, model.raw.theta[..., None])
+        return Contextual(mean, explore=self.epsilon)

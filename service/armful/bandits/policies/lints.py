@@ -1,3 +1,15 @@
+"""Linear Thompson sampling.
+
+Mobile visitors click on the short page, and the others on the long one.
+
+>>> from armful.bandits.examples import Example
+>>> contexts = [{"mobile": True}, {"mobile": False}] * 50
+>>> rewards = {"short": [1, 0] * 50, "long": [0, 1] * 50}
+>>> example = Example(LinTs(floor=0), rewards, contexts)
+>>> example.shares({"mobile": True}), example.shares({"mobile": False})
+({'short': 1.0, 'long': 0.0}, {'short': 0.0, 'long': 1.0})
+"""
+
 from typing import Literal
 
 from armful.bandits.knowledge import Knowledge
@@ -18,6 +30,4 @@ class LinTs(Linear):
     """Scales the posterior's spread. 1 is the posterior itself."""
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Contextual:
-        model = self.fit(knowledge)
-        noise = self.alpha * model.noise(rng, draws)
-        return Contextual(lambda query: model.sample(query, noise))
+        return Contextual(self.fit(knowledge).posterior_draws(rng, draws, self.alpha))

@@ -1,4 +1,14 @@
-from typing import Annotated, ClassVar, Literal
+"""A fixed random split.
+
+Outcomes do not change the split.
+
+>>> from armful.bandits.examples import Example
+>>> Example(Uniform(weights={"a": 3, "b": 1}), {"a": [0, 0], "b": [1, 1]}).shares()
+{'a': 0.75, 'b': 0.25}
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -40,6 +50,14 @@ class Uniform(Policy):
         usual = sum(given.values()) / len(given) if given else 1.0
         weights = [given.get(arm.id, usual) for arm in problem.arms]
         return Chances(np.tile(weights, (problem.runs, 1)))
+
+    def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
+        if not self.weights:
+            return self
+        self.check(problem)
+        given = self._by_id(problem)
+        weights = {new: given[old] for old, new in ids.items() if old in given}
+        return self.model_copy(update={"weights": weights or None})
 
     def _by_id(self, problem: Problem) -> dict[str, float]:
         if isinstance(self.weights, list):

@@ -5,7 +5,7 @@ import numpy as np
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.inference.difference import Difference
-from armful.bandits.inference.standing import against_all
+from armful.bandits.inference.leader import against_all
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.reporting.models import Estimate, Lift
 
@@ -29,7 +29,7 @@ def measure_lift(knowledge: Knowledge, confidence: float) -> Lift | None:
 
 
 def versus_control(knowledge: Knowledge, confidence: float) -> dict[int, Estimate]:
-    """By slot. The intervals hold for all the arms at once."""
+    """Each arm's gain over the control, by slot, with simultaneous intervals."""
     problem, comparisons = knowledge.problem, knowledge.get(Comparisons)
     if problem.control is None or comparisons is None:
         return {}

@@ -3,13 +3,12 @@
 from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.identification.base import Identification
 from armful.bandits.reporting.allocation import Allocation
-from armful.bandits.reporting.answers import identified, judge_search, reconcile
 from armful.bandits.reporting.disagreement import find_disagreement
 from armful.bandits.reporting.lift import measure_lift, versus_control
 from armful.bandits.reporting.models import Report
-from armful.bandits.reporting.records import Records
+from armful.bandits.reporting.records import ArmStatistics
+from armful.bandits.reporting.search import identified, judge_search, reconcile
 from armful.bandits.reporting.verdict import is_personalised, judge_arms, judge_lift
 from armful.bandits.reporting.warnings import find_warnings
 from armful.bandits.types import Array, Rng
@@ -28,25 +27,25 @@ def build_report(
     """`expired` (K,) counts the decisions that the ledger still holds open, although they have no
     reward and their window has closed. `tolerance` is in reward × value."""
     problem = knowledge.problem
-    records = Records.of(knowledge.ledger, expired)
+    records = ArmStatistics.of(knowledge.ledger, expired)
     allocation = Allocation.of(policy, knowledge, rng)
     lift = measure_lift(knowledge, confidence)
-    rewarding = policy.feedback == "reward"
-    best = records.probability_best().tolist() if rewarding else [None] * problem.size
+    progress = policy.search_progress(knowledge)
+    best = records.probability_best().tolist() if policy.serves_users else [None] * problem.size
     warnings = list(find_warnings(policy, knowledge))
-    if isinstance(policy, Identification) and not rewarding:
-        verdict = judge_search(policy, knowledge)
+    if progress and not policy.serves_users:
+        verdict = judge_search(policy, progress, knowledge)
     elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
         verdict = judge_arms(policy, knowledge, records, allocation.expected, confidence, tolerance)
         warnings += find_disagreement(policy, knowledge, allocation.planned, best, confidence)
-        if isinstance(policy, Identification):
-            verdict = reconcile(verdict, policy, knowledge)
+        if progress:
+            verdict = reconcile(verdict, policy, progress, knowledge)
 
     traffic = records.traffic()
     intervals = records.intervals(confidence, amounts=not knowledge[Usage].negative[0])
-    gains = versus_control(knowledge, confidence) if rewarding else {}
+    gains = versus_control(knowledge, confidence) if policy.serves_users else {}
     arms = [
         traffic[slot]
         | {

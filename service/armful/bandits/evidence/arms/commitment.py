@@ -1,4 +1,4 @@
-"""What explore-then-commit has decided, and never takes back."""
+"""The irreversible decisions of explore-then-commit."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from armful.bandits.problem import Problem
 
 class Commitment(Evidence):
     key = "commitment"
+    stored = ("judged", "means", "made")
     reversible = False
 
     def __init__(self, problem: Problem) -> None:

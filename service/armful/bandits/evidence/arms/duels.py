@@ -1,4 +1,4 @@
-"""Who has beaten whom."""
+"""The matrix of wins in duels between arms."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from armful.bandits.problem import Problem
 
 class Wins(Evidence):
     key = "duels"
+    stored = ("wins", "skipped")
 
     def __init__(self, problem: Problem) -> None:
         self.wins = np.zeros((problem.runs, problem.size, problem.size))  # row over column

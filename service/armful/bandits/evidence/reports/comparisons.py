@@ -13,7 +13,7 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import accumulate
-from armful.bandits.evidence.reports.settled import Maturing, MaturingEvidence, Outcomes
+from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 
@@ -40,7 +40,7 @@ class Weighted(NamedTuple):
 
     @property
     def n(self) -> Array:
-        """How many equally weighted outcomes would say as much."""
+        """Kish's effective sample size."""
         return divide(self.k**2, self.kk * (self.k > NEGLIGIBLE))
 
     def spread_about(self, centre: Array) -> Array:
@@ -75,14 +75,15 @@ class Side(NamedTuple):
         return Side(sums, self.value[index], self.dispersion[index])
 
 
-class Comparisons(MaturingEvidence):
+class Comparisons(SettledEvidence):
     key = "comparisons"
+    stored = ("timeline",)
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         # A binary outcome is its own square. More columns follow once a call gives a value.
         self.columns = len(Weighted._fields) - problem.binary
-        self.timeline = Maturing(problem, (self.columns, problem.size, problem.size))
+        self.timeline = SettlingTimeline(problem, (self.columns, problem.size, problem.size))
 
     def update(self, events: Events) -> None:
         chances = events.distribution

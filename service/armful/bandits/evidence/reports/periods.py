@@ -3,8 +3,9 @@
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Evidence, Stateful, accumulate
+from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 DAY = 86_400
@@ -20,6 +21,8 @@ COLUMNS = ("issued", "observed", "total")
 
 class Series(Stateful):
     """Periods of one width, from the earliest decision to the latest."""
+
+    stored = ("sums", "first", "level")
 
     def __init__(self, problem: Problem) -> None:
         self.most = min(max(MOST_CELLS // max(problem.size, 1), FEWEST_PERIODS), MOST_PERIODS)
@@ -68,6 +71,7 @@ class Periods(Evidence):
     """Imported rows are kept apart, or years of them would squeeze today into one period."""
 
     key = "periods"
+    stored = ("served", "imported")
 
     def __init__(self, problem: Problem) -> None:
         self.served = Series(problem)

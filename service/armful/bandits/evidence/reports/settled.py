@@ -1,4 +1,4 @@
-"""Sums that are large, and read only once their decisions have settled."""
+"""The base classes of the report's large sums, which are read only once decisions have settled."""
 
 from abc import ABC
 from dataclasses import replace
@@ -8,9 +8,10 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import FOREVER, Ledger
-from armful.bandits.evidence.base import Evidence, padded
+from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.timeline import MOST_CUTS, TICKS_PER_WINDOW, Timeline
 from armful.bandits.problem import Problem
+from armful.bandits.state import padded
 from armful.bandits.types import Array
 
 WIDEST_LEVEL = 17
@@ -19,8 +20,8 @@ FINER_LEVELS = (14, 11, 8, 5, 2)
 MOST_BUCKETS = (TICKS_PER_WINDOW >> WIDEST_LEVEL) + 2 * len(FINER_LEVELS) + MOST_CUTS + 2
 
 
-class Maturing(Timeline):
-    """A timeline with a quarter of the buckets, and none if outcomes settle as they arrive."""
+class SettlingTimeline(Timeline):
+    """A coarser timeline, with a quarter of the buckets, or none if outcomes settle on arrival."""
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
         super().__init__(problem if waits(problem) else replace(problem, window=0.0), shape)
@@ -53,8 +54,10 @@ class Maturing(Timeline):
         return np.array(sorted({*range(oldest, now + 1, 1 << WIDEST_LEVEL), *recent}))
 
 
-class MaturingEvidence(Evidence, ABC):
-    timeline: Maturing
+class SettledEvidence(Evidence, ABC):
+    """Evidence whose sums are read only for decisions that have settled."""
+
+    timeline: SettlingTimeline
 
     def keep_apart(self, cuts: Array) -> None:
         if self.timeline.tick:

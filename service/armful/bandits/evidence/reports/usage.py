@@ -1,10 +1,11 @@
-"""Counts that show how callers use an experiment, and so whether they misuse it."""
+"""Counts that describe how callers use an experiment, for the report's warnings."""
 
 import numpy as np
 
 from armful.bandits.events import Call, Events, Group
-from armful.bandits.evidence.base import Evidence, Stateful, accumulate
+from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 RECENT_DECISIONS = 1_000
@@ -12,7 +13,9 @@ RECENT_REWARDS = 200
 
 
 class Recent(Stateful):
-    """Whether something was true of each of the first run's latest events."""
+    """One flag for each of the first run's latest events."""
+
+    stored = ("flags",)
 
     def __init__(self, most: int) -> None:
         self.most = most
@@ -39,9 +42,21 @@ class Recent(Stateful):
 
 
 class Usage(Evidence):
-    """Imported rows say nothing of how callers behave, so the recent events leave them out."""
+    """Totals and recent flags of calls. Imported rows are left out of the recent flags."""
 
     key = "usage"
+    stored = (
+        "late",
+        "with_context",
+        "negative",
+        "moved",
+        "recent_context",
+        "recent_candidates",
+        "recent_values",
+        "recent_no_subject",
+        "recent_no_holdout",
+        "recent_late",
+    )
 
     def __init__(self, problem: Problem) -> None:
         self.late = np.zeros(problem.runs)  # rewards that came after their window

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.base import Stateful
 from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
 TICKS_PER_WINDOW = 1 << 20
@@ -23,6 +23,8 @@ class Timeline(Stateful):
     starts at one of the `cuts` is not merged into the one before. That keeps a decision that is
     still unanswered apart from the answered ones before it, which can then be used.
     """
+
+    stored = ("sums", "starts", "now", "cuts", "unused")
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
         self.tick = problem.window / TICKS_PER_WINDOW

@@ -1,4 +1,4 @@
-"""What the policies that search for an answer share: a budget, and an end."""
+"""The base class of the identification policies, which have a budget and a stopping rule."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -10,7 +10,7 @@ from armful.bandits.evidence.arms.ledger import Tally
 from armful.bandits.evidence.arms.search import Search
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Answer
+from armful.bandits.plans import Recommendation, SearchProgress
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
@@ -25,7 +25,11 @@ class Identification(Policy):
 
     @abstractmethod
     def advance(self, knowledge: Knowledge, search: Search) -> None:
-        """Take the steps that the evidence now allows, in the runs that have not finished."""
+        """Applies the elimination and stopping rules, in the runs that have not finished."""
+
+    @property
+    def search_budget(self) -> int:
+        return self.budget
 
     def evidence(self, problem: Problem) -> list[Evidence]:
         return [Search(problem)]
@@ -42,7 +46,8 @@ class Identification(Policy):
         search.finished |= search.conclusive | (self.spent(knowledge) >= self.budget)
 
     def review(self, knowledge: Knowledge, search: Search) -> None:
-        """Take the search up again if its best arm is retired, or an arm that it tried is back."""
+        """Reopens the search if its best arm is retired, or an arm that it tried is active
+        again."""
         active = knowledge.problem.active
         tried = knowledge.ledger.tally().issued > 0
         retired = ~active[search.best]
@@ -51,9 +56,23 @@ class Identification(Policy):
         )
         search.best = np.where(retired, active.argmax(), search.best)
 
-    def answer(self, knowledge: Knowledge) -> Answer:
+    def answer(self, knowledge: Knowledge) -> Recommendation:
         search = knowledge[Search]
-        return Answer(search.finished.copy(), search.conclusive.copy(), search.best.copy())
+        return Recommendation(search.finished.copy(), search.conclusive.copy(), search.best.copy())
+
+    def search_progress(self, knowledge: Knowledge) -> SearchProgress:
+        search = knowledge[Search]
+        undecided = int(self.undecided(knowledge.problem, search)[0].sum())
+        spent = round(self.spent(knowledge)[0])
+        return SearchProgress(self.budget, spent, undecided, self.contradiction(search))
+
+    def undecided(self, problem: Problem, search: Search) -> Array:
+        """(R, K): the arms that the search has yet to decide on."""
+        return survivors(problem, search)
+
+    def contradiction(self, search: Search) -> str | None:
+        """How the first run's data refute the policy's assumption, if they do."""
+        return None
 
     def spent(self, knowledge: Knowledge) -> Array:
         """(R,): decisions whose outcome has settled, or can no longer come."""
@@ -65,7 +84,7 @@ class Identification(Policy):
         return np.asarray(decisions.sum(axis=1))
 
     def check_measured(self, problem: Problem) -> None:
-        """For policies whose decisions ask for a measurement, rather than serve a user."""
+        """Refuses settings that make no sense for duels and measurements."""
         if problem.silence_is_zero:
             self.refuse('learns nothing from silence: set `reward.missing` to "ignore".')
         if not problem.first_is_final:

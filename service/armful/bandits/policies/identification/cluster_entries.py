@@ -1,3 +1,16 @@
+"""Clustering of arms, by measuring one entry at a time.
+
+The first and last rows are equal, so those arms get the same label.
+
+>>> from armful.offline.environments.structured import Clusters
+>>> from armful.offline.simulation.runner import play
+>>> matrix = Clusters(matrix=[[0, 0], [0, 3], [0, 0]])
+>>> policy = ClusterEntries(groups=2, features=2, sigma=1)
+>>> runs = play(matrix, policy, horizon=1_000, runs=1, rng=np.random.default_rng(0))
+>>> runs.answer.groups.tolist()
+[[0, 1, 0]]
+"""
+
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -52,7 +65,7 @@ class ClusterEntries(Clustering):
 
 
 def _seek(n: Array, drawn: Array, possible: Array, representatives: Array) -> Array:
-    """Measure where a posterior draw puts an arm furthest from a representative it might join."""
+    """Weights the entries on which a posterior draw puts an arm furthest from a representative."""
     run = np.arange(len(n))[:, None]
     gaps = np.abs(drawn[:, :, None] - drawn[run, representatives][:, None])  # (R, K, G, d)
     flat = np.where(possible[..., None], gaps, -1).reshape(len(n), -1)
@@ -68,7 +81,7 @@ def _seek(n: Array, drawn: Array, possible: Array, representatives: Array) -> Ar
 
 
 def _label(n: Array, mean: Array, drawn: Array, possible: Array, representatives: Array) -> Array:
-    """For each open arm, and each two groups that it might join, measure what parts the two."""
+    """Weights the entries that best separate each two groups that an unplaced arm might join."""
     run, weights = np.arange(len(n))[:, None], np.zeros(n.shape)
     one, other = np.triu_indices(representatives.shape[1], 1)
     torn = possible[..., one] & possible[..., other]  # (R, K, pairs)

@@ -1,3 +1,16 @@
+"""Identification of the Condorcet winner in a duelling bandit.
+
+Arm 1 wins nine duels in ten against either of the others.
+
+>>> from armful.offline.environments.structured import Duels
+>>> from armful.offline.simulation.runner import play
+>>> duels = Duels(preferences=[[0.5, 0.1, 0.5], [0.9, 0.5, 0.9], [0.5, 0.1, 0.5]])
+>>> policy = Condorcet()
+>>> runs = play(duels, policy, horizon=1_000, runs=1, rng=np.random.default_rng(0))
+>>> runs.answer.conclusive.tolist(), runs.answer.arm.tolist()
+([True], [1])
+"""
+
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -32,6 +45,10 @@ class Condorcet(Identification):
 
     feedback: ClassVar[Feedback] = "duel"
     weighs_values: ClassVar[bool] = False
+
+    @property
+    def search_confidence(self) -> float:
+        return 1 - self.delta
 
     def check(self, problem: Problem) -> None:
         self.check_measured(problem)
@@ -71,6 +88,11 @@ class Condorcet(Identification):
         untested = self._untested(knowledge)[np.arange(problem.runs), search.best].any(axis=1)
         search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0) & ~untested
         search.finished |= left == 0
+
+    def contradiction(self, search: Search) -> str | None:
+        if search.eliminated[0, search.best[0]]:
+            return "Every arm loses to some other, so there is no winner."
+        return None
 
     def spent(self, knowledge: Knowledge) -> Array:
         return np.asarray(super().spent(knowledge) - knowledge[Wins].skipped)

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from armful.bandits.policies.base import Policy
-from armful.bandits.policies.fixed import Fixed
-from armful.bandits.policies.uniform import Uniform
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.errors import Invalid
-from armful.offline.call_values import CallValues
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.fitting import describe
-from armful.offline.logs.history import gather
+from armful.offline.estimation.call_values import CallValues
+from armful.offline.fitting.parameters import describe
 from armful.offline.logs.row import LoggedRow
+from armful.offline.logs.settled import gather
 from armful.offline.results import Caveat, Progress, stretch, unwatched
-from armful.offline.simulation import Simulation, SimulationRequest, SimulationSettings, simulate
+from armful.offline.simulation.compare import (
+    Simulation,
+    SimulationRequest,
+    SimulationSettings,
+    simulate,
+)
 
 FEWEST_OUTCOMES = 20
 """In all, and for one arm before its mean is worth much."""
@@ -35,9 +37,11 @@ def simulate_fitted(
     settings: SimulationSettings,
     progress: Progress = unwatched,
 ) -> Simulation:
-    """Policies name arms by the experiment's ids, and the answer shows what was fitted."""
+    """Fits an environment to `rows` and simulates it. Policies name arms by their real ids."""
     playable = _playable(problem)
-    policies = [_renumbered(policy, problem, playable) for policy in settings.policies]
+    # Simulated arms are known by their numbers.
+    numbers = {arm: str(slot) for arm, slot in playable.slots.items()}
+    policies = [policy.renamed(problem, numbers) for policy in settings.policies]
     environment, warnings = _fit(playable, rows, stretch(progress, 0, FITTING_SHARE))
     fields = dict(settings) | {"environment": environment, "policies": policies}
     simulation = simulate(
@@ -59,37 +63,23 @@ def _playable(problem: Problem) -> Problem:
         raise Invalid("The experiment has no active arm to simulate.", "too_little_data")
     if not problem.priced and all(arm.position is not None for arm in arms):
         arms.sort(key=lambda arm: arm.position or 0.0)
-    return replace(problem, arms=tuple(arms), control=None, pinned=None)
-
-
-def _renumbered(policy: Policy, problem: Problem, playable: Problem) -> Policy:
-    """Simulated arms are known by their numbers."""
-    if isinstance(policy, Fixed):
-        policy.check(playable)
-        return policy.model_copy(update={"arm": str(playable.slots[policy.arm])})
-    if isinstance(policy, Uniform) and policy.weights:
-        policy.check(problem)
-        given = policy.weights
-        by_id = dict(zip(problem.slots, given, strict=False)) if isinstance(given, list) else given
-        weights = {str(slot): by_id[arm] for arm, slot in playable.slots.items() if arm in by_id}
-        return policy.model_copy(update={"weights": weights or None})
-    return policy
+    return replace(problem, arms=tuple(arms), control=None, pinned=None, unlisted=None)
 
 
 def _fit(
     problem: Problem, rows: Iterable[LoggedRow], progress: Progress
 ) -> tuple[Environment, list[Caveat]]:
     gathered = gather(problem, rows, stretch(progress, 0, 0.5))
-    history = gathered.history
+    log = gathered.log
     warnings = [caveat for caveat in gathered.caveats if caveat.code != "unlisted_arms"]
-    if len(history) < FEWEST_OUTCOMES:
+    if len(log) < FEWEST_OUTCOMES:
         raise Invalid(
             f"Fitting needs {FEWEST_OUTCOMES} decisions with a final outcome, and there are "
-            f"{len(history)}. {' '.join(caveat.detail for caveat in warnings)} "
+            f"{len(log)}. {' '.join(caveat.detail for caveat in warnings)} "
             "Wait, import a log, or simulate an `environment` of your own.".replace("  ", " "),
             "too_little_data",
         )
-    values = CallValues(problem, history)
+    values = CallValues(problem, log)
     means, varied = values.means()
     arms = zip(problem.arms, means.tolist(), strict=True)
     problem = replace(problem, arms=tuple(replace(arm, value=value) for arm, value in arms))
@@ -102,7 +92,7 @@ def _fit(
         raise Invalid(f"The log fits no `{description['type']}` environment: {reason}.") from None
     if values.per_call:
         warnings += _about_values(environment, means, varied)
-    played = np.append(history.arm, history.partner[(history.partner >= 0) & gathered.duels])
+    played = np.append(log.arm, log.partner[(log.partner >= 0) & gathered.duels])
     scarce = np.bincount(played, minlength=problem.size) < FEWEST_OUTCOMES
     if scarce.any() and environment.type != "curve":
         detail = (
