@@ -66,7 +66,7 @@ def _decision(
         note_length(lengths, "context", row.context)
         column = "features"
         note_length(lengths, "features", row.features)
-        column = "opponent" if experiment.policy.feedback == "duel" else "feature"
+        column = "opponent" if experiment.policy.plays_duels else "feature"
         partner = _partner(experiment, row, slot)
     except Invalid as error:
         raise bad_row(row.line, error.detail, column) from None
@@ -115,11 +115,11 @@ def _slot(experiment: Experiment, arm: str, has_features: bool = False) -> int:
 
 def _partner(experiment: Experiment, row: LoggedRow, slot: int) -> int | None:
     policy = experiment.policy
-    if policy.feedback == "duel":
+    if policy.plays_duels:
         if row.opponent is None or (opponent := _slot(experiment, row.opponent)) == slot:
             raise Invalid("A duel needs another arm as its opponent.")
         return opponent
-    if policy.feedback == "entry":
+    if policy.measures_entries:
         if row.feature is None or not 0 <= row.feature < (policy.row_length or 0):
             raise Invalid(f"It must be an index below {policy.row_length}.")
         return row.feature

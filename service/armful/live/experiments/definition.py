@@ -122,7 +122,7 @@ class Definition(Model):
             if "sticky" in self.model_fields_set:
                 raise ValueError('`sticky_seconds` needs `"sticky": true`')
             vars(self)["sticky"] = True
-        if self.policy.feedback != "reward":
+        if not self.policy.serves_users:
             # A duel or a measurement that never comes back says nothing.
             implied = {"missing": "ignore"} | ({"type": "real"} if self.policy.row_length else {})
             given = self.reward.model_dump(exclude_unset=True)

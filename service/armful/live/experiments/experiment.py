@@ -162,7 +162,7 @@ class Experiment:
         if decision.position is not None:
             answer["position"] = decision.position
         if decision.partner is not None:
-            duel = self.policy.feedback == "duel"
+            duel = self.policy.plays_duels
             partner = self.arms[decision.partner].id if duel else decision.partner
             answer["opponent" if duel else "feature"] = partner
         return answer

@@ -67,7 +67,7 @@ def rebuild(
 def logged_rows(source: Source) -> Iterator[LoggedRow]:
     """The log, oldest first. No transaction stays open while the reader dawdles."""
     url, experiment, now = source
-    duels = experiment.policy.feedback == "duel"
+    duels = experiment.policy.plays_duels
     final = experiment.problem.first_is_final
     with closing(connect(url)) as database:
         with database.reading() as connection:

@@ -58,7 +58,7 @@ def check(
         if request.candidates is not None:
             options = _options(experiment, request.candidates, lengths)
         eligible = len(experiment.active_slots if options is None else options.ids)
-        if not eligible or experiment.policy.feedback != "reward":
+        if not eligible or not experiment.policy.serves_users:
             _check_can_decide(experiment, snapshot, request, eligible)
         if type(request) is RankRequest:
             positions = 1 if is_pinned(experiment, options) else min(request.k, eligible)
@@ -112,12 +112,12 @@ def _check_can_decide(
     experiment: Experiment, snapshot: Snapshot, request: ChooseRequest, eligible: int
 ) -> None:
     policy, answer = experiment.policy, snapshot.answer
-    if policy.feedback != "reward":
+    if not policy.serves_users:
         if answer is not None and answer.finished[0]:
             raise Conflict("This experiment has finished. Read its report.", "finished")
         if isinstance(request, RankRequest):
             policy.refuse("does not rank. Call choose.")
-    needed = 2 if policy.feedback == "duel" else 1
+    needed = policy.arms_per_decision
     if eligible >= needed:
         return
     arms = "two active arms" if needed == 2 else "an active arm"

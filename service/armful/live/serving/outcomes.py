@@ -12,7 +12,7 @@ def reward_value(
 ) -> float:
     """The number that a report stands for. A measured row stands for its mean."""
     policy, rules = experiment.policy, experiment.definition.reward
-    if policy.feedback == "row":
+    if policy.measures_rows:
         if observation is None or len(observation) != policy.row_length:
             raise _refuse(f"Send `observation`, a list of {policy.row_length} numbers.")
         return math.fsum(observation) / len(observation)
