@@ -23,6 +23,8 @@ class Figures(NamedTuple):
     p50: float
     p99: float
     """Milliseconds."""
+    processor: float
+    """The server's processor time for each, in microseconds."""
 
 
 def wrk(server, workload, experiment, seconds, count=0, connections=64):
@@ -30,19 +32,25 @@ def wrk(server, workload, experiment, seconds, count=0, connections=64):
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
     command += ["-s", ROOT / "benchmarks/load.lua", server.url, "--"]
     command += [workload, experiment, KEY, str(count), str(random.getrandbits(30))]
+    before = processor_seconds(server.process.pid)
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     requests, microseconds, p50, p99, errors = map(int, output.splitlines()[-1].split())
     assert not errors, output
-    items = count if workload == "batch" else 1
-    return Figures(requests * items / microseconds * 1e6, p50 / 1000, p99 / 1000)
+    items = requests * (count if workload == "batch" else 1)
+    used = processor_seconds(server.process.pid) - before
+    return Figures(items / microseconds * 1e6, p50 / 1000, p99 / 1000, used / items * 1e6)
 
 
 def medians(rounds):
     return Figures(*map(median, zip(*rounds, strict=True)))
 
 
-def armful(database_url):
-    return Server(database_url, key=KEY, program=ARMFUL)
+def checkouts(other):
+    return {"this": ROOT} | ({"other": other.resolve()} if other else {})
+
+
+def armful(database_url, checkout=ROOT):
+    return Server(database_url, key=KEY, program=ARMFUL, PYTHONPATH=str(checkout / "service"))
 
 
 def peer(name, database_url=""):

@@ -94,13 +94,11 @@ def big_job(start, options):
     compare("idle, 1 → 1,000 experiments", "% CPU", quiet, idle())
     compare("one busy, beside 1,000 idle", "µs", usual, cost("ten"))
     print(f"  memory with 1,000 experiments: {load.memory(pid):.0f} MB")
-    compare("load on 1 → 1,000 experiments", "µs", usual, cost("e", "spread", 1000))
     server.restart()
     narrow = created("narrow", ARMS, 16)
     compare("LinUCB, 16 → 160 features", "µs", narrow, created("wide", ARMS, 160))
     print(f"  peak memory with that model: {load.memory(server.process.pid, 'VmHWM'):.0f} MB")
     compare("the same, and 10 → 100 arms", "µs", narrow, created("both", many, 160))
-    print(f"  peak memory with that model: {load.memory(server.process.pid, 'VmHWM'):.0f} MB")
     compare(
         "shared model, 100 → 1,000 candidates", "ms", *(candidates(api, n) for n in (100, 1000))
     )
