@@ -1,0 +1,1 @@
+"""Raw JSON as typed fields, apart from any one model's scaling."""
