@@ -1,0 +1,133 @@
+"""What `auto` earns in worlds of raw JSON, beside Vowpal Wabbit and three baselines.
+
+On recorded data the figure is the mean reward of one pass. In a simulated world it is the share
+of the best possible gain over random choice, in expectation, over the rounds that are judged.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.auto import worlds
+from benchmarks.auto.agents import IN_PROCESS, Http, Setup, values
+
+MAX_BATCH = 50
+
+
+class Case(NamedTuple):
+    world: Callable
+    """Takes a seed, or the folder of data if `recorded`."""
+    target: str = ""
+    judged_from: float = 0.5
+    """The share of the rounds that is left for learning."""
+    recorded: bool = False
+    binary: bool = True
+    window: int = 0
+
+
+def dense(name, target):
+    return Case(partial(worlds.labelled, name=name), target, recorded=True)
+
+
+CASES = {
+    "movielens": Case(worlds.movielens, "0.635", recorded=True),
+    "ads": Case(worlds.ads, "0.80"),
+    "ads-late": Case(partial(worlds.ads, mean_delay=500), "0.70", window=3_000),
+    "useless": Case(worlds.five_arms, "0.9 of thompson", 0),
+    "no-context": Case(partial(worlds.five_arms, useless=False), "0.9 of thompson", 0),
+    "mushroom": dense("mushroom", "0.971"),
+    "adult": dense("adult", "0.821"),
+    "pendigits": dense("pendigits", "0.929"),
+    "satimage": dense("satimage", "0.838"),
+    "word": Case(worlds.word, "0.90"),
+    "hour": Case(worlds.hour, "0.90"),
+    "member": Case(worlds.member, "0.90"),
+    "outlier": Case(worlds.outlier, "0.90"),
+    "publisher": Case(worlds.publisher, "0.90", 12 / 14),
+    "change": Case(worlds.change, judged_from=0.75),
+}
+
+
+def play(agent, rounds, zeros=True):
+    """Each round's choice. Requests go in batches of 0.5% of the decisions so far."""
+    choices, due = [], defaultdict(list)
+    while (start := len(choices)) < len(rounds):
+        batch = rounds[start : start + min(start // 200 + 1, MAX_BATCH)]
+        choices += agent.choose(batch)
+        for number, round in enumerate(batch, start):
+            if (reward := float(round.rewards[choices[number]])) or zeros:
+                due[number + round.delay].append((number, reward))
+        agent.reward([pair for step in range(start, len(choices)) for pair in due.pop(step, ())])
+    return choices
+
+
+def figure(case, rounds, choices):
+    worth = [round.means * values(round) for round in rounds]
+    earned = np.array([own[choice] for own, choice in zip(worth, choices, strict=True)])
+    if case.recorded:
+        return earned.mean()
+    first = int(case.judged_from * len(rounds))
+    random, best = (sum(map(summary, worth[first:])) for summary in (np.mean, np.max))
+    return (earned[first:].sum() - random) / (best - random)
+
+
+def over_http(api, policy, window_seconds, setup, rounds):
+    first = rounds[0].candidates
+    fixed = all(round.candidates == first for round in rounds) and set(first[0]) == {"id"}
+    arms = [candidate["id"] for candidate in first] if fixed else ()
+    return Http(setup, api, policy, arms, window_seconds if setup.window else None)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"by default all of: {', '.join(CASES)}")
+    parser.add_argument("--data", type=Path, help="the folder of the recorded data sets")
+    parser.add_argument(
+        "--agents",
+        nargs="+",
+        default=list(IN_PROCESS),
+        help=f"any of {', '.join(IN_PROCESS)}, or http:POLICY for a policy on a new local server",
+    )
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--window-seconds", type=float, default=30, help="for late clicks by HTTP")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        if any(name.startswith("http:") for name in options.agents):
+            from benchmarks import load
+
+            url = stack.enter_context(load.databases("sqlite"))(stack)
+            api = stack.enter_context(load.armful(url)).api
+        for title in options.cases or [t for t in CASES if options.data or not CASES[t].recorded]:
+            case, figures, seconds = CASES[title], defaultdict(list), defaultdict(float)
+            if case.recorded and not options.data:
+                parser.error(f"{title} needs --data")
+            for seed in range(options.first_seed, options.first_seed + options.seeds):
+                rounds = list(case.world(options.data if case.recorded else seed))
+                setup = Setup(seed, case.binary, case.window)
+                for name in options.agents:
+                    began = time.process_time()
+                    if name.startswith("http:"):
+                        agent = over_http(api, name[5:], options.window_seconds, setup, rounds)
+                    else:
+                        agent = IN_PROCESS[name](setup)
+                    figures[name].append(figure(case, rounds, play(agent, rounds, not case.window)))
+                    seconds[name] += (time.process_time() - began) / options.seeds
+            for name, runs in figures.items():
+                print(
+                    f"{title:<11}{name:<10}{np.mean(runs):6.3f}  "
+                    f"from {min(runs):.3f} to {max(runs):.3f}  {seconds[name]:5.1f} s a run"
+                    + (f"  target {case.target}" if case.target and "auto" in name else ""),
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Remembers the fields of rows between fits, as reading JSON costs more than fitting does."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armful.bandits.auto.entries import Entries, FieldName, gather
+from armful.bandits.auto.rows import Row
+from armful.bandits.features.fields import read_fields
+from armful.bandits.types import Array
+
+MAX_ENTRIES = 4_000_000
+"""Values, members and words in all rows together. Where rows are wide, a fit takes fewer."""
+MAX_FIELDS = 256
+"""Fields of contexts, and again of candidates. Those that recent rows have most often are kept."""
+MAX_NAMED = 50
+"""Dropped fields that are remembered by name."""
+CHUNK = 500
+"""Rows that are read at a time."""
+
+
+class FieldTable:
+    """The entries of every field on one side: the contexts, or the candidates' features."""
+
+    def __init__(self) -> None:
+        self.fields: dict[FieldName, Entries] = {}
+        self.dropped: dict[str, str] = {}
+        """The reason, by field name."""
+        self._fresh: dict[FieldName, list[Entries]] = {}
+
+    def read(self, numbered: Iterable[tuple[int, Any]], sizes: Array) -> None:
+        """Take in raw rows, and add to `sizes` (n,) how many entries each has."""
+        cut: set[str] = set()
+        rows = [(row, read_fields(raw, cut)) for row, raw in numbered]
+        counts = Counter(field for _, fields in rows for field in fields)
+        wanted = {field for field, _ in counts.most_common(MAX_FIELDS)}
+        self._drop(cut, "too_large")
+        self._drop((name for name, _ in counts.keys() - wanted), "too_many_fields")
+        for field, entries in gather(rows, wanted).items():
+            self._fresh.setdefault(field, []).append(entries)
+            np.add.at(sizes, entries.rows, 1)
+
+    def settle(self, moved: Array, first: int, count: int) -> None:
+        """Move the old rows to their places `moved`, add the new, and keep those from `first`."""
+        parts = {
+            field: [Entries(moved[old.rows], old.keys, old.values)]
+            for field, old in self.fields.items()
+        }
+        for field, fresh in self._fresh.items():
+            parts.setdefault(field, []).extend(reversed(fresh))
+        self.fields, self._fresh = {}, {}
+        for field in sorted(parts):
+            entries = Entries.joined([_from_row(part, first) for part in parts.pop(field)])
+            if len(entries):
+                self.fields[field] = entries
+
+        def recent_rows(field: FieldName) -> int:
+            rows = self.fields[field].rows
+            return len(np.unique(rows[rows >= count - first - 4 * CHUNK]))
+
+        if len(self.fields) > MAX_FIELDS:
+            for field in sorted(self.fields, key=recent_rows, reverse=True)[MAX_FIELDS:]:
+                del self.fields[field]
+                self._drop([field[0]], "too_many_fields")
+
+    def _drop(self, names: Iterable[str], reason: str) -> None:
+        self.dropped |= dict.fromkeys(sorted(names)[:MAX_NAMED], reason)
+        self.dropped = dict(list(self.dropped.items())[-MAX_NAMED:])
+
+
+class RowCache:
+    """Holds the rows of the last fit, and no others. Use one for each experiment.
+
+    Rewards are never cached. If a logged context changes, as when it is erased, start a new cache
+    or give the row a new key.
+    """
+
+    def __init__(self) -> None:
+        self.contexts, self.candidates = FieldTable(), FieldTable()
+        self._places: dict[Hashable, int] = {}
+        self._sizes = np.zeros(0, np.intp)
+
+    def update(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Hold the newest of `rows`, which are oldest first, and return those that had room."""
+        count = len(rows)
+        before = np.fromiter((self._places.get(row.key, -1) for row in rows), np.intp, count)
+        known = before >= 0
+        moved = np.full(len(self._sizes), -1)
+        moved[before[known]] = np.flatnonzero(known)
+        sizes = np.zeros(count, np.intp)
+        sizes[known] = self._sizes[before[known]]
+
+        first, held = count, 0
+        while first > 0 and held < MAX_ENTRIES:
+            chunk = slice(max(first - CHUNK, 0), first)
+            if new := (chunk.start + np.flatnonzero(~known[chunk])).tolist():
+                self.contexts.read(((row, rows[row].context) for row in new), sizes)
+                self.candidates.read(((row, rows[row].features) for row in new), sizes)
+            first, held = chunk.start, held + sizes[chunk].sum()
+
+        self.contexts.settle(moved, first, count)
+        self.candidates.settle(moved, first, count)
+        self._places = {row.key: place for place, row in enumerate(rows[first:])}
+        self._sizes = sizes[first:]
+        return rows[first:]
+
+
+def _from_row(entries: Entries, first: int) -> Entries:
+    if entries.rows.min() < first:
+        entries = entries[entries.rows >= first]
+    return Entries(entries.rows - first, entries.keys, entries.values)

@@ -1,0 +1,133 @@
+"""Fields of many rows as sparse columns. Fitting and serving both read their input here."""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import chain
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from armful.bandits.features.fields import Fields, Kind
+from armful.bandits.types import Array
+
+MAX_DIMENSIONS = 128
+"""A longer vector is folded to this length with random signs, which keeps its dot products."""
+
+FieldName = tuple[str, Kind]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The non-zero entries of a sparse matrix, each (e,), in the order of their rows."""
+
+    rows: Array
+    keys: Array
+    """32 bits that name the column: the hash of a category or word, or an index in a vector."""
+    values: Array
+
+    @classmethod
+    def of_keys(cls, keys: Array) -> "Entries":
+        """A single 1 in each row."""
+        return cls(np.arange(len(keys)), keys.astype(np.uint32), np.ones(len(keys)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Entries"]) -> "Entries":
+        if len(parts) == 1:
+            whole = parts[0]
+        else:
+            whole = cls(
+                np.concatenate([part.rows for part in parts]),
+                np.concatenate([part.keys for part in parts]),
+                np.concatenate([part.values for part in parts]),
+            )
+        if (whole.rows[1:] >= whole.rows[:-1]).all():
+            return whole
+        return whole[np.argsort(whole.rows, kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Array) -> "Entries":
+        return Entries(self.rows[index], self.keys[index], self.values[index])
+
+    def starts(self, rows: int) -> Array:
+        """(rows + 1,): where each row's entries begin."""
+        starts = np.zeros(rows + 1, np.intp)
+        np.cumsum(np.bincount(self.rows, minlength=rows), out=starts[1:])
+        return starts
+
+
+def spans(starts: Array, rows: Array) -> tuple[Array, Array]:
+    """Every entry of each of `rows`, as an index into `rows` and an index into the entries."""
+    first = starts[rows]
+    counts = starts[rows + 1] - first
+    which = np.repeat(np.arange(len(rows)), counts)
+    return which, np.arange(len(which)) + (first + counts - counts.cumsum())[which]
+
+
+def overlaps(left: Entries, right: Entries, rows: int) -> Array:
+    """(rows,): the dot product in each row, so what two sets share or how two vectors agree."""
+    places = [side.rows.astype(np.int64) << 32 | side.keys for side in (left, right)]
+    _, a, b = np.intersect1d(places[0], places[1], return_indices=True)
+    return np.bincount(left.rows[a], left.values[a] * right.values[b], rows)
+
+
+@lru_cache(maxsize=1 << 14)
+def key_of(text: str) -> int:
+    """A hash that is the same in every process."""
+    return crc32(text.encode(errors="surrogatepass"))
+
+
+def keys_of(texts: Iterable[str]) -> Array:
+    return np.fromiter(map(key_of, texts), np.uint32)
+
+
+def gather(
+    rows: Iterable[tuple[int, Fields]], wanted: Container[FieldName] | None = None
+) -> dict[FieldName, Entries]:
+    """Turn numbered rows of fields into the entries of each field."""
+    found: dict[FieldName, tuple[list[int], list[Any]]] = {}
+    for row, fields in rows:
+        for field, value in fields.items():
+            if field in found:
+                numbers, values = found[field]
+                numbers.append(row)
+                values.append(value)
+            elif wanted is None or field in wanted:
+                found[field] = [row], [value]
+    return {
+        field: _entries(field[1], np.array(numbers), values)
+        for field, (numbers, values) in found.items()
+    }
+
+
+def _entries(kind: Kind, rows: Array, values: list[Any]) -> Entries:
+    if kind == "number":
+        return Entries(rows, np.zeros(len(rows), np.uint32), np.array(values))
+    if kind == "category":
+        return Entries(rows, keys_of(values), np.ones(len(rows)))
+    if kind == "vector":
+        vectors = [_folded(vector) for vector in values]
+        sizes = np.fromiter(map(len, vectors), np.intp)
+        indices = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return Entries(np.repeat(rows, sizes), indices.astype(np.uint32), np.concatenate(vectors))
+    # At unit length, a long text has no more say than a short one.
+    sizes = np.fromiter(map(len, values), np.intp)
+    keys = keys_of(chain.from_iterable(values))
+    return Entries(np.repeat(rows, sizes), keys, np.repeat(sizes**-0.5, sizes))
+
+
+def _folded(vector: list[float]) -> Array:
+    entries = np.clip(vector, -1e100, 1e100)  # so that squares stay finite
+    if len(entries) <= MAX_DIMENSIONS:
+        return entries
+    indices = np.arange(len(entries))
+    return np.bincount(indices % MAX_DIMENSIONS, entries * _signs()[indices % len(_signs())])
+
+
+@cache
+def _signs() -> Array:
+    # The raw stream, because numpy does not promise to keep the others the same between versions.
+    return np.where(np.random.PCG64(0).random_raw(1 << 14) & np.uint64(1), 1.0, -1.0)

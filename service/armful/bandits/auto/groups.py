@@ -1,0 +1,160 @@
+"""Turns fields into groups: sets of regressors that share one prior variance.
+
+A category, a set, a text's words and a vector make one group each. A number makes up to three,
+and the evidence chooses among them: a `line` in its rank, a `curve` of overlapping tents over its
+rank, and, if it is always whole, `levels` that treat it as an id. Ranks make units and outliers
+harmless.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armful.bandits.auto.entries import Entries, FieldName, key_of
+from armful.bandits.types import Array, divide
+
+KNOTS = 32
+"""Quantiles between which a number's rank is interpolated."""
+TENTS = 7
+CLIP = 4.0
+"""The furthest that an entry of a vector lies from its mean, in standard deviations."""
+SCALE_SAMPLE = 1_000
+"""Vectors from which their means and spreads are read."""
+
+NUMBER_FORMS = ("line", "curve", "levels")
+NO_SCALE = np.zeros((2, 0))
+
+
+class Group(NamedTuple):
+    name: str
+    form: str
+    """A kind of field, one of `NUMBER_FORMS`, or that of one of the three groups below."""
+
+    @property
+    def field(self) -> Any:
+        """The name and kind of the field that it is read from."""
+        return self.name, "number" if self.form in NUMBER_FORMS else self.form
+
+    @property
+    def salt(self) -> np.uint32:
+        """Mixed into its keys, so that all groups can share one table of weights."""
+        return np.uint32(key_of(f"{self.form}:{self.name}") * 0x9E3779B1 & 0xFFFFFFFF)
+
+
+CONSTANT = Group("", "constant")
+ID = Group("id", "id")
+POSITION = Group("position", "position")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A group's regressors over the n rows of a fit."""
+
+    entries: Entries
+    count: int
+    codes: Array
+    """(e,): each entry's index in `keys`."""
+    keys: Array
+    """The distinct keys, in order."""
+    scale: Array
+    """(2, k): a number's quantiles and their ranks, or a vector's means and gains."""
+
+    @classmethod
+    def of(cls, entries: Entries, count: int, scale: Array = NO_SCALE) -> "Column":
+        if entries.keys.max(initial=0) < 1_024:  # counting is quicker than sorting
+            used = np.bincount(entries.keys) > 0
+            keys, codes = np.flatnonzero(used).astype(np.uint32), (used.cumsum() - 1)[entries.keys]
+        else:
+            keys, codes = np.unique(entries.keys, return_inverse=True)
+        return cls(entries, count, codes, keys, scale)
+
+    @cached_property
+    def starts(self) -> Array:
+        return self.entries.starts(self.count)
+
+    @cached_property
+    def single(self) -> bool:
+        """Whether every row has exactly one entry."""
+        return len(self.entries) == self.count and bool((np.diff(self.starts) == 1).all())
+
+
+def encode(form: str, raw: Entries, scale: Array) -> Entries:
+    """A group's regressors, from its field's entries."""
+    if form == "line":
+        return Entries(raw.rows, raw.keys, (_rank(raw, scale) - 0.5) * 12**0.5)
+    if form == "curve":
+        place = _rank(raw, scale) * (TENTS - 1)
+        left = np.minimum(place.astype(np.uint32), TENTS - 2)
+        keys, values = np.repeat(left, 2), np.repeat(place - left, 2)
+        keys[1::2] += 1
+        values[::2] = 1 - values[::2]
+        return Entries(np.repeat(raw.rows, 2), keys, values)
+    if form == "levels":
+        whole = np.clip(raw.values, -1e18, 1e18).astype(np.int64)
+        return Entries(raw.rows, (whole % 4_294_967_291).astype(np.uint32), np.ones(len(raw)))
+    if form == "vector":
+        known = raw[raw.keys < scale.shape[1]]
+        z = np.clip((known.values - scale[0, known.keys]) * scale[1, known.keys], -CLIP, CLIP)
+        return Entries(known.rows, known.keys, z / np.sqrt(scale.shape[1]))
+    return raw
+
+
+def columns_of(fields: Mapping[FieldName, Entries], count: int) -> dict[Group, Column]:
+    """The groups of all fields that could explain anything in these `count` rows."""
+    columns = {CONSTANT: Column.of(Entries.of_keys(np.zeros(count)), count)}
+    for (name, kind), raw in fields.items():
+        forms: list[str] = [kind]
+        scale = _vector_scale(raw) if kind == "vector" else NO_SCALE
+        if kind == "number":
+            scale = _number_scale(raw.values)
+            knots, whole = scale.shape[1], bool((raw.values == np.rint(raw.values)).all())
+            forms = ["line"] * (knots > 1) + ["curve"] * (knots > 3 or len(raw) < count)
+            forms += ["levels"] * (whole and knots > 2)
+        for form in forms:
+            column = Column.of(encode(form, raw, scale), count, scale)
+            if form not in ("line", "curve", "vector"):
+                column = _repeated(column)
+            if len(column.entries):
+                columns[Group(name, form)] = column
+    return columns
+
+
+def _repeated(column: Column) -> Column:
+    """Without the values that only one row has, like a request's id, or that every row has."""
+    counts = np.bincount(column.codes)
+    useful = (counts > 1) & (counts < column.count)
+    if useful.all():
+        return column
+    kept = useful[column.codes]
+    codes = (useful.cumsum() - 1)[column.codes[kept]]
+    return Column(column.entries[kept], column.count, codes, column.keys[useful], column.scale)
+
+
+def _rank(raw: Entries, scale: Array) -> Array:
+    ranks: Array = np.interp(np.clip(raw.values, -1e100, 1e100), scale[0], scale[1])
+    return ranks
+
+
+def _number_scale(values: Array) -> Array:
+    ordered = np.sort(np.clip(values, -1e100, 1e100))
+    knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, KNOTS + 1).astype(int)])
+    below, through = (np.searchsorted(ordered, knots, side) for side in ("left", "right"))
+    return np.array([knots, (below + through) / (2 * len(ordered))])
+
+
+def _vector_scale(raw: Entries) -> Array:
+    rows = np.cumsum(raw.keys == 0) - 1  # every vector begins at index 0
+    step = rows[-1] // SCALE_SAMPLE + 1
+    taken = rows % step == 0
+    sample = np.zeros((rows[-1] // step + 1, int(raw.keys.max()) + 1))
+    sample[rows[taken] // step, raw.keys[taken]] = raw.values[taken]
+    sample.sort(axis=0)
+    tail = len(sample) // 40
+    trimmed = np.clip(sample, sample[tail], sample[-1 - tail])
+    # An entry that is nearly always the same has all its spread in its tails.
+    trimmed = np.where(trimmed[0] < trimmed[-1], trimmed, sample)
+    spread = trimmed.std(axis=0) * (trimmed[0] < trimmed[-1])
+    return np.array([trimmed.mean(axis=0), divide(np.ones(1), spread)])

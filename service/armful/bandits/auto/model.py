@@ -1,0 +1,113 @@
+"""A fitted model: plain data that one process can write and another can serve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from armful.bandits.auto.groups import Group
+from armful.bandits.auto.kernel import Kernel
+from armful.bandits.auto.terms import Term
+from armful.bandits.types import Array
+
+FORMAT = 1
+"""A model can always be fitted again from the log, so one in another format is just discarded."""
+MAX_WEIGHTS = 200_000
+"""In all terms together, at 16 bytes each."""
+
+_KERNEL_ARRAYS = ("landmarks", "whitening", "ids", "weights", "roots")
+_KERNEL_NUMBERS = ("width", "unseen", "log_odds", "parameters")
+_NUMBERS = ("binary", "centre", "unit", "noise", "rows", "latest", "fits", "findings")
+
+
+class Weights(NamedTuple):
+    """The posterior of one term."""
+
+    keys: Array
+    """(L,), in order."""
+    mean: Array
+    variance: Array
+    unseen: float
+    """The variance of any other weight, whose mean is 0."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """With no arguments but `binary`, it is the model that has seen nothing."""
+
+    binary: bool
+    centre: float = 0.0
+    unit: float = 1.0
+    noise: float = 1.0
+    """See `Likelihood` for these three."""
+    rows: int = 0
+    """How many decisions it was fitted on."""
+    latest: float = 0.0
+    """The time of the last of them."""
+    fits: int = 0
+    """How many fits led to it, which decides whose turn it is to be tested."""
+    terms: dict[Term, Weights] = field(default_factory=dict)
+    contexts: dict[Group, Array] = field(default_factory=dict)
+    candidates: dict[Group, Array] = field(default_factory=dict)
+    """The scales of the groups in use on each side."""
+    kernel: Kernel | None = None
+    findings: dict[str, Any] = field(
+        default_factory=lambda: {"fields": [], "effects": [], "dropped": [], "positions": []}
+    )
+    """For the report: see `findings.summarise`."""
+
+    def dump(self) -> dict[str, Array]:
+        """Named arrays, as safetensors stores them. Names and single numbers are JSON in one."""
+        header = {name: getattr(self, name) for name in _NUMBERS} | {"format": FORMAT}
+        header["terms"] = [[*term, weights.unseen] for term, weights in self.terms.items()]
+        arrays: dict[str, Array] = {}
+        for index, weights in enumerate(self.terms.values()):
+            arrays[f"terms.{index}.keys"] = weights.keys
+            arrays[f"terms.{index}.moments"] = np.array([weights.mean, weights.variance])
+        groups = {"contexts": self.contexts, "candidates": self.candidates}
+        if self.kernel:
+            groups["inputs"] = self.kernel.inputs
+            header["kernel"] = {name: getattr(self.kernel, name) for name in _KERNEL_NUMBERS}
+            arrays |= {f"kernel.{name}": getattr(self.kernel, name) for name in _KERNEL_ARRAYS}
+        for side, scales in groups.items():
+            header[side] = list(scales)
+            arrays |= {f"{side}.{index}": scale for index, scale in enumerate(scales.values())}
+        arrays["header"] = np.frombuffer(orjson.dumps(header, default=list), np.uint8)
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array]) -> "Model":
+        """Raises ValueError if the arrays are in another format."""
+        header = orjson.loads(arrays["header"].tobytes())
+        if header["format"] != FORMAT:
+            raise ValueError(f"The model is in format {header['format']}, not {FORMAT}.")
+
+        def groups(side: str) -> dict[Group, Array]:
+            return {Group(*group): arrays[f"{side}.{i}"] for i, group in enumerate(header[side])}
+
+        terms = {}
+        for index, (context, candidate, matched, since, unseen) in enumerate(header["terms"]):
+            mean, variance = arrays[f"terms.{index}.moments"]
+            term = Term(Group(*context), Group(*candidate), matched, since)
+            terms[term] = Weights(arrays[f"terms.{index}.keys"], mean, variance, unseen)
+        kernel = None
+        if "kernel" in header:
+            parts = {name: arrays[f"kernel.{name}"] for name in _KERNEL_ARRAYS}
+            kernel = Kernel(groups("inputs"), **parts, **header["kernel"])
+        return cls(
+            terms=terms,
+            contexts=groups("contexts"),
+            candidates=groups("candidates"),
+            kernel=kernel,
+            **{name: header[name] for name in _NUMBERS},
+        )
+
+
+def look_up(keys: Array, values: Array, wanted: Array) -> Array:
+    """The `values` (..., L) at each of `wanted` among the ordered `keys` (L,), or 0."""
+    if not len(keys):
+        return np.zeros((*values.shape[:-1], len(wanted)))
+    index = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.asarray(values.take(index, axis=-1) * (keys[index] == wanted))

@@ -1,0 +1,189 @@
+"""Serves a model: each candidate's expected reward, under draws from the posterior."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from armful.bandits.auto.entries import Entries, gather, keys_of, overlaps, spans
+from armful.bandits.auto.groups import CONSTANT, ID, Group, encode
+from armful.bandits.auto.likelihood import expected_reward
+from armful.bandits.auto.model import Model, look_up
+from armful.bandits.auto.terms import OWN_EFFECT, match_gain, pair_keys
+from armful.bandits.features.fields import read_fields
+from armful.bandits.types import Array, Rng
+
+DRAWS = 256
+NOISE_OFFSETS = 1 << 14
+OPTIMISM = 1.0
+JITTER = 0.3
+OWN_SPREAD = 1.0
+SHARED_SPREAD = 0.5
+"""Scales the posterior spread of all but the candidates' own effects. Varied contexts explore
+those terms for nothing, and their variances overlap, so the sum overstates the doubt."""
+
+
+class Candidate(NamedTuple):
+    id: str
+    features: Any = None
+
+
+class Prediction(NamedTuple):
+    """In log-odds or units of an amount, for each of N offers of a candidate to a request."""
+
+    mean: Array
+    spread: Array
+    """Of what can differ between candidates, as the rest cannot change a choice."""
+    ids: Array
+    """The candidates' keys."""
+
+
+class Scorer:
+    """A model with banked noise. The same question always gets the same draws, so the share of
+    draws that a candidate wins is its exact probability.
+
+    >>> scorer = Scorer(Model(binary=True), np.random.default_rng(0))
+    >>> scorer.scores([{"country": "SE"}], [Candidate("a"), Candidate("b")]).shape
+    (1, 256, 2)
+    """
+
+    def __init__(self, model: Model, rng: Rng, draws: int = DRAWS) -> None:
+        self.model = model
+        # An id picks its stretch of one bank, so neither order nor company changes its draws.
+        self._noise = sliding_window_view(
+            OPTIMISM + JITTER * rng.standard_normal(NOISE_OFFSETS + draws), draws
+        )
+        self._unseen: dict[Group, dict[Group, float]] = {}  # by candidate group, then context group
+        keys, moments = [np.zeros(0, np.uint64)], [np.zeros((2, 0))]
+        for term, weights in model.terms.items():
+            if term.matched:
+                continue
+            own = term._replace(since=None) == OWN_EFFECT
+            trust = (OWN_SPREAD if own else SHARED_SPREAD) ** 2 * (term.candidate != CONSTANT)
+            partners = self._unseen.setdefault(term.candidate, {})
+            partners[term.context] = partners.get(term.context, 0.0) + trust * weights.unseen
+            salt = pair_keys(np.array([term.context.salt]), np.array([term.candidate.salt]))
+            keys.append(weights.keys ^ salt)
+            # A variance is held less the unseen one, so that a missing key adds nothing.
+            known = trust * (weights.variance.astype(float) - weights.unseen)
+            moments.append(np.array([weights.mean, known]))
+        self._keys, index = np.unique(np.concatenate(keys), return_inverse=True)
+        self._moments = np.array([np.bincount(index, row) for row in np.hstack(moments)])
+        self._salts = {group: group.salt for group in (*model.contexts, *model.candidates)}
+
+    def scores(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
+        """(B, M, C): the expected rewards of C candidates for B requests, under M draws."""
+        draws = self.draws(self.predict(contexts, candidates))
+        return draws.reshape(len(contexts), len(candidates), self._noise.shape[1]).mT
+
+    def scores_each(
+        self, contexts: Sequence[Any], candidates: Sequence[Sequence[Candidate]]
+    ) -> list[Array]:
+        """(M, C) for each request, where each has candidates of its own."""
+        sizes = [len(own) for own in candidates]
+        flat = [candidate for own in candidates for candidate in own]
+        request = np.repeat(np.arange(len(contexts)), sizes)
+        draws = self.draws(self._predict(contexts, flat, request, np.arange(len(flat))))
+        return [part.T for part in np.split(draws, np.cumsum(sizes)[:-1])]
+
+    def expected(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
+        """(B, C): the expected rewards at the most probable weights, and at the top position."""
+        mean = self.predict(contexts, candidates).mean
+        return self._reward(mean).reshape(len(contexts), len(candidates))
+
+    def predict(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Prediction:
+        """For every candidate under the first context, then under the second, and so on."""
+        offers = np.arange(len(contexts) * len(candidates))
+        return self._predict(contexts, candidates, *np.divmod(offers, max(len(candidates), 1)))
+
+    def draws(self, prediction: Prediction) -> Array:
+        """(N, M)"""
+        noise = self._noise[prediction.ids % NOISE_OFFSETS]
+        noise *= prediction.spread[:, None]
+        noise += prediction.mean[:, None]
+        return self._reward(noise)
+
+    def _reward(self, prediction: Array) -> Array:
+        return expected_reward(prediction, self.model.binary, self.model.centre, self.model.unit)
+
+    def _predict(
+        self, contexts: Sequence[Any], candidates: Sequence[Candidate], request: Array, which: Array
+    ) -> Prediction:
+        """Offer n shows the candidate `which[n]` to the context `request[n]`."""
+        model, count = self.model, len(request)
+        ids = keys_of(candidate.id for candidate in candidates)
+        left = encoded(contexts, model.contexts)
+        right = encoded([candidate.features for candidate in candidates], model.candidates)
+        right[ID] = Entries.of_keys(ids)
+        if count != len(candidates):
+            right = {group: _taken(own, len(candidates), which) for group, own in right.items()}
+
+        moments = np.zeros((2, count))
+        moments[1] = 0.0 if model.terms else 1.0
+        for group in self._unseen:
+            if group == CONSTANT:  # the same for all of a request's candidates
+                each = np.arange(len(contexts))
+                moments += self._sum(left, group, left[CONSTANT], each)[:, request]
+            elif group in right:
+                moments += self._sum(left, group, right[group], request)
+        for term, weights in model.terms.items():
+            if term.matched and term.context in left and term.candidate in right:
+                asked = _taken(left[term.context], len(contexts), request)
+                gain = match_gain(model.contexts[term.context], term) * weights.mean.sum()
+                moments[0] += gain * overlaps(asked, right[term.candidate], count)
+        if kernel := model.kernel:
+            x, slots = kernel.regressors(left, len(contexts)), kernel.slots(ids)[which]
+            variance = ((x @ kernel.roots) ** 2).sum(axis=-1)[slots, request]
+            moments[0] += np.where(slots >= 0, (x @ kernel.weights.T)[request, slots], 0)
+            moments[1] += SHARED_SPREAD**2 * np.where(slots >= 0, variance, kernel.unseen)
+        return Prediction(moments[0], np.sqrt(np.maximum(moments[1], 0)), ids[which])
+
+    def _sum(
+        self, contexts: Mapping[Group, Entries], group: Group, own: Entries, request: Array
+    ) -> Array:
+        """(2, N): the mean and variance that all the terms of one candidate group add."""
+        partners = [partner for partner in self._unseen[group] if partner in contexts]
+        if not partners:
+            return np.zeros((2, len(request)))
+        parts = [contexts[partner] for partner in partners]
+        sizes = [len(part) for part in parts]
+        rows = np.concatenate([part.rows for part in parts])
+        keys = np.concatenate([part.keys for part in parts])
+        keys ^= np.repeat([self._salts[partner] for partner in partners], sizes)
+        values = np.concatenate([part.values for part in parts])
+        unseen = np.repeat([self._unseen[group][partner] for partner in partners], sizes)
+
+        order = np.argsort(rows, kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(len(contexts[CONSTANT]) + 1))
+        b, a = spans(starts, request[own.rows])
+        a, offers = order[a], own.rows[b]
+        wanted = pair_keys(keys[a], own.keys[b] ^ self._salts[group])
+        mean, variance = look_up(self._keys, self._moments, wanted)
+        x = values[a] * own.values[b]
+        added = x * mean, x * x * (variance + unseen[a])
+        return np.array([np.bincount(offers, part, len(request)) for part in added])
+
+
+def encoded(raws: Sequence[Any], scales: Mapping[Group, Array]) -> dict[Group, Entries]:
+    """The regressors of the groups in `scales`, for raw contexts or raw features."""
+    wanted = {group.field for group in scales if group not in (CONSTANT, ID)}
+    # Most fields are noise, so only the keys that can lead to a wanted one are read.
+    heads = {name[:end] for name, _ in wanted for end, c in enumerate(f"{name}.") if c == "."}
+    trimmed = (
+        {key: value for key, value in raw.items() if key in heads} if isinstance(raw, dict) else raw
+        for raw in raws
+    )
+    fields = gather(enumerate(map(read_fields, trimmed)), wanted) if wanted else {}
+    groups = {
+        group: encode(group.form, fields[group.field], scale)
+        for group, scale in scales.items()
+        if group.field in fields
+    }
+    return groups | {CONSTANT: Entries.of_keys(np.zeros(len(raws)))}
+
+
+def _taken(entries: Entries, count: int, rows: Array) -> Entries:
+    """The given rows of `entries`, which has `count`, numbered afresh."""
+    which, index = spans(entries.starts(count), rows)
+    return Entries(which, entries.keys[index], entries.values[index])

@@ -1,0 +1,138 @@
+"""Looks for terms that the model lacks, by testing each against what is still unexplained."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from armful.bandits.auto.groups import CONSTANT, POSITION
+from armful.bandits.auto.likelihood import Likelihood, Slopes
+from armful.bandits.auto.table import Table
+from armful.bandits.auto.terms import Block, Term
+from armful.bandits.types import Array
+
+ENTER, LEAVE = -2.0, -3.0
+"""The log-odds of an effect at which a term joins the model, and leaves it. A doubtful term is
+shrunk by its doubt, and earns the exploration that will settle it."""
+EXPECTED_CROSSES = 4
+"""How many crosses are expected to matter, however many fields there are."""
+OWN_LOG_ODDS = -2.5
+CHANGE_LOG_ODDS = -7.0
+"""Low, because a change is looked for at many times and in every fit."""
+TURNS = 6
+"""A routine fit tests one in so many of the possible terms, but at least `FEWEST_TESTS`."""
+FEWEST_TESTS = 24
+MAX_TESTS = 2_000
+MAX_TESTED_ENTRIES = 40_000_000
+"""Bounds on one search. What they leave out gets its turn in later fits."""
+MAX_TERMS = 64
+MAX_ENTRIES = 6_000_000
+"""In all of the model's terms together."""
+SHORTLIST = 12
+SHORTEST_CHANGE = 50
+"""In rows."""
+
+_COMPARABLE = {"category": 0, "set": 0, "words": 0, "id": 0, "levels": 1, "vector": 2}
+"""Forms with the same number can have values in common."""
+
+
+class Search:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        contexts = [group for group in table.contexts if group != POSITION]
+        terms = [Term(*pair) for pair in product(contexts, table.candidates)]
+        crosses = (len(contexts) - 1) * (len(table.candidates) - 1)
+        self._cross_log_odds = min(np.log(EXPECTED_CROSSES / max(crosses, 1)), OWN_LOG_ODDS)
+        terms += [
+            term._replace(matched=True)
+            for term in terms
+            if _COMPARABLE.get(term.context.form, -1) == _COMPARABLE.get(term.candidate.form, -2)
+        ]
+        self._terms = [term for term in terms if table.cost(term) <= MAX_ENTRIES / 2]
+
+    def log_prior_odds(self, term: Term) -> float:
+        if term.since is not None:
+            return CHANGE_LOG_ODDS
+        return OWN_LOG_ODDS if CONSTANT in term[:2] else float(self._cross_log_odds)
+
+    def extend(
+        self, blocks: list[Block], likelihood: Likelihood, prediction: Array, turn: int, whole: bool
+    ) -> bool:
+        """Add to `blocks` the terms that the data ask for, and say whether any is convincing."""
+        slopes = likelihood.slopes(prediction)
+        slopes = slopes.beside(np.sum([b.leverage(slopes.curvature) for b in blocks], axis=0))
+        shortlist: list[Block] = []
+        for block in self._trials(blocks, turn, whole):
+            block.log_prior_odds = self.log_prior_odds(block.term)
+            if len(block.rows) and self._test(block, slopes) is not None:
+                shortlist = sorted([*shortlist, block], key=lambda b: -b.log_odds)[:SHORTLIST]
+
+        # Each is tested again after the stronger ones, which may have said the same.
+        convincing = False
+        for block in shortlist:
+            if (weights := self._test(block, slopes)) is None or not _make_room(blocks, block):
+                continue
+            block.weights = weights
+            blocks.append(block)
+            change = block.predict(self._table.count)
+            slopes = slopes._replace(gradient=slopes.gradient - slopes.curvature * change)
+            convincing |= block.log_odds > -LEAVE
+        return convincing
+
+    def _test(self, block: Block, slopes: Slopes) -> Array | None:
+        """The block's first weights, if it deserves a place."""
+        weights = block.weigh(slopes, ENTER)
+        if weights is None:
+            return None
+        # Words that always come together would each claim the same evidence.
+        parts = block.values * weights[block.cells]
+        apart = slopes.curvature[block.rows] @ parts**2
+        together = slopes.curvature @ np.bincount(block.rows, parts, self._table.count) ** 2
+        share = apart / together if together > apart else 1.0
+        block.log_odds = block.log_prior_odds + share * (block.log_odds - block.log_prior_odds)
+        return weights * share if block.log_odds >= ENTER else None
+
+    def _trials(self, blocks: Sequence[Block], turn: int, whole: bool) -> Iterator[Block]:
+        table, present = self._table, {block.term for block in blocks}
+        turns = 1 if whole else min(TURNS, -(-len(self._terms) // FEWEST_TESTS))
+        turns = max(
+            turns,
+            -(-len(self._terms) // MAX_TESTS),
+            int(sum(map(table.cost, self._terms)) // MAX_TESTED_ENTRIES) + 1,
+        )
+        for term in self._terms[turn % turns :: turns]:
+            if term not in present and (not term.matched or self._comparable(term)):
+                yield table.block(term)
+
+        ages = table.decisions * 0.7 ** np.arange(1, 21)
+        ages = ages[ages >= SHORTEST_CHANGE].astype(int)
+        for index, block in enumerate(blocks):
+            if block.term.since is None and block.term.context != POSITION:
+                turns = 2 if whole else TURNS
+                for since in np.unique(table.times[-ages[(turn + index) % turns :: turns]]):
+                    if since > table.times[0] and block.term._replace(since=since) not in present:
+                        yield table.recent(block, float(since))
+
+    def _comparable(self, term: Term) -> bool:
+        left, right = self._table.contexts[term.context], self._table.candidates[term.candidate]
+        if term.context.form == "vector":
+            return len(left.keys) == len(right.keys)
+        return len(np.intersect1d(left.keys, right.keys, assume_unique=True)) > 1
+
+
+def within_bounds(blocks: Sequence[Block]) -> list[Block]:
+    """The best-supported blocks that fit in a model, in their order."""
+    kept, entries = set(), 0
+    for block in sorted(blocks, key=lambda block: (not block.term.permanent, -block.log_odds)):
+        if len(kept) < MAX_TERMS and entries + len(block.rows) <= MAX_ENTRIES:
+            kept.add(block.term)
+            entries += len(block.rows)
+    return [block for block in blocks if block.term in kept]
+
+
+def _make_room(blocks: list[Block], newcomer: Block) -> bool:
+    kept = within_bounds([*blocks, newcomer])
+    if kept[-1] is not newcomer:
+        return False
+    blocks[:] = kept[:-1]
+    return True

@@ -1,0 +1,83 @@
+"""Learns how large a term's weights are likely to be, and whether it has any effect at all.
+
+The weights share one prior variance τ, from a grid. Under half of the hypotheses a few weights
+stand out from the rest, like one telling word among thousands. Given the other terms, a weight
+with gradient g and curvature h at zero has the log Bayes factor
+
+    ½ g²τ / (1 + τh) − ½ log(1 + τh),
+
+as in Tipping and Faul's fast marginal likelihood (2003). The hypotheses are averaged by their
+evidence. Picking the best would let a variance collapse by chance, and exploration with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from armful.bandits.types import Array
+
+VARIANCES = np.array([0, *(0.05 * 2.0 ** np.arange(7)) ** 2], np.float32)
+"""In squared log-odds, or squared units of an amount."""
+PLAUSIBILITY = np.array([1, 1, 2, 2, 2, 1.5, 1, 0.5])
+"""The prior odds of each."""
+STANDOUT = 6
+"""The index of the variance of a weight that stands out."""
+STANDOUTS = 2
+"""How many are expected to."""
+
+
+class Shrinkage(NamedTuple):
+    """The posterior of a term's L weights, given that the term has an effect."""
+
+    factor: Array
+    """(L,): a weight's mean is this times its gradient."""
+    variance: Array
+    """(L,)"""
+    unseen: float
+    """The variance of a weight that has no data."""
+
+
+class Evidence:
+    def __init__(
+        self,
+        gradient: Array,
+        curvature: Array,
+        skew: float,
+        *,
+        least: int = 0,
+        standouts: bool = True,
+    ) -> None:
+        """Takes (L,) sums over the rows. `least` rules out that many of the smallest variances."""
+        g, h = gradient.astype(np.float32), curvature.astype(np.float32)
+        tau = VARIANCES[:, None]
+        self._gradient, self._ratio = g, 1 + tau * h  # (grid, L)
+        # Bernstein's correction, or a few lucky clicks in a rare category would pass for proof.
+        guarded = self._ratio + tau * np.maximum(np.float32(skew / 3) * g, 0)
+        plain = (g * g * tau / guarded - np.log(self._ratio)) / 2
+
+        self._share = STANDOUTS / (len(g) + 10 * STANDOUTS)
+        odds = plain[STANDOUT] - plain + np.float32(np.log(self._share / (1 - self._share)))
+        self._odds = np.exp(np.clip(odds, -30, 30))
+        gain = np.log1p(self._odds) + np.maximum(odds - 30, 0)
+        alike = plain.sum(axis=1, dtype=float)
+        mixed = alike + gain.sum(axis=1, dtype=float) + len(g) * np.log1p(-self._share)
+
+        prior = np.array([PLAUSIBILITY, PLAUSIBILITY * standouts])  # (2, grid)
+        prior[0, 0] = prior[:, :least] = 0
+        logs = np.where(prior > 0, [alike, mixed], -np.inf)
+        posterior = prior / prior.sum() * np.exp(logs - logs.max())
+        self.log_factor = float(logs.max() + np.log(posterior.sum()))
+        """The log Bayes factor of some effect against none."""
+        self._posterior = posterior / posterior.sum()
+
+    def shrinkage(self) -> Shrinkage:
+        alike, mixed = self._posterior
+        standing_out = mixed[:, None] * (self._odds / (1 + self._odds))
+        chances = np.maximum((alike + mixed)[:, None] - standing_out, 0)  # (grid, L)
+        chances[STANDOUT] += standing_out.sum(axis=0)
+        variances = VARIANCES[:, None] / self._ratio
+        factor = (chances * variances).sum(axis=0)
+        doubt = (chances * (variances - factor) ** 2).sum(axis=0) * self._gradient**2
+        unseen = (alike + mixed * (1 - self._share)) @ VARIANCES
+        unseen += mixed.sum() * self._share * VARIANCES[STANDOUT]
+        return Shrinkage(factor, factor + doubt, float(unseen))

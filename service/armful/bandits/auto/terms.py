@@ -1,0 +1,151 @@
+"""The model's terms: each a group of the context crossed with a group of the candidate."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from armful.bandits.auto.entries import overlaps, spans
+from armful.bandits.auto.groups import CONSTANT, ID, POSITION, Column, Group
+from armful.bandits.auto.likelihood import Slopes
+from armful.bandits.auto.shrinkage import Evidence
+from armful.bandits.types import Array
+
+ID_LEAST_VARIANCE = 2
+"""Candidates always differ by at least this step of the grid, so none is ruled out untried."""
+
+
+class Term(NamedTuple):
+    """With `CONSTANT` on one side, it is the other side's own effect."""
+
+    context: Group
+    candidate: Group
+    matched: bool = False
+    """One weight, on what the two sides have in common, in place of one for each pair of values."""
+    since: float | None = None
+    """If given, the term holds only from this time on. It is then a change of taste."""
+
+    @property
+    def permanent(self) -> bool:
+        return self in PERMANENT
+
+
+INTERCEPT, OWN_EFFECT = Term(CONSTANT, CONSTANT), Term(CONSTANT, ID)
+POSITION_EFFECT = Term(POSITION, CONSTANT)
+PERMANENT = (INTERCEPT, OWN_EFFECT, POSITION_EFFECT)
+
+
+def pair_keys(context: Array, candidate: Array) -> Array:
+    """The 64 bits that name a weight, from the keys of its two values."""
+    keys: Array = context.astype(np.uint64) << np.uint64(32) | candidate
+    return keys
+
+
+@dataclass
+class Block:
+    """A term's sparse regressors in the rows of a fit, with what is believed of its L weights."""
+
+    term: Term
+    rows: Array
+    cells: Array
+    """(e,): the weight that each entry multiplies."""
+    values: Array
+    keys: Array
+    """(L,), in order."""
+    log_prior_odds: float = 0.0
+
+    log_odds: float = 0.0
+    """That the term has an effect."""
+    unseen: float = 0.0
+    parameters: float = 0.0
+    """Their effective number."""
+    weights: Array = field(init=False)
+    variance: Array = field(init=False)
+    penalty: Array = field(init=False)
+    """(L,): the precision of the normal prior that shrinks each weight as its mixture does."""
+
+    def __post_init__(self) -> None:
+        self.weights = self.variance = self.penalty = np.zeros(len(self.keys))
+
+    def predict(self, count: int) -> Array:
+        return np.bincount(self.rows, self.values * self.weights[self.cells], count)
+
+    def leverage(self, curvature: Array) -> Array:
+        """(n,): the odds that this term follows a row's own noise."""
+        variance = self.values**2 * self.variance[self.cells]
+        share = np.minimum(np.bincount(self.rows, variance, len(curvature)) * curvature, 0.5)
+        return np.asarray(share / (1 - share))
+
+    def sums(self, slopes: Slopes) -> tuple[Array, Array]:
+        """Each weight's gradient and curvature (L,), were it alone at zero."""
+        size = len(self.keys)
+        gradient = np.bincount(self.cells, self.values * slopes.gradient[self.rows], size)
+        curvature = np.bincount(self.cells, self.values**2 * slopes.curvature[self.rows], size)
+        return gradient + curvature * self.weights, curvature
+
+    def weigh(self, slopes: Slopes, least_log_odds: float = -np.inf) -> Array | None:
+        """Learn the prior from the data. Gives the weights' means (L,) if the odds are reached."""
+        gradient, curvature = self.sums(slopes)
+        permanent = self.term.permanent
+        least = {OWN_EFFECT: ID_LEAST_VARIANCE}.get(self.term, 5 * permanent)
+        evidence = Evidence(gradient, curvature, slopes.skew, least=least)
+        self.log_odds = evidence.log_factor + self.log_prior_odds
+        if self.log_odds < least_log_odds and not permanent:
+            return None
+        factor, variance, unseen = evidence.shrinkage()
+        chance = 1.0 if permanent else float(expit(self.log_odds))
+        self.variance = chance * (variance + (1 - chance) * (factor * gradient) ** 2)
+        self.unseen = chance * unseen
+        factor = np.maximum(chance * factor, 1e-12)
+        self.penalty = np.maximum(1 / factor - curvature, 0.05)
+        self.parameters = float(factor @ curvature)
+        return np.asarray(factor * gradient)
+
+    def within(self, since: float, first_row: int, end_row: int) -> "Block":
+        """The same regressors in a range of rows, as a change at the time `since`."""
+        part = slice(*np.searchsorted(self.rows, [first_row, end_row]))
+        cells, used = _compact(self.cells[part], len(self.keys))
+        term = self.term._replace(since=since)
+        return Block(term, self.rows[part], cells, self.values[part], self.keys[used])
+
+
+def block_of(term: Term, context: Column, candidate: Column) -> Block:
+    """The term's regressors in all rows."""
+    left, right = context.entries, candidate.entries
+    if term.matched:
+        shared = overlaps(left, right, context.count) * match_gain(context.scale, term)
+        rows = np.flatnonzero(shared)
+        return Block(term, rows, np.zeros_like(rows), shared[rows], np.zeros(1, np.uint64))
+    width = len(candidate.keys)
+    a: Array | slice
+    b: Array | slice
+    if candidate.single:
+        a, b = slice(None), left.rows
+    elif context.single:
+        a, b = right.rows, slice(None)
+    else:
+        a, b = spans(candidate.starts, left.rows)
+    cells, used = _compact(context.codes[a] * width + candidate.codes[b], len(context.keys) * width)
+    keys = pair_keys(context.keys[used // width], candidate.keys[used % width])
+    return Block(term, left.rows[a], cells, left.values[a] * right.values[b], keys)
+
+
+def match_gain(scale: Array, term: Term) -> float:
+    """Brings the dot product of two unit vectors to a spread of about 1."""
+    return float(np.sqrt(scale.shape[1])) if term.context.form == "vector" else 1.0
+
+
+def _compact(cells: Array, size: int) -> tuple[Array, Array]:
+    """Renumber `cells` from 0 without gaps. Also gives their old numbers."""
+    if size > 8 * len(cells):
+        used, cells = np.unique(cells, return_inverse=True)
+        return cells, used
+    present = np.zeros(size, bool)
+    present[cells] = True
+    used = np.flatnonzero(present)
+    if len(used) == size:
+        return cells, used
+    numbers = np.empty(size, np.intp)
+    numbers[used] = np.arange(len(used))
+    return numbers[cells], used
