@@ -12,11 +12,12 @@ import numpy as np
 
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.findings import summarise
-from armful.bandits.auto.kernel import KernelFit, blank_kernel, busiest_ids
+from armful.bandits.auto.groups import ID
+from armful.bandits.auto.kernel import LEAST_LOG_ODDS, KernelFit, blank_kernel, busiest_ids
 from armful.bandits.auto.model import MAX_WEIGHTS, Model, Weights, look_up
 from armful.bandits.auto.rows import Prior, Row
-from armful.bandits.auto.search import LEAVE, TURNS, Search, within_bounds
-from armful.bandits.auto.solver import NEWTON_STEPS, SETTLED, solve
+from armful.bandits.auto.search import PATIENCE, PROMISING, TURNS, Search, threshold, within_bounds
+from armful.bandits.auto.solver import NEWTON_STEPS, SETTLED, approach, solve
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import PERMANENT, Block, Term
 
@@ -57,6 +58,8 @@ def fit(
     if table.decisions >= FEWEST_ROWS and np.ptp(state.likelihood.reward) > 0:
         for turn in range(previous.fits, previous.fits + (MAX_ROUNDS if stale else 1)):
             state.fit_kernel(renew=turn % TURNS == 0 or (stale and turn == previous.fits))
+            if turn % (2 * TURNS) == 0 or (stale and turn == previous.fits):
+                state.challenge_kernel(turn)
             grew = state.extend(turn, whole=stale)
             state.settle(NEWTON_STEPS if stale else 2 if grew else 1)
             if not grew:
@@ -103,11 +106,16 @@ class _Fit:
         """Learn the terms' priors, drop those that have lost their support, and solve."""
         slopes = self.likelihood.slopes(self.sparse + self.dense)
         leverages = np.array([block.leverage(slopes.curvature) for block in self.blocks])
-        supported = [
-            block
-            for block, others in zip(self.blocks, leverages.sum(axis=0) - leverages, strict=True)
-            if block.weigh(slopes.beside(others), LEAVE) is not None
-        ]
+        supported = []
+        # One at a time, or two terms that say the same would take it up and drop it together.
+        for block, others in zip(self.blocks, leverages.sum(axis=0) - leverages, strict=True):
+            means = block.weigh(slopes.beside(others), threshold(block) - PATIENCE)
+            if means is None:
+                change = -block.predict(self.table.count)
+            else:
+                supported.append(block)
+                change = approach(block, means, slopes)
+            slopes = slopes._replace(gradient=slopes.gradient - slopes.curvature * change)
         steps += len(supported) < len(self.blocks)
         self.blocks = within_bounds(supported)
         self.sparse = solve(self.blocks, self.likelihood, self.dense, steps)
@@ -121,6 +129,21 @@ class _Fit:
         self.sparse = np.sum([block.predict(self.table.count) for block in self.blocks], axis=0)
         return grew
 
+    def challenge_kernel(self, turn: int) -> None:
+        """Replace the kernel by terms, if they are the better account of what it has learned.
+
+        The kernel picks up a plain cross too, but a term learns it from fewer rows, can be named
+        in the report, and can follow a change.
+        """
+        if self.kernel is None or self.kernel.kernel.log_odds < PROMISING:
+            return
+        rivals, present = list(self.blocks), {block.term for block in self.blocks}
+        self.search.extend(rivals, self.likelihood, self.sparse, turn, whole=True)
+        support = sum(max(block.log_odds, 0) for block in rivals if block.term not in present)
+        if support > self.kernel.kernel.log_odds:
+            self.blocks, self.kernel, self.dense = rivals, None, np.zeros(self.table.count)
+            self.sparse = np.sum([block.predict(self.table.count) for block in rivals], axis=0)
+
     def fit_kernel(self, renew: bool) -> None:
         """Improve the kernel. With `renew`, try one with new landmarks, whether there was one."""
         if self.kernel and len(self.kernel.kernel.ids) != len(busiest_ids(self.table)):
@@ -128,11 +151,13 @@ class _Fit:
         if renew:
             blank = blank_kernel(self.table)
             self.kernel = KernelFit(blank, self.table) if blank else None
+            if self.kernel and self.dense.any():
+                self.kernel.imitate(self.dense)
         for _ in range(NEWTON_STEPS if renew else 1):
             if self.kernel is None:
                 break
             gain = self.kernel.improve(self.likelihood, self.sparse)
-            if self.kernel.kernel.log_odds < 0:
+            if self.kernel.kernel.log_odds < LEAST_LOG_ODDS:
                 self.kernel = None
             if gain < SETTLED:
                 break
@@ -151,6 +176,7 @@ class _Fit:
             rows=table.decisions,
             latest=float(table.times[-1]) if table.decisions else 0.0,
             fits=fits,
+            recurrence=table.count / len(table.candidates[ID].keys),
             terms=terms,
             contexts={g: table.contexts[g].scale for g in contexts if g in table.contexts},
             candidates={term.candidate: table.candidates[term.candidate].scale for term in terms},

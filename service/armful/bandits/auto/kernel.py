@@ -28,7 +28,8 @@ BANDWIDTH = 0.6
 """As a share of the typical distance between two contexts."""
 AMPLITUDE = 4.0
 """Stretches the grid of variances, as labels that are free of noise need steep log-odds."""
-LOG_PRIOR_ODDS = -3.0
+LEAST_LOG_ODDS = -1.5
+"""The kernel stays until the evidence is against it, because it helps most while data are few."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,15 @@ class KernelFit:
             prediction[rows] = x @ own.astype(np.float32)
         return prediction
 
+    def imitate(self, prediction: Array) -> None:
+        """Start from the weights that best give another kernel's predictions (n,)."""
+        ridge = 0.1 * np.eye(len(self.kernel.landmarks))
+        weights = [
+            np.linalg.solve(x.T @ x + ridge, prediction[rows].astype(np.float32) @ x)
+            for rows, x in zip(self._rows, self._regressors, strict=True)
+        ]
+        self.kernel = replace(self.kernel, weights=np.array(weights))
+
     def improve(self, likelihood: Likelihood, offset: Array) -> float:
         """Learn the prior variance and take one Newton step. Gives the gain in log-probability."""
         slopes = likelihood.slopes(offset + self.predict())
@@ -97,7 +107,7 @@ class KernelFit:
         curvature = np.maximum(curvature, 0)
         gradient = np.vecmat(gradients, axes) + curvature * np.vecmat(weights, axes)
 
-        evidence = Evidence(gradient.ravel(), curvature.ravel(), 0.0, standouts=False)
+        evidence = Evidence(gradient.ravel(), curvature.ravel(), standouts=False)
         prior = evidence.shrinkage().unseen
         variance = prior / (1 + prior * curvature)
 
@@ -112,7 +122,7 @@ class KernelFit:
             roots=(axes * np.sqrt(variance)[:, None]).astype(np.float32),
             # With more candidates than have room, the rest are not new, so not unknown.
             unseen=prior * AMPLITUDE**2 * (len(weights) < MAX_CANDIDATES),
-            log_odds=evidence.log_factor + LOG_PRIOR_ODDS,
+            log_odds=evidence.log_factor,
             parameters=float((variance * curvature).sum()),
         )
         return gain
@@ -142,7 +152,7 @@ def blank_kernel(table: Table) -> Kernel | None:
     width = 4 * BANDWIDTH**2 * float(x.var(axis=0).sum())
     if width < 1e-9:
         return None
-    spaced = np.linspace(0, len(x) - 1, min(LANDMARKS, len(x) // 2)).astype(int)
+    spaced = np.linspace(0, len(x) - 1, min(LANDMARKS, len(x))).astype(int)
     landmarks = np.unique(x[spaced], axis=0)
     spectrum, axes = np.linalg.eigh(_similarity(landmarks, landmarks, width).astype(float))
     whitening = (AMPLITUDE * axes / np.sqrt(np.abs(spectrum) + 1e-3)).astype(np.float32)

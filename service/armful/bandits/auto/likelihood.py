@@ -26,8 +26,9 @@ class Slopes(NamedTuple):
     """(n,)"""
     curvature: Array
     """(n,): the Fisher information."""
-    skew: float
-    """The gradients' third moment over their second: large where rewards are rare."""
+    tails: tuple[float, float]
+    """How much further than normal ones the gradients reach, below and above zero. They do where
+    rewards are rare, and where the model is mostly sure and now and then wrong."""
 
     def beside(self, leverage: Array) -> "Slopes":
         """As one term finds them, beside others with this `leverage` (n,) between them.
@@ -76,6 +77,9 @@ class Likelihood:
             chance = self._chance(prediction)
             each = self.reward * np.log(chance)
             each += (1 - self.reward) * np.log1p(-self.arrived * chance)
+            each -= np.maximum(
+                np.abs(prediction) - LOG_ODDS, 0
+            )  # past the clip, it must not be flat
         else:
             each = (self.reward - self.arrived * prediction / 2) * prediction / self.noise
         return -float(self.weight @ each)
@@ -91,7 +95,10 @@ class Likelihood:
             curvature = self.weight * self.arrived / self.noise
         own = gradient / self.weight
         squares = own * own
-        return Slopes(gradient, curvature, float(squares @ own / (squares.sum() + 1e-12)))
+        total = squares.sum() + 1e-12
+        skew = float(squares @ own / total)
+        both = max(float(np.sqrt(squares @ squares / total) - 2 * np.sqrt(squares.mean())), 0)
+        return Slopes(gradient, curvature, (max(-skew, both), max(skew, both)))
 
     def with_noise(self, prediction: Array, parameters: float) -> "Likelihood":
         """With the noise that is left by a fit with this effective number of parameters."""

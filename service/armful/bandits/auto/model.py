@@ -19,7 +19,7 @@ MAX_WEIGHTS = 200_000
 
 _KERNEL_ARRAYS = ("landmarks", "whitening", "ids", "weights", "roots")
 _KERNEL_NUMBERS = ("width", "unseen", "log_odds", "parameters")
-_NUMBERS = ("binary", "centre", "unit", "noise", "rows", "latest", "fits", "findings")
+_NUMBERS = ("binary", "centre", "unit", "noise", "rows", "latest", "fits", "recurrence", "findings")
 
 
 class Weights(NamedTuple):
@@ -48,6 +48,8 @@ class Model:
     """The time of the last of them."""
     fits: int = 0
     """How many fits led to it, which decides whose turn it is to be tested."""
+    recurrence: float = 1.0
+    """Rows for each distinct candidate."""
     terms: dict[Term, Weights] = field(default_factory=dict)
     contexts: dict[Group, Array] = field(default_factory=dict)
     candidates: dict[Group, Array] = field(default_factory=dict)

@@ -16,12 +16,16 @@ from armful.bandits.types import Array, Rng
 
 DRAWS = 256
 NOISE_OFFSETS = 1 << 14
-OPTIMISM = 1.0
-JITTER = 0.3
-OWN_SPREAD = 1.0
+LASTING = 500
+LEAST_SPREAD = 0.1
+"""Exploring pays only if candidates come back. Draws have the posterior's whole spread once there
+are `LASTING` rows for each candidate, and shrink to this share of it where none is seen twice."""
 SHARED_SPREAD = 0.5
-"""Scales the posterior spread of all but the candidates' own effects. Varied contexts explore
-those terms for nothing, and their variances overlap, so the sum overstates the doubt."""
+"""A further share, for all terms but the candidates' own effects. Varied contexts explore those
+terms for nothing, and their variances overlap, so the sum overstates the doubt."""
+KERNEL_OPTIMISM, KERNEL_SPREAD = 0.5, 0.25
+"""The kernel's draws are centred above its mean, in its standard deviations. With so many weights
+to a candidate, wide draws would mostly be noise."""
 
 
 class Candidate(NamedTuple):
@@ -35,6 +39,8 @@ class Prediction(NamedTuple):
     mean: Array
     spread: Array
     """Of what can differ between candidates, as the rest cannot change a choice."""
+    bonus: Array
+    """What draws add to the mean."""
     ids: Array
     """The candidates' keys."""
 
@@ -51,16 +57,15 @@ class Scorer:
     def __init__(self, model: Model, rng: Rng, draws: int = DRAWS) -> None:
         self.model = model
         # An id picks its stretch of one bank, so neither order nor company changes its draws.
-        self._noise = sliding_window_view(
-            OPTIMISM + JITTER * rng.standard_normal(NOISE_OFFSETS + draws), draws
-        )
+        self._noise = sliding_window_view(rng.standard_normal(NOISE_OFFSETS + draws), draws)
+        worth = np.clip(np.log(model.recurrence / 2) / np.log(LASTING / 2), LEAST_SPREAD, 1)
         self._unseen: dict[Group, dict[Group, float]] = {}  # by candidate group, then context group
         keys, moments = [np.zeros(0, np.uint64)], [np.zeros((2, 0))]
         for term, weights in model.terms.items():
             if term.matched:
                 continue
             own = term._replace(since=None) == OWN_EFFECT
-            trust = (OWN_SPREAD if own else SHARED_SPREAD) ** 2 * (term.candidate != CONSTANT)
+            trust = (worth * (1 if own else SHARED_SPREAD)) ** 2 * (term.candidate != CONSTANT)
             partners = self._unseen.setdefault(term.candidate, {})
             partners[term.context] = partners.get(term.context, 0.0) + trust * weights.unseen
             salt = pair_keys(np.array([term.context.salt]), np.array([term.candidate.salt]))
@@ -101,7 +106,7 @@ class Scorer:
         """(N, M)"""
         noise = self._noise[prediction.ids % NOISE_OFFSETS]
         noise *= prediction.spread[:, None]
-        noise += prediction.mean[:, None]
+        noise += (prediction.mean + prediction.bonus)[:, None]
         return self._reward(noise)
 
     def _reward(self, prediction: Array) -> Array:
@@ -132,12 +137,15 @@ class Scorer:
                 asked = _taken(left[term.context], len(contexts), request)
                 gain = match_gain(model.contexts[term.context], term) * weights.mean.sum()
                 moments[0] += gain * overlaps(asked, right[term.candidate], count)
+        bonus = np.zeros(count)
         if kernel := model.kernel:
             x, slots = kernel.regressors(left, len(contexts)), kernel.slots(ids)[which]
             variance = ((x @ kernel.roots) ** 2).sum(axis=-1)[slots, request]
             moments[0] += np.where(slots >= 0, (x @ kernel.weights.T)[request, slots], 0)
-            moments[1] += SHARED_SPREAD**2 * np.where(slots >= 0, variance, kernel.unseen)
-        return Prediction(moments[0], np.sqrt(np.maximum(moments[1], 0)), ids[which])
+            variance = np.where(slots >= 0, variance, kernel.unseen)
+            moments[1] += KERNEL_SPREAD**2 * variance
+            bonus += KERNEL_OPTIMISM * np.sqrt(variance)
+        return Prediction(moments[0], np.sqrt(np.maximum(moments[1], 0)), bonus, ids[which])
 
     def _sum(
         self, contexts: Mapping[Group, Entries], group: Group, own: Entries, request: Array

@@ -11,12 +11,18 @@ from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import Block, Term
 from armful.bandits.types import Array
 
-ENTER, LEAVE = -2.0, -3.0
-"""The log-odds of an effect at which a term joins the model, and leaves it. A doubtful term is
-shrunk by its doubt, and earns the exploration that will settle it."""
+ENTER = -2.0
+"""The log-odds of an effect at which a term joins the model. A doubtful term is shrunk by its
+doubt, and earns the exploration that will settle it."""
+PATIENCE = 1.0
+"""How much lower they must fall before it leaves."""
+PROMISING = 3.0
+"""From these log-odds, a new term is reason for a fit from scratch to look further."""
 EXPECTED_CROSSES = 4
 """How many crosses are expected to matter, however many fields there are."""
-OWN_LOG_ODDS = -2.5
+CANDIDATE_LOG_ODDS = -0.5
+CONTEXT_LOG_ODDS = -4.0
+"""Of a group's own effect. A context's changes no choice, so a doubtful one is not worth its cost."""
 CHANGE_LOG_ODDS = -7.0
 """Low, because a change is looked for at many times and in every fit."""
 TURNS = 6
@@ -42,7 +48,7 @@ class Search:
         contexts = [group for group in table.contexts if group != POSITION]
         terms = [Term(*pair) for pair in product(contexts, table.candidates)]
         crosses = (len(contexts) - 1) * (len(table.candidates) - 1)
-        self._cross_log_odds = min(np.log(EXPECTED_CROSSES / max(crosses, 1)), OWN_LOG_ODDS)
+        self._cross_log_odds = min(np.log(EXPECTED_CROSSES / max(crosses, 1)), -1.0)
         terms += [
             term._replace(matched=True)
             for term in terms
@@ -53,14 +59,17 @@ class Search:
     def log_prior_odds(self, term: Term) -> float:
         if term.since is not None:
             return CHANGE_LOG_ODDS
-        return OWN_LOG_ODDS if CONSTANT in term[:2] else float(self._cross_log_odds)
+        if term.context == CONSTANT:
+            return CANDIDATE_LOG_ODDS
+        return CONTEXT_LOG_ODDS if term.candidate == CONSTANT else float(self._cross_log_odds)
 
     def extend(
         self, blocks: list[Block], likelihood: Likelihood, prediction: Array, turn: int, whole: bool
     ) -> bool:
         """Add to `blocks` the terms that the data ask for, and say whether any is convincing."""
         slopes = likelihood.slopes(prediction)
-        slopes = slopes.beside(np.sum([b.leverage(slopes.curvature) for b in blocks], axis=0))
+        leverage = np.sum([block.leverage(slopes.curvature) for block in blocks], axis=0)
+        slopes = slopes.beside(leverage)
         shortlist: list[Block] = []
         for block in self._trials(blocks, turn, whole):
             block.log_prior_odds = self.log_prior_odds(block.term)
@@ -75,13 +84,15 @@ class Search:
             block.weights = weights
             blocks.append(block)
             change = block.predict(self._table.count)
-            slopes = slopes._replace(gradient=slopes.gradient - slopes.curvature * change)
-            convincing |= block.log_odds > -LEAVE
+            length = _step_length(likelihood, prediction, change)
+            block.weights, prediction = length * weights, prediction + length * change
+            slopes = likelihood.slopes(prediction).beside(leverage)
+            convincing |= block.log_odds > PROMISING
         return convincing
 
     def _test(self, block: Block, slopes: Slopes) -> Array | None:
         """The block's first weights, if it deserves a place."""
-        weights = block.weigh(slopes, ENTER)
+        weights = block.weigh(slopes, threshold(block))
         if weights is None:
             return None
         # Words that always come together would each claim the same evidence.
@@ -90,7 +101,7 @@ class Search:
         together = slopes.curvature @ np.bincount(block.rows, parts, self._table.count) ** 2
         share = apart / together if together > apart else 1.0
         block.log_odds = block.log_prior_odds + share * (block.log_odds - block.log_prior_odds)
-        return weights * share if block.log_odds >= ENTER else None
+        return weights * share if block.log_odds >= threshold(block) else None
 
     def _trials(self, blocks: Sequence[Block], turn: int, whole: bool) -> Iterator[Block]:
         table, present = self._table, {block.term for block in blocks}
@@ -120,6 +131,11 @@ class Search:
         return len(np.intersect1d(left.keys, right.keys, assume_unique=True)) > 1
 
 
+def threshold(block: Block) -> float:
+    """The log-odds that a term needs to join. A cross also needs the data to be in its favour."""
+    return ENTER if block.term.context == CONSTANT else max(ENTER, block.log_prior_odds + 0.5)
+
+
 def within_bounds(blocks: Sequence[Block]) -> list[Block]:
     """The best-supported blocks that fit in a model, in their order."""
     kept, entries = set(), 0
@@ -128,6 +144,11 @@ def within_bounds(blocks: Sequence[Block]) -> list[Block]:
             kept.add(block.term)
             entries += len(block.rows)
     return [block for block in blocks if block.term in kept]
+
+
+def _step_length(likelihood: Likelihood, prediction: Array, change: Array) -> float:
+    """A Newton step from far away can overshoot."""
+    return min((1.0, 0.5, 0.25, 0.0), key=lambda part: likelihood.loss(prediction + part * change))
 
 
 def _make_room(blocks: list[Block], newcomer: Block) -> bool:

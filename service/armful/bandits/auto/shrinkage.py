@@ -16,11 +16,13 @@ import numpy as np
 
 from armful.bandits.types import Array
 
-VARIANCES = np.array([0, *(0.05 * 2.0 ** np.arange(7)) ** 2], np.float32)
+VARIANCES = np.array(
+    [0, *np.square([0.05, 0.1, 0.2, 0.3, 0.42, 0.6, 0.85, 1.2, 1.8, 3])], np.float32
+)
 """In squared log-odds, or squared units of an amount."""
-PLAUSIBILITY = np.array([1, 1, 2, 2, 2, 1.5, 1, 0.5])
+PLAUSIBILITY = np.array([1, 1, 1.5, 1.5, 1, 1, 1, 1, 0.7, 0.7, 0.5])
 """The prior odds of each."""
-STANDOUT = 6
+STANDOUT = 9
 """The index of the variance of a weight that stands out."""
 STANDOUTS = 2
 """How many are expected to."""
@@ -42,7 +44,7 @@ class Evidence:
         self,
         gradient: Array,
         curvature: Array,
-        skew: float,
+        tails: tuple[float, float] = (0.0, 0.0),
         *,
         least: int = 0,
         standouts: bool = True,
@@ -52,7 +54,7 @@ class Evidence:
         tau = VARIANCES[:, None]
         self._gradient, self._ratio = g, 1 + tau * h  # (grid, L)
         # Bernstein's correction, or a few lucky clicks in a rare category would pass for proof.
-        guarded = self._ratio + tau * np.maximum(np.float32(skew / 3) * g, 0)
+        guarded = self._ratio + tau * np.maximum(-tails[0] / 3 * g, tails[1] / 3 * g)
         plain = (g * g * tau / guarded - np.log(self._ratio)) / 2
 
         self._share = STANDOUTS / (len(g) + 10 * STANDOUTS)

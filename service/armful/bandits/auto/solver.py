@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from armful.bandits.auto.likelihood import Likelihood
+from armful.bandits.auto.likelihood import Likelihood, Slopes
 from armful.bandits.auto.terms import Block
 from armful.bandits.types import Array
 
@@ -49,6 +49,20 @@ def solve(blocks: Sequence[Block], likelihood: Likelihood, offset: Array, steps:
     for block, part in zip(blocks, np.split(weights, edges[1:-1]), strict=True):
         block.weights = part
     return predict(weights)
+
+
+def approach(block: Block, target: Array, slopes: Slopes) -> Array:
+    """Move a block's weights towards `target` for as long as that pays, all else being fixed.
+
+    Gives the change in the predictions (n,).
+    """
+    step = target - block.weights
+    change = np.bincount(block.rows, block.values * step[block.cells], len(slopes.gradient))
+    slope = slopes.gradient @ change - (block.penalty * block.weights) @ step
+    bend = slopes.curvature @ change**2 + block.penalty @ step**2
+    length = float(np.clip(slope / bend, 0, 1)) if bend > 0 else 0.0
+    block.weights = block.weights + length * step
+    return length * change
 
 
 def descend(loss: Callable[[Array], float], start: Array, step: Array) -> tuple[Array, float]:

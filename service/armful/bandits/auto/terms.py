@@ -14,6 +14,8 @@ from armful.bandits.types import Array
 
 ID_LEAST_VARIANCE = 2
 """Candidates always differ by at least this step of the grid, so none is ruled out untried."""
+FIXED_LEAST_VARIANCE = 7
+"""The intercept and the positions are hardly shrunk."""
 
 
 class Term(NamedTuple):
@@ -88,8 +90,8 @@ class Block:
         """Learn the prior from the data. Gives the weights' means (L,) if the odds are reached."""
         gradient, curvature = self.sums(slopes)
         permanent = self.term.permanent
-        least = {OWN_EFFECT: ID_LEAST_VARIANCE}.get(self.term, 5 * permanent)
-        evidence = Evidence(gradient, curvature, slopes.skew, least=least)
+        least = {OWN_EFFECT: ID_LEAST_VARIANCE}.get(self.term, FIXED_LEAST_VARIANCE * permanent)
+        evidence = Evidence(gradient, curvature, slopes.tails, least=least)
         self.log_odds = evidence.log_factor + self.log_prior_odds
         if self.log_odds < least_log_odds and not permanent:
             return None

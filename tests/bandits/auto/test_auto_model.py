@@ -1,0 +1,213 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load, save
+
+from armful.bandits.auto import cache, fitting
+from armful.bandits.auto.cache import RowCache
+from armful.bandits.auto.fitting import fit
+from armful.bandits.auto.model import Model
+from armful.bandits.auto.rows import MAX_ROWS, Prior, Row, carried_over, refit_due
+from armful.bandits.auto.scoring import Candidate, Scorer
+from armful.bandits.auto.shrinkage import PLAUSIBILITY, VARIANCES, Evidence
+
+A, B = ARMS = [Candidate("a"), Candidate("b")]
+
+
+def logged(context, rate, count=1_500):
+    """Clicks on two arms in turn, where `rate` takes a context, an arm and the time."""
+    rng, rows = np.random.default_rng(0), []
+    for time in range(count):
+        raw, arm = context(rng), "ab"[time % 2]
+        rows.append(Row(time, time, raw, arm, reward=float(rng.random() < rate(raw, arm, time))))
+    return rows
+
+
+def scorer(model):
+    return Scorer(model, np.random.default_rng(0))
+
+
+def expected(model, contexts, candidates=ARMS):
+    return scorer(model).expected(contexts, candidates)
+
+
+def device(rng):
+    return {"device": rng.choice(["phone", "desk"]).item(), "noise": rng.random()}
+
+
+def by_device(context, arm, _):
+    return 0.6 if (context["device"] == "phone") == (arm == "b") else 0.2
+
+
+def ring(count=1_500):
+    """No single number says which arm pays."""
+    return logged(
+        lambda rng: rng.normal(size=2).tolist(), lambda x, arm, _: (x[0] * x[1] > 0) == (arm == "b")
+    )[:count]
+
+
+SIGNALS = {
+    "word": lambda rng, on: f"w{rng.integers(50)} w{rng.integers(50)} {'sale' * on}",
+    "hour": lambda rng, on: f"2025-03-{rng.integers(1, 29):02}T{rng.integers(12) + 12 * on:02}:00Z",
+    "member": lambda rng, on: [f"t{rng.integers(30)}", *["vip"] * on],
+    "outlier": lambda rng, on: 1e9 if on and rng.random() < 0.02 else on + rng.random(),
+    "id": lambda rng, on: "late" if on else f"site{rng.integers(10**6)}",
+    "whole number": lambda rng, on: int(2 * rng.integers(10) + on),
+    "embedding": lambda rng, on: (rng.normal(size=8) + 8 * on * np.eye(8)[3]).tolist(),
+    "missing": lambda rng, on: rng.random() if on else None,
+}
+
+
+@pytest.mark.parametrize("signal", SIGNALS.values(), ids=SIGNALS)
+def test_any_one_signal_is_learned_from_the_rows_alone(signal):
+    rng, rows = np.random.default_rng(0), []
+    for time, (on, arm) in enumerate(rng.integers(2, size=(1_500, 2)).tolist()):
+        click = float(rng.random() < (0.6 if on == arm else 0.2))
+        rows.append(Row(time, time, {"x": signal(rng, on)}, "ab"[arm], reward=click))
+    wanted = [0, 1] * 50
+    means = expected(fit(rows, binary=True), [{"x": signal(rng, on)} for on in wanted])
+    assert (means.argmax(axis=1) == wanted).mean() >= 0.9
+
+
+def test_the_evidence_is_the_normal_marginal_likelihood():
+    g, h = 6.0, 4.0  # an estimate of g / h with a variance of 1 / h
+
+    def density(variance):
+        return np.exp(-((g / h) ** 2) / (2 * variance)) / np.sqrt(variance)
+
+    factor = np.average(density(VARIANCES[1:] + 1 / h), weights=PLAUSIBILITY[1:]) / density(1 / h)
+    evidence = Evidence(np.array([g]), np.array([h]), standouts=False)
+    assert evidence.log_factor == pytest.approx(np.log(factor), rel=1e-4)
+
+
+def test_the_findings_tell_signal_from_noise_and_say_who_prefers_what():
+    findings = fit(logged(device, by_device), binary=True).findings
+    roles = {field["field"]: field["role"] for field in findings["fields"]}
+    assert roles == {"device": "personalises", "noise": "noise"}
+    liked = {(e["context"], e["candidate"]) for e in findings["effects"] if e["effect"] > 0}
+    assert liked == {("device=phone", "b"), ("device=desk", "a")}
+
+
+def test_the_kernel_learns_what_no_pair_of_fields_can():
+    means = expected(fit(ring(), binary=True), [[1, 1], [-1, -1], [1, -1], [-1, 1]])
+    assert means.argmax(axis=1).tolist() == [1, 1, 0, 0]
+
+
+def test_a_match_carries_over_to_values_that_were_never_seen():
+    rng, rows = np.random.default_rng(0), []
+    for time in range(1_500):
+        home = rng.integers(200)
+        city = home if time % 2 else rng.integers(200)
+        click = float(rng.random() < (0.6 if city == home else 0.2))
+        rows.append(Row(time, time, {"home": f"c{home}"}, f"{time}", {"city": f"c{city}"}, click))
+    offers = [Candidate("x", {"city": "Oslo"}), Candidate("y", {"city": "Rome"})]
+    [[near, far]] = expected(fit(rows, binary=True), [{"home": "Oslo"}], offers)
+    assert near > far + 0.25
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_amounts_are_learned_at_any_scale_despite_a_freak(scale):
+    rows = [row._replace(reward=scale * (5 + row.reward)) for row in logged(device, by_device)]
+    rows[7] = rows[7]._replace(reward=scale * 1e3)
+    means = expected(fit(rows, binary=False), [{"device": "phone"}]) / scale
+    assert means[0] == pytest.approx([5.2, 5.6], abs=0.12)  # four standard errors
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_silence_counts_only_as_far_as_rewards_have_had_time_to_come(binary):
+    rows = logged(lambda _: None, lambda _, arm, __: 0.5 * (0.2 if arm == "b" else 1), 4_000)
+    rows = [row._replace(arrived=0.2 if row.candidate == "b" else 1) for row in rows]
+    assert expected(fit(rows, binary=binary), [None])[0] == pytest.approx([0.5, 0.5], abs=0.13)
+
+
+def test_a_change_of_taste_overturns_a_longer_past():
+    def rate(context, arm, time):
+        return by_device(context, arm, time) if time < 2_400 else 0.8 - by_device(context, arm, 0)
+
+    means = expected(fit(logged(device, rate, 3_000), binary=True), [{"device": "phone"}])
+    assert means[0, 0] > means[0, 1] + 0.15
+
+
+def test_positions_are_learned_and_rewards_are_as_at_the_top():
+    rng, rows = np.random.default_rng(0), []
+    for time in range(6_000):
+        arm = time % 2
+        position = 1 if rng.random() < (0.8, 0.2)[arm] else 2
+        click = float(rng.random() < (0.3, 0.4)[arm] / position)
+        rows.append(Row(time, time, None, "ab"[arm], reward=click, position=position))
+    model = fit(rows, binary=True)
+    assert expected(model, [None])[0] == pytest.approx([0.3, 0.4], abs=0.06)
+    assert model.findings["positions"][1]["weight"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_new_id_is_more_uncertain_than_a_known_one_and_gets_tried():
+    model = fit(logged(lambda _: None, lambda *_: 0.3), binary=True)
+    draws = scorer(model).scores([None], [A, B, Candidate("new")])[0]
+    assert draws[:, 2].std() > 2 * draws[:, 0].std() > 0
+    assert (draws.argmax(axis=1) == 2).mean() > 0.2
+
+
+def test_an_arm_that_left_the_window_keeps_its_record():
+    rows = [row for row in logged(device, lambda *_: 0.3) if row.candidate == "a"]
+    clicks = sum(row.reward for row in rows)
+    priors = carried_over({"a": Prior(clicks / 750, 750), "b": Prior(0.05, 400)}, rows)
+    assert priors == {"b": Prior(0.05, 400)}
+    draws = scorer(fit(rows, binary=True, priors=priors)).scores([{"device": "desk"}], ARMS)[0]
+    assert draws[:, 1].mean() == pytest.approx(0.05, abs=0.02)
+    assert draws[:, 1].max() < draws[:, 0].min()
+
+
+def test_a_cache_changes_nothing_through_voids_new_rows_and_new_rewards():
+    rows, kept = logged(device, by_device), RowCache()
+    previous = fit(rows[:1_000], binary=True, cache=kept)
+    later = [row._replace(reward=1 - row.reward) for row in rows[200:] if row.key % 7]
+    cached, plain = fit(later[::-1], previous, binary=True, cache=kept), fit(later, binary=True)
+    assert save(cached.dump()) == save(fit(later, previous, binary=True).dump())
+    phone = [{"device": "phone"}]
+    assert expected(cached, phone) == pytest.approx(expected(plain, phone), abs=0.03)
+
+
+@pytest.mark.parametrize("rows", [[], logged(device, by_device, 300), ring(300)])
+def test_a_stored_model_serves_the_same_draws(rows):
+    model, contexts = fit(rows, binary=True), [row.context for row in rows[:5]] + [None]
+    restored = Model.restore(load(save(model.dump())))
+    assert (scorer(restored).scores(contexts, ARMS) == scorer(model).scores(contexts, ARMS)).all()
+    assert restored.findings == model.findings
+
+
+def test_draws_do_not_depend_on_what_else_is_asked():
+    served = scorer(fit(logged(device, by_device), binary=True))
+    contexts = [{"device": "phone"}, {"device": "desk"}]
+    together = served.scores(contexts, ARMS)
+    first, second = served.scores_each(contexts, [[B, Candidate("c"), A], [B]])
+    assert first[:, [2, 0]] == pytest.approx(together[0])
+    assert second[:, 0] == pytest.approx(together[1, :, 1])
+
+
+def test_memory_is_bounded_and_what_is_dropped_is_named(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_FIELDS", 3)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 1_500)
+    monkeypatch.setattr(fitting, "MAX_WEIGHTS", 5)
+    rows = logged(lambda rng: device(rng) | {f"rare{rng.integers(9)}": 1}, by_device, 3_000)
+    model = fit(rows, binary=True)
+    assert model.rows == 1_000
+    assert sum(len(weights.keys) for weights in model.terms.values()) <= 5
+    dropped = {item["field"] for item in model.findings["dropped"]}
+    assert dropped and all(name.startswith("rare") for name in dropped)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("rate", [0, 0.5, 1])
+def test_odd_input_gives_finite_scores_from_the_first_row_on(binary, rate):
+    odd = [None, 0, -1e308, 1e308, "", "a b", [], [1e308, 1], [1], ["a"], {"y": True}, [{"z": 1}]]
+    rows = logged(lambda rng: {"x": odd[rng.integers(len(odd))]}, lambda *_: rate, 150)
+    rows = [row._replace(features=rows[-row.key].context) for row in rows]
+    offers, model = [Candidate("a", {"x": value}) for value in odd], None
+    for count in (1, 2, 25, 26, 150, 149, 3):
+        model = fit(rows[:count], model, binary=binary)
+        assert np.isfinite(scorer(model).scores([{"x": value} for value in odd], offers)).all()
+
+
+def test_fits_get_rarer_as_the_log_grows_but_never_stop():
+    assert refit_due(0, 1) and not refit_due(0, 0)
+    assert refit_due(1_000, 30) and not refit_due(1_000, 29)
+    assert refit_due(10**9, MAX_ROWS // 20)
