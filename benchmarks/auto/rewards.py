@@ -52,6 +52,8 @@ CASES = {
     "outlier": Case(worlds.outlier, "0.90"),
     "publisher": Case(worlds.publisher, "0.90", 12 / 14),
     "change": Case(worlds.change, judged_from=0.75),
+    "shop": Case(worlds.shop, binary=False),
+    "news": Case(worlds.news),
 }
 
 

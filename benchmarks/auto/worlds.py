@@ -192,3 +192,38 @@ def _typed(text):
     with suppress(ValueError):
         return float(text)
     return text
+
+
+def shop(seed, steps=10_000):
+    """Amounts with a long tail. An offer's worth depends on the basket's lines and the weekday."""
+    rng = np.random.default_rng(seed)
+    for step in range(steps):
+        lines = [
+            {"aisle": aisle, "price": round(rng.lognormal(3, 0.8), 2)}
+            for aisle in some(rng, WORDS[:10], rng.integers(1, 4))
+        ]
+        at = START + timedelta(seconds=int(rng.integers(60 * 86_400)))
+        dear = np.mean([line["price"] for line in lines]) > 30
+        gifts = any(line["aisle"] in WORDS[:2] for line in lines)
+        rates = np.array(
+            [0.16, 0.1 + 0.2 * dear, 0.1 + 0.2 * gifts, 0.1 + 0.2 * (at.weekday() > 4)]
+        )
+        spent = (rng.random(4) < rates) * rng.lognormal(8 - 0.7**2 / 2, 0.7, 4)
+        context = clutter(rng, step) | {"basket": lines, "at": at.isoformat()}
+        offers = listed("none", "instalments", "wrapping", "express")
+        yield Round(context, offers, rates * np.exp(8), spent)
+
+
+def news(seed, steps=10_000):
+    """Stories that last a few hundred rounds, and are read by those whose embedding agrees."""
+    rng = np.random.default_rng(seed)
+    stories = [(rng.normal(size=24), rng.normal(0, 0.4)) for _ in range(30 + steps // 20)]
+    for step in range(steps):
+        taste, shown = rng.normal(size=24), step // 20 + rng.permutation(30)[:8]
+        odds = [-2.5 + stories[n][1] + 0.15 * taste @ stories[n][0] for n in shown]
+        candidates = [
+            {"id": f"story{n}", "features": {"embedding": stories[n][0].round(3).tolist()}}
+            for n in shown
+        ]
+        context = {"reader": {"id": int(rng.integers(10**5)), "taste": taste.round(3).tolist()}}
+        yield clicks(rng, context, candidates, expit(odds))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armful.bandits.auto.entries import key_of
-from armful.bandits.auto.groups import CONSTANT, ID, POSITION, TENTS, Group
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, POSITION, TENTS, Group
 from armful.bandits.auto.kernel import Kernel
 from armful.bandits.auto.likelihood import Likelihood, expected_reward
 from armful.bandits.auto.table import Table
@@ -65,7 +65,7 @@ def _fields(
     for block in sorted(blocks, key=_is_cross):
         square = float(np.var(_in_rewards(block.predict(table.count), likelihood)))
         for side, group in zip(("context", "candidate"), block.term[:2], strict=True):
-            if group not in (CONSTANT, ID):
+            if group not in (CONSTANT, ID, FAMILIARITY):
                 roles[side, group.name] = "personalises" if _is_cross(block) else "predicts"
                 squares[side, group.name] += square
     return [

@@ -12,7 +12,7 @@ import numpy as np
 
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.findings import summarise
-from armful.bandits.auto.groups import ID
+from armful.bandits.auto.groups import ID, NUMBER_FORMS
 from armful.bandits.auto.kernel import LEAST_LOG_ODDS, KernelFit, blank_kernel, busiest_ids
 from armful.bandits.auto.model import MAX_WEIGHTS, Model, Weights, look_up
 from armful.bandits.auto.rows import Prior, Row
@@ -24,6 +24,8 @@ from armful.bandits.auto.terms import PERMANENT, Block, Term
 MAX_ROUNDS = 6
 STALE = 0.25
 """If more than this share of the rows has come or gone, the fit goes on until it settles."""
+CHALLENGE = 0.9
+"""Terms replace the kernel if they have this share of its log-odds."""
 FEWEST_ROWS = 20
 """With fewer, only the candidates' own effects are learned."""
 
@@ -125,7 +127,10 @@ class _Fit:
 
     def extend(self, turn: int, whole: bool) -> bool:
         prediction = self.sparse + self.dense
-        grew = self.search.extend(self.blocks, self.likelihood, prediction, turn, whole)
+        inputs = list(self.kernel.kernel.inputs) if self.kernel else []
+        # The kernel cannot follow a change itself, so its inputs take turns to be tested for one.
+        watched = [Term(inputs[turn % len(inputs)], ID)] if inputs else []
+        grew = self.search.extend(self.blocks, self.likelihood, prediction, turn, whole, watched)
         self.sparse = np.sum([block.predict(self.table.count) for block in self.blocks], axis=0)
         return grew
 
@@ -139,8 +144,11 @@ class _Fit:
             return
         rivals, present = list(self.blocks), {block.term for block in self.blocks}
         self.search.extend(rivals, self.likelihood, self.sparse, turn, whole=True)
-        support = sum(max(block.log_odds, 0) for block in rivals if block.term not in present)
-        if support > self.kernel.kernel.log_odds:
+        new = [block for block in rivals if block.term not in present]
+        # Many numbers that each say a little are what the kernel is for, so only one is counted.
+        numeric = [b.log_odds for b in new if b.term.context.form in (*NUMBER_FORMS, "vector")]
+        support = sum(block.log_odds for block in new) - sum(numeric) + max(numeric, default=0)
+        if support > CHALLENGE * self.kernel.kernel.log_odds:
             self.blocks, self.kernel, self.dense = rivals, None, np.zeros(self.table.count)
             self.sparse = np.sum([block.predict(self.table.count) for block in rivals], axis=0)
 

@@ -23,6 +23,8 @@ CLIP = 4.0
 """The furthest that an entry of a vector lies from its mean, in standard deviations."""
 SCALE_SAMPLE = 1_000
 """Vectors from which their means and spreads are read."""
+FAMILIAR = 5
+"""Choices after which a candidate is half way to being wholly familiar."""
 
 NUMBER_FORMS = ("line", "curve", "levels")
 NO_SCALE = np.zeros((2, 0))
@@ -31,7 +33,7 @@ NO_SCALE = np.zeros((2, 0))
 class Group(NamedTuple):
     name: str
     form: str
-    """A kind of field, one of `NUMBER_FORMS`, or that of one of the three groups below."""
+    """A kind of field, one of `NUMBER_FORMS`, or that of one of the groups below."""
 
     @property
     def field(self) -> Any:
@@ -47,6 +49,9 @@ class Group(NamedTuple):
 CONSTANT = Group("", "constant")
 ID = Group("id", "id")
 POSITION = Group("position", "position")
+FAMILIARITY = Group("familiarity", "familiarity")
+"""How often the candidate had been chosen before. In a catalogue, those that keep coming back are
+seldom like the long tail, and a new ad may do better than it ever will again."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,8 @@ class Column:
     keys: Array
     """The distinct keys, in order."""
     scale: Array
-    """(2, k): a number's quantiles and their ranks, or a vector's means and gains."""
+    """(2, k): a number's quantiles and their ranks, a vector's means and gains, or the
+    candidates' keys and how often each has been chosen."""
 
     @classmethod
     def of(cls, entries: Entries, count: int, scale: Array = NO_SCALE) -> "Column":
@@ -120,6 +126,12 @@ def columns_of(fields: Mapping[FieldName, Entries], count: int) -> dict[Group, C
             if len(column.entries):
                 columns[Group(name, form)] = column
     return columns
+
+
+def familiarity(times: Array) -> Entries:
+    """The regressor for candidates that had each been chosen this many `times`: from 0 to 2."""
+    keys = np.zeros(len(times), np.uint32)
+    return Entries(np.arange(len(times)), keys, 2 * times / (times + FAMILIAR))
 
 
 def _repeated(column: Column) -> Column:

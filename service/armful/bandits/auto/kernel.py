@@ -145,7 +145,8 @@ def blank_kernel(table: Table) -> Kernel | None:
         if (few or group.form in ("line", "vector")) and len(column.keys) <= room:
             inputs[group], room = column.keys, room - len(column.keys)
     ids = busiest_ids(table)
-    if MAX_INPUTS - room < 2 or not len(ids):
+    # A function of one number or category is no more than a term.
+    if (len(inputs) < 2 and all(group.form != "vector" for group in inputs)) or not len(ids):
         return None
     x = _dense(inputs, {group: table.contexts[group].entries for group in inputs}, table.count)
     x = x[: table.decisions]

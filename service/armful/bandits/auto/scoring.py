@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from armful.bandits.auto.entries import Entries, gather, keys_of, overlaps, spans
-from armful.bandits.auto.groups import CONSTANT, ID, Group, encode
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, Group, encode, familiarity
 from armful.bandits.auto.likelihood import expected_reward
 from armful.bandits.auto.model import Model, look_up
 from armful.bandits.auto.terms import OWN_EFFECT, match_gain, pair_keys
@@ -121,6 +121,8 @@ class Scorer:
         left = encoded(contexts, model.contexts)
         right = encoded([candidate.features for candidate in candidates], model.candidates)
         right[ID] = Entries.of_keys(ids)
+        if (chosen := model.candidates.get(FAMILIARITY)) is not None:
+            right[FAMILIARITY] = familiarity(look_up(chosen[0], chosen[1], ids))
         if count != len(candidates):
             right = {group: _taken(own, len(candidates), which) for group, own in right.items()}
 
@@ -175,7 +177,7 @@ class Scorer:
 
 def encoded(raws: Sequence[Any], scales: Mapping[Group, Array]) -> dict[Group, Entries]:
     """The regressors of the groups in `scales`, for raw contexts or raw features."""
-    wanted = {group.field for group in scales if group not in (CONSTANT, ID)}
+    wanted = {group.field for group in scales if group not in (CONSTANT, ID, FAMILIARITY)}
     # Most fields are noise, so only the keys that can lead to a wanted one are read.
     heads = {name[:end] for name, _ in wanted for end, c in enumerate(f"{name}.") if c == "."}
     trimmed = (

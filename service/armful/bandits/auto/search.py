@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from armful.bandits.auto.groups import CONSTANT, POSITION
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, POSITION
 from armful.bandits.auto.likelihood import Likelihood, Slopes
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import Block, Term
@@ -34,6 +34,8 @@ MAX_TESTED_ENTRIES = 40_000_000
 MAX_TERMS = 64
 MAX_ENTRIES = 6_000_000
 """In all of the model's terms together."""
+CATALOGUE = 100
+"""Distinct candidates from which `FAMILIARITY` is tried."""
 SHORTLIST = 12
 SHORTEST_CHANGE = 50
 """In rows."""
@@ -46,8 +48,12 @@ class Search:
     def __init__(self, table: Table) -> None:
         self._table = table
         contexts = [group for group in table.contexts if group != POSITION]
-        terms = [Term(*pair) for pair in product(contexts, table.candidates)]
-        crosses = (len(contexts) - 1) * (len(table.candidates) - 1)
+        candidates = [group for group in table.candidates if group != FAMILIARITY]
+        terms = [Term(*pair) for pair in product(contexts, candidates)]
+        # Among a few lasting arms, familiarity would only stand for the experiment's first rows.
+        if len(table.candidates[ID].keys) >= CATALOGUE:
+            terms.append(Term(CONSTANT, FAMILIARITY))
+        crosses = (len(contexts) - 1) * (len(candidates) - 1)
         self._cross_log_odds = min(np.log(EXPECTED_CROSSES / max(crosses, 1)), -1.0)
         terms += [
             term._replace(matched=True)
@@ -64,14 +70,24 @@ class Search:
         return CONTEXT_LOG_ODDS if term.candidate == CONSTANT else float(self._cross_log_odds)
 
     def extend(
-        self, blocks: list[Block], likelihood: Likelihood, prediction: Array, turn: int, whole: bool
+        self,
+        blocks: list[Block],
+        likelihood: Likelihood,
+        prediction: Array,
+        turn: int,
+        whole: bool,
+        watched: Sequence[Term] = (),
     ) -> bool:
-        """Add to `blocks` the terms that the data ask for, and say whether any is convincing."""
+        """Add to `blocks` the terms that the data ask for, and say whether any is convincing.
+
+        Unless the search is `whole`, only the terms whose `turn` it is are tested. Changes are
+        looked for in the model's own terms, and in those that are `watched`.
+        """
         slopes = likelihood.slopes(prediction)
         leverage = np.sum([block.leverage(slopes.curvature) for block in blocks], axis=0)
         slopes = slopes.beside(leverage)
         shortlist: list[Block] = []
-        for block in self._trials(blocks, turn, whole):
+        for block in self._trials(blocks, turn, whole, watched):
             block.log_prior_odds = self.log_prior_odds(block.term)
             if len(block.rows) and self._test(block, slopes) is not None:
                 shortlist = sorted([*shortlist, block], key=lambda b: -b.log_odds)[:SHORTLIST]
@@ -103,7 +119,9 @@ class Search:
         block.log_odds = block.log_prior_odds + share * (block.log_odds - block.log_prior_odds)
         return weights * share if block.log_odds >= threshold(block) else None
 
-    def _trials(self, blocks: Sequence[Block], turn: int, whole: bool) -> Iterator[Block]:
+    def _trials(
+        self, blocks: Sequence[Block], turn: int, whole: bool, watched: Sequence[Term]
+    ) -> Iterator[Block]:
         table, present = self._table, {block.term for block in blocks}
         turns = 1 if whole else min(TURNS, -(-len(self._terms) // FEWEST_TESTS))
         turns = max(
@@ -117,9 +135,10 @@ class Search:
 
         ages = table.decisions * 0.7 ** np.arange(1, 21)
         ages = ages[ages >= SHORTEST_CHANGE].astype(int)
-        for index, block in enumerate(blocks):
+        others = [table.block(term) for term in watched if table.has(term) and term not in present]
+        for index, block in enumerate([*blocks, *others]):
             if block.term.since is None and block.term.context != POSITION:
-                turns = 2 if whole else TURNS
+                turns = 2 if whole or index >= len(blocks) else TURNS
                 for since in np.unique(table.times[-ages[(turn + index) % turns :: turns]]):
                     if since > table.times[0] and block.term._replace(since=since) not in present:
                         yield table.recent(block, float(since))

@@ -7,7 +7,7 @@ import numpy as np
 
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.entries import Entries, keys_of
-from armful.bandits.auto.groups import ID, POSITION, Column, columns_of
+from armful.bandits.auto.groups import FAMILIARITY, ID, POSITION, Column, columns_of, familiarity
 from armful.bandits.auto.likelihood import Likelihood
 from armful.bandits.auto.rows import MAX_ROWS, Prior, Row
 from armful.bandits.auto.terms import Block, Term, block_of
@@ -42,6 +42,7 @@ class Table:
         self.candidates = columns_of(cache.candidates.fields, self.count)
         ids = keys_of(row.candidate for row in held)
         self.candidates[ID] = Column.of(Entries.of_keys(ids), self.count)
+        self.candidates[FAMILIARITY] = self._familiarity(self.candidates[ID])
         # The top position has no weight, so predictions are as at the top.
         positions = Entries.of_keys(np.array([row.position or 1 for row in held]))
         if len(lower := positions[positions.keys > 1]):
@@ -69,3 +70,13 @@ class Table:
     def recent(self, block: Block, since: float) -> Block:
         """The part of a block that lies in the decisions made at `since` or later."""
         return block.within(since, int(np.searchsorted(self.times, since)), self.decisions)
+
+    def _familiarity(self, ids: Column) -> Column:
+        """Counts only earlier rows, as later choices would give away a row's own reward."""
+        totals = np.bincount(ids.codes)
+        earlier = np.empty(self.count)
+        firsts = np.repeat(totals.cumsum() - totals, totals)
+        earlier[np.argsort(ids.codes, kind="stable")] = np.arange(self.count) - firsts
+        earlier[self.decisions :] = np.maximum(earlier, self._weight)[self.decisions :]
+        totals = np.bincount(ids.codes, self._weight)
+        return Column.of(familiarity(earlier), self.count, np.array([ids.keys, totals]))
