@@ -1,6 +1,6 @@
 """Fields of many rows as sparse columns. Fitting and serving both read their input here."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain
@@ -9,7 +9,7 @@ from zlib import crc32
 
 import numpy as np
 
-from armful.bandits.features.fields import Fields, Kind
+from armful.bandits.features.fields import Fields, Kind, read_column, read_fields
 from armful.bandits.types import Array
 
 MAX_DIMENSIONS = 128
@@ -103,9 +103,25 @@ def gather(
     }
 
 
+def read_wanted(raws: Sequence[Any], wanted: Collection[FieldName]) -> dict[FieldName, Entries]:
+    """What `gather` gives for these raw rows, with no more reading than the wanted fields need."""
+    fields = {}
+    for name, kind in wanted:
+        if (values := read_column(raws, name, kind)) is not None:
+            fields[name, kind] = _entries(kind, np.arange(len(raws)), values)
+    if rest := {field for field in wanted if field not in fields}:
+        heads = {name[:end] for name, _ in rest for end, c in enumerate(f"{name}.") if c == "."}
+        trimmed = (
+            {key: raw[key] for key in raw if key in heads} if isinstance(raw, dict) else raw
+            for raw in raws
+        )
+        fields |= gather(enumerate(map(read_fields, trimmed)), rest)
+    return fields
+
+
 def _entries(kind: Kind, rows: Array, values: list[Any]) -> Entries:
     if kind == "number":
-        return Entries(rows, np.zeros(len(rows), np.uint32), np.array(values))
+        return Entries(rows, np.zeros(len(rows), np.uint32), np.array(values, float))
     if kind == "category":
         return Entries(rows, keys_of(values), np.ones(len(rows)))
     if kind == "vector":

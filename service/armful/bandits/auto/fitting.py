@@ -12,11 +12,11 @@ import numpy as np
 
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.findings import summarise
-from armful.bandits.auto.groups import ID, NUMBER_FORMS
+from armful.bandits.auto.groups import CONSTANT, ID, NUMBER_FORMS
 from armful.bandits.auto.kernel import LEAST_LOG_ODDS, KernelFit, blank_kernel, busiest_ids
 from armful.bandits.auto.model import MAX_WEIGHTS, Model, Weights, look_up
 from armful.bandits.auto.rows import Prior, Row
-from armful.bandits.auto.search import PATIENCE, PROMISING, TURNS, Search, threshold, within_bounds
+from armful.bandits.auto.search import PATIENCE, TURNS, Search, threshold, within_bounds
 from armful.bandits.auto.solver import NEWTON_STEPS, SETTLED, approach, solve
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import PERMANENT, Block, Term
@@ -24,8 +24,9 @@ from armful.bandits.auto.terms import PERMANENT, Block, Term
 MAX_ROUNDS = 6
 STALE = 0.25
 """If more than this share of the rows has come or gone, the fit goes on until it settles."""
-CHALLENGE = 0.9
-"""Terms replace the kernel if they have this share of its log-odds."""
+ESTABLISHED, CHALLENGE = 20.0, 0.9
+"""Once the kernel has these log-odds, terms replace it if they have this share of them."""
+NUMERIC = (*NUMBER_FORMS, "vector")
 FEWEST_ROWS = 20
 """With fewer, only the candidates' own effects are learned."""
 
@@ -62,6 +63,8 @@ def fit(
             state.fit_kernel(renew=turn % TURNS == 0 or (stale and turn == previous.fits))
             if turn % (2 * TURNS) == 0 or (stale and turn == previous.fits):
                 state.challenge_kernel(turn)
+            elif turn % TURNS == 0:
+                state.challenge_terms()
             grew = state.extend(turn, whole=stale)
             state.settle(NEWTON_STEPS if stale else 2 if grew else 1)
             if not grew:
@@ -140,17 +143,41 @@ class _Fit:
         The kernel picks up a plain cross too, but a term learns it from fewer rows, can be named
         in the report, and can follow a change.
         """
-        if self.kernel is None or self.kernel.kernel.log_odds < PROMISING:
+        if self.kernel is None or self.kernel.kernel.log_odds < ESTABLISHED:
             return
         rivals, present = list(self.blocks), {block.term for block in self.blocks}
         self.search.extend(rivals, self.likelihood, self.sparse, turn, whole=True)
         new = [block for block in rivals if block.term not in present]
         # Many numbers that each say a little are what the kernel is for, so only one is counted.
-        numeric = [b.log_odds for b in new if b.term.context.form in (*NUMBER_FORMS, "vector")]
+        numeric = [b.log_odds for b in new if b.term.context.form in NUMERIC]
         support = sum(block.log_odds for block in new) - sum(numeric) + max(numeric, default=0)
         if support > CHALLENGE * self.kernel.kernel.log_odds:
             self.blocks, self.kernel, self.dense = rivals, None, np.zeros(self.table.count)
             self.sparse = np.sum([block.predict(self.table.count) for block in rivals], axis=0)
+
+    def challenge_terms(self) -> None:
+        """Hand the numbers' terms over to a kernel, if that is the better account of them all.
+
+        Each may have been worth adding in its day, and together they leave a kernel too little.
+        """
+        numeric = [
+            block
+            for block in self.blocks
+            if block.term.context.form in NUMERIC
+            and block.term[1:] in ((ID, False, None), (CONSTANT, False, None))
+        ]
+        if len(numeric) < 2 or (blank := blank_kernel(self.table)) is None:
+            return
+        handed = np.sum([block.predict(self.table.count) for block in numeric], axis=0)
+        rival = KernelFit(blank, self.table)
+        rival.imitate(self.dense + handed)
+        for _ in range(3):
+            rival.improve(self.likelihood, self.sparse - handed)
+        support = sum(max(block.log_odds, 0) for block in numeric)
+        if rival.kernel.log_odds > support + (self.kernel.kernel.log_odds if self.kernel else 0):
+            gone = {block.term for block in numeric}
+            self.blocks = [block for block in self.blocks if block.term not in gone]
+            self.kernel, self.dense, self.sparse = rival, rival.predict(), self.sparse - handed
 
     def fit_kernel(self, renew: bool) -> None:
         """Improve the kernel. With `renew`, try one with new landmarks, whether there was one."""

@@ -1,20 +1,21 @@
 """Serves a model: each candidate's expected reward, under draws from the posterior."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armful.bandits.auto.entries import Entries, gather, keys_of, overlaps, spans
+from armful.bandits.auto.entries import Entries, keys_of, overlaps, read_wanted, spans
 from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, Group, encode, familiarity
 from armful.bandits.auto.likelihood import expected_reward
 from armful.bandits.auto.model import Model, look_up
 from armful.bandits.auto.terms import OWN_EFFECT, match_gain, pair_keys
-from armful.bandits.features.fields import read_fields
 from armful.bandits.types import Array, Rng
 
-DRAWS = 256
+DRAWS = 64
+"""Fewer than other policies bank, as each costs a pass over the candidates of every request."""
 NOISE_OFFSETS = 1 << 14
 LASTING = 500
 LEAST_SPREAD = 0.1
@@ -126,14 +127,8 @@ class Scorer:
         if count != len(candidates):
             right = {group: _taken(own, len(candidates), which) for group, own in right.items()}
 
-        moments = np.zeros((2, count))
-        moments[1] = 0.0 if model.terms else 1.0
-        for group in self._unseen:
-            if group == CONSTANT:  # the same for all of a request's candidates
-                each = np.arange(len(contexts))
-                moments += self._sum(left, group, left[CONSTANT], each)[:, request]
-            elif group in right:
-                moments += self._sum(left, group, right[group], request)
+        moments = self._crosses(left, right, request)
+        moments[1] += 0.0 if model.terms else 1.0
         for term, weights in model.terms.items():
             if term.matched and term.context in left and term.candidate in right:
                 asked = _taken(left[term.context], len(contexts), request)
@@ -149,42 +144,54 @@ class Scorer:
             bonus += KERNEL_OPTIMISM * np.sqrt(variance)
         return Prediction(moments[0], np.sqrt(np.maximum(moments[1], 0)), bonus, ids[which])
 
-    def _sum(
-        self, contexts: Mapping[Group, Entries], group: Group, own: Entries, request: Array
+    def _crosses(
+        self, left: Mapping[Group, Entries], right: Mapping[Group, Entries], request: Array
     ) -> Array:
-        """(2, N): the mean and variance that all the terms of one candidate group add."""
-        partners = [partner for partner in self._unseen[group] if partner in contexts]
-        if not partners:
-            return np.zeros((2, len(request)))
-        parts = [contexts[partner] for partner in partners]
-        sizes = [len(part) for part in parts]
-        rows = np.concatenate([part.rows for part in parts])
-        keys = np.concatenate([part.keys for part in parts])
-        keys ^= np.repeat([self._salts[partner] for partner in partners], sizes)
-        values = np.concatenate([part.values for part in parts])
-        unseen = np.repeat([self._unseen[group][partner] for partner in partners], sizes)
+        """(2, N): the mean and variance of all unmatched terms, by one search of the table."""
+        offers, requests = len(request), len(left[CONSTANT])
+        # A context's own effects are the same for all its candidates, so it gets one extra offer.
+        right = {**right, CONSTANT: replace(left[CONSTANT], rows=offers + np.arange(requests))}
+        groups = [group for group in self._unseen if group in right]
+        pairs = [
+            (index, partner, unseen)
+            for index, group in enumerate(groups)
+            for partner, unseen in self._unseen[group].items()
+            if partner in left
+        ]
+        if not pairs:
+            return np.zeros((2, offers))
+        indices, partners, unseens = zip(*pairs, strict=True)
+        asked, pair = self._stacked(left, partners)
+        own, group = self._stacked(right, groups)
 
-        order = np.argsort(rows, kind="stable")
-        starts = np.searchsorted(rows[order], np.arange(len(contexts[CONSTANT]) + 1))
-        b, a = spans(starts, request[own.rows])
-        a, offers = order[a], own.rows[b]
-        wanted = pair_keys(keys[a], own.keys[b] ^ self._salts[group])
-        mean, variance = look_up(self._keys, self._moments, wanted)
-        x = values[a] * own.values[b]
-        added = x * mean, x * x * (variance + unseen[a])
-        return np.array([np.bincount(offers, part, len(request)) for part in added])
+        # Each candidate entry meets the context entries of its request that its group crosses.
+        bins = np.array(indices)[pair] * requests + asked.rows
+        order = bins.argsort(kind="stable")
+        starts = bins[order].searchsorted(np.arange(len(groups) * requests + 1))
+        b, a = spans(starts, group * requests + np.append(request, np.arange(requests))[own.rows])
+        a, rows = order[a], own.rows[b]
+        mean, variance = look_up(self._keys, self._moments, pair_keys(asked.keys[a], own.keys[b]))
+        x = asked.values[a] * own.values[b]
+        added = x * mean, x * x * (variance + np.array(unseens)[pair[a]])
+        sums = np.array([np.bincount(rows, part, offers + requests) for part in added], float)
+        return np.asarray(sums[:, :offers] + sums[:, offers + request])
+
+    def _stacked(
+        self, entries: Mapping[Group, Entries], groups: Sequence[Group]
+    ) -> tuple[Entries, Array]:
+        """The groups' entries end to end with salted keys, and each one's index in `groups`."""
+        parts = [entries[group] for group in groups]
+        index = np.arange(len(parts)).repeat([len(part.rows) for part in parts])
+        salts = np.array([self._salts[group] for group in groups])
+        rows = np.concatenate([part.rows for part in parts])
+        keys = np.concatenate([part.keys for part in parts]) ^ salts[index]
+        return Entries(rows, keys, np.concatenate([part.values for part in parts])), index
 
 
 def encoded(raws: Sequence[Any], scales: Mapping[Group, Array]) -> dict[Group, Entries]:
     """The regressors of the groups in `scales`, for raw contexts or raw features."""
     wanted = {group.field for group in scales if group not in (CONSTANT, ID, FAMILIARITY)}
-    # Most fields are noise, so only the keys that can lead to a wanted one are read.
-    heads = {name[:end] for name, _ in wanted for end, c in enumerate(f"{name}.") if c == "."}
-    trimmed = (
-        {key: value for key, value in raw.items() if key in heads} if isinstance(raw, dict) else raw
-        for raw in raws
-    )
-    fields = gather(enumerate(map(read_fields, trimmed)), wanted) if wanted else {}
+    fields = read_wanted(raws, wanted)
     groups = {
         group: encode(group.form, fields[group.field], scale)
         for group, scale in scales.items()

@@ -22,7 +22,7 @@ EXPECTED_CROSSES = 4
 """How many crosses are expected to matter, however many fields there are."""
 CANDIDATE_LOG_ODDS = -0.5
 CONTEXT_LOG_ODDS = -4.0
-"""Of a group's own effect. A context's changes no choice, so a doubtful one is not worth its cost."""
+"""Of a group's own effect. A context's changes no choice, so a doubtful one is left out."""
 CHANGE_LOG_ODDS = -7.0
 """Low, because a change is looked for at many times and in every fit."""
 TURNS = 6

@@ -73,6 +73,25 @@ def read_fields(raw: object, cut: set[str] | None = None) -> Fields:
     return fields
 
 
+def read_column(raws: Sequence[Any], name: str, kind: Kind) -> list[Any] | None:
+    """One field of every row, if all have it at the top level as a plain number or category.
+
+    This is the common case among a request's candidates, and much quicker than `read_fields`.
+    """
+    try:
+        values = [raw[name] for raw in raws]
+    except (KeyError, TypeError):
+        return None
+    types = set(map(type, values))
+    if kind == "number" and types <= {int, float}:
+        plain = all(abs(value) <= limits.CONTEXT_MAGNITUDE for value in values)
+    elif kind == "category" and types == {str}:
+        plain = all(len(v) <= limits.TEXT_CHARACTERS and v[4:5] != "-" for v in set(values))
+    else:
+        plain = False
+    return values if plain else None
+
+
 def _read_object(
     raw: Mapping[str, Any], prefix: str, depth: int, fields: Fields, cut: set[str]
 ) -> None:
