@@ -96,7 +96,7 @@ def fitting(most):
             routine.append(milliseconds(refit))
         logged = size + 6 * step
         print(
-            f"{size:>9,} logged  fit from scratch {scratch:7.0f} ms, routine {np.mean(routine):6.0f}"
+            f"{size:>9,} logged  from scratch {scratch:7.0f} ms, routine {np.mean(routine):6.0f}"
             f" ms  model {len(save(model.dump())) / 1e3:5.0f} kB  peak memory"
             f" {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB",
             flush=True,

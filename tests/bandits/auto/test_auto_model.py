@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from armful.bandits.auto import cache, fitting
+from armful.bandits.auto import cache, posterior
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.fitting import fit
 from armful.bandits.auto.model import Model
@@ -186,7 +186,7 @@ def test_draws_do_not_depend_on_what_else_is_asked():
 def test_memory_is_bounded_and_what_is_dropped_is_named(monkeypatch):
     monkeypatch.setattr(cache, "MAX_FIELDS", 3)
     monkeypatch.setattr(cache, "MAX_ENTRIES", 1_500)
-    monkeypatch.setattr(fitting, "MAX_WEIGHTS", 5)
+    monkeypatch.setattr(posterior, "MAX_WEIGHTS", 5)
     rows = logged(lambda rng: device(rng) | {f"rare{rng.integers(9)}": 1}, by_device, 3_000)
     model = fit(rows, binary=True)
     assert model.rows == 1_000

@@ -119,7 +119,7 @@ def _label(group: Group, key: int, raw: Any, scale: Array) -> str:
 def _positions(
     blocks: Sequence[Block], likelihood: Likelihood, prediction: Array
 ) -> list[dict[str, Any]]:
-    positions = []
+    positions: list[dict[str, Any]] = []
     for block in blocks:
         if block.term != POSITION_EFFECT:
             continue

@@ -96,7 +96,7 @@ class Model:
             terms[term] = Weights(arrays[f"terms.{index}.keys"], mean, variance, unseen)
         kernel = None
         if "kernel" in header:
-            parts = {name: arrays[f"kernel.{name}"] for name in _KERNEL_ARRAYS}
+            parts: dict[str, Any] = {name: arrays[f"kernel.{name}"] for name in _KERNEL_ARRAYS}
             kernel = Kernel(groups("inputs"), **parts, **header["kernel"])
         return cls(
             terms=terms,

@@ -24,7 +24,7 @@ are `LASTING` rows for each candidate, and shrink to this share of it where none
 SHARED_SPREAD = 0.5
 """A further share, for all terms but the candidates' own effects. Varied contexts explore those
 terms for nothing, and their variances overlap, so the sum overstates the doubt."""
-KERNEL_OPTIMISM, KERNEL_SPREAD = 0.5, 0.25
+KERNEL_OPTIMISM, KERNEL_SPREAD = 0.6, 0.25
 """The kernel's draws are centred above its mean, in its standard deviations. With so many weights
 to a candidate, wide draws would mostly be noise."""
 
@@ -61,7 +61,8 @@ class Scorer:
         self._noise = sliding_window_view(rng.standard_normal(NOISE_OFFSETS + draws), draws)
         worth = np.clip(np.log(model.recurrence / 2) / np.log(LASTING / 2), LEAST_SPREAD, 1)
         self._unseen: dict[Group, dict[Group, float]] = {}  # by candidate group, then context group
-        keys, moments = [np.zeros(0, np.uint64)], [np.zeros((2, 0))]
+        keys: list[Array] = [np.zeros(0, np.uint64)]
+        moments = [np.zeros((2, 0))]
         for term, weights in model.terms.items():
             if term.matched:
                 continue

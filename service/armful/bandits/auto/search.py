@@ -157,7 +157,8 @@ def threshold(block: Block) -> float:
 
 def within_bounds(blocks: Sequence[Block]) -> list[Block]:
     """The best-supported blocks that fit in a model, in their order."""
-    kept, entries = set(), 0
+    kept: set[Term] = set()
+    entries = 0
     for block in sorted(blocks, key=lambda block: (not block.term.permanent, -block.log_odds)):
         if len(kept) < MAX_TERMS and entries + len(block.rows) <= MAX_ENTRIES:
             kept.add(block.term)
