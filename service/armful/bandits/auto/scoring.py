@@ -1,0 +1,207 @@
+"""Serves a model: each candidate's expected reward, under draws from the posterior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from armful.bandits.auto.entries import Entries, keys_of, overlaps, read_wanted, spans
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, Group, encode, familiarity
+from armful.bandits.auto.likelihood import expected_reward
+from armful.bandits.auto.model import Model, look_up
+from armful.bandits.auto.terms import OWN_EFFECT, match_gain, pair_keys
+from armful.bandits.types import Array, Rng
+
+DRAWS = 64
+"""Fewer than other policies bank, as each costs a pass over the candidates of every request."""
+NOISE_OFFSETS = 1 << 14
+LASTING = 500
+LEAST_SPREAD = 0.1
+"""Exploring pays only if candidates come back. Draws have the posterior's whole spread once there
+are `LASTING` rows for each candidate, and shrink to this share of it where none is seen twice."""
+SHARED_SPREAD = 0.5
+"""A further share, for all terms but the candidates' own effects. Varied contexts explore those
+terms for nothing, and their variances overlap, so the sum overstates the doubt."""
+KERNEL_OPTIMISM, KERNEL_SPREAD = 0.6, 0.25
+"""The kernel's draws are centred above its mean, in its standard deviations. With so many weights
+to a candidate, wide draws would mostly be noise."""
+
+
+class Candidate(NamedTuple):
+    id: str
+    features: Any = None
+
+
+class Prediction(NamedTuple):
+    """In log-odds or units of an amount, for each of N offers of a candidate to a request."""
+
+    mean: Array
+    spread: Array
+    """Of what can differ between candidates, as the rest cannot change a choice."""
+    bonus: Array
+    """What draws add to the mean."""
+    ids: Array
+    """The candidates' keys."""
+
+
+class Scorer:
+    """A model with banked noise. The same question always gets the same draws, so the share of
+    draws that a candidate wins is its exact probability.
+
+    >>> scorer = Scorer(Model(binary=True), np.random.default_rng(0))
+    >>> scorer.scores([{"country": "SE"}], [Candidate("a"), Candidate("b")]).shape
+    (1, 256, 2)
+    """
+
+    def __init__(self, model: Model, rng: Rng, draws: int = DRAWS) -> None:
+        self.model = model
+        # An id picks its stretch of one bank, so neither order nor company changes its draws.
+        self._noise = sliding_window_view(rng.standard_normal(NOISE_OFFSETS + draws), draws)
+        worth = np.clip(np.log(model.recurrence / 2) / np.log(LASTING / 2), LEAST_SPREAD, 1)
+        self._unseen: dict[Group, dict[Group, float]] = {}  # by candidate group, then context group
+        keys: list[Array] = [np.zeros(0, np.uint64)]
+        moments = [np.zeros((2, 0))]
+        for term, weights in model.terms.items():
+            if term.matched:
+                continue
+            own = term._replace(since=None) == OWN_EFFECT
+            trust = (worth * (1 if own else SHARED_SPREAD)) ** 2 * (term.candidate != CONSTANT)
+            partners = self._unseen.setdefault(term.candidate, {})
+            partners[term.context] = partners.get(term.context, 0.0) + trust * weights.unseen
+            salt = pair_keys(np.array([term.context.salt]), np.array([term.candidate.salt]))
+            keys.append(weights.keys ^ salt)
+            # A variance is held less the unseen one, so that a missing key adds nothing.
+            known = trust * (weights.variance.astype(float) - weights.unseen)
+            moments.append(np.array([weights.mean, known]))
+        self._keys, index = np.unique(np.concatenate(keys), return_inverse=True)
+        self._moments = np.array([np.bincount(index, row) for row in np.hstack(moments)])
+        self._salts = {group: group.salt for group in (*model.contexts, *model.candidates)}
+
+    def scores(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
+        """(B, M, C): the expected rewards of C candidates for B requests, under M draws."""
+        draws = self.draws(self.predict(contexts, candidates))
+        return draws.reshape(len(contexts), len(candidates), self._noise.shape[1]).mT
+
+    def scores_each(
+        self, contexts: Sequence[Any], candidates: Sequence[Sequence[Candidate]]
+    ) -> list[Array]:
+        """(M, C) for each request, where each has candidates of its own."""
+        sizes = [len(own) for own in candidates]
+        flat = [candidate for own in candidates for candidate in own]
+        request = np.repeat(np.arange(len(contexts)), sizes)
+        draws = self.draws(self._predict(contexts, flat, request, np.arange(len(flat))))
+        return [part.T for part in np.split(draws, np.cumsum(sizes)[:-1])]
+
+    def expected(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
+        """(B, C): the expected rewards at the most probable weights, and at the top position."""
+        mean = self.predict(contexts, candidates).mean
+        return self._reward(mean).reshape(len(contexts), len(candidates))
+
+    def predict(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Prediction:
+        """For every candidate under the first context, then under the second, and so on."""
+        offers = np.arange(len(contexts) * len(candidates))
+        return self._predict(contexts, candidates, *np.divmod(offers, max(len(candidates), 1)))
+
+    def draws(self, prediction: Prediction) -> Array:
+        """(N, M)"""
+        noise = self._noise[prediction.ids % NOISE_OFFSETS]
+        noise *= prediction.spread[:, None]
+        noise += (prediction.mean + prediction.bonus)[:, None]
+        return self._reward(noise)
+
+    def _reward(self, prediction: Array) -> Array:
+        return expected_reward(prediction, self.model.binary, self.model.centre, self.model.unit)
+
+    def _predict(
+        self, contexts: Sequence[Any], candidates: Sequence[Candidate], request: Array, which: Array
+    ) -> Prediction:
+        """Offer n shows the candidate `which[n]` to the context `request[n]`."""
+        model, count = self.model, len(request)
+        ids = keys_of(candidate.id for candidate in candidates)
+        left = encoded(contexts, model.contexts)
+        right = encoded([candidate.features for candidate in candidates], model.candidates)
+        right[ID] = Entries.of_keys(ids)
+        if (chosen := model.candidates.get(FAMILIARITY)) is not None:
+            right[FAMILIARITY] = familiarity(look_up(chosen[0], chosen[1], ids))
+        if count != len(candidates):
+            right = {group: _taken(own, len(candidates), which) for group, own in right.items()}
+
+        moments = self._crosses(left, right, request)
+        moments[1] += 0.0 if model.terms else 1.0
+        for term, weights in model.terms.items():
+            if term.matched and term.context in left and term.candidate in right:
+                asked = _taken(left[term.context], len(contexts), request)
+                gain = match_gain(model.contexts[term.context], term) * weights.mean.sum()
+                moments[0] += gain * overlaps(asked, right[term.candidate], count)
+        bonus = np.zeros(count)
+        if kernel := model.kernel:
+            x, slots = kernel.regressors(left, len(contexts)), kernel.slots(ids)[which]
+            variance = ((x @ kernel.roots) ** 2).sum(axis=-1)[slots, request]
+            moments[0] += np.where(slots >= 0, (x @ kernel.weights.T)[request, slots], 0)
+            variance = np.where(slots >= 0, variance, kernel.unseen)
+            moments[1] += KERNEL_SPREAD**2 * variance
+            bonus += KERNEL_OPTIMISM * np.sqrt(variance)
+        return Prediction(moments[0], np.sqrt(np.maximum(moments[1], 0)), bonus, ids[which])
+
+    def _crosses(
+        self, left: Mapping[Group, Entries], right: Mapping[Group, Entries], request: Array
+    ) -> Array:
+        """(2, N): the mean and variance of all unmatched terms, by one search of the table."""
+        offers, requests = len(request), len(left[CONSTANT])
+        # A context's own effects are the same for all its candidates, so it gets one extra offer.
+        right = {**right, CONSTANT: replace(left[CONSTANT], rows=offers + np.arange(requests))}
+        groups = [group for group in self._unseen if group in right]
+        pairs = [
+            (index, partner, unseen)
+            for index, group in enumerate(groups)
+            for partner, unseen in self._unseen[group].items()
+            if partner in left
+        ]
+        if not pairs:
+            return np.zeros((2, offers))
+        indices, partners, unseens = zip(*pairs, strict=True)
+        asked, pair = self._stacked(left, partners)
+        own, group = self._stacked(right, groups)
+
+        # Each candidate entry meets the context entries of its request that its group crosses.
+        bins = np.array(indices)[pair] * requests + asked.rows
+        order = bins.argsort(kind="stable")
+        starts = bins[order].searchsorted(np.arange(len(groups) * requests + 1))
+        b, a = spans(starts, group * requests + np.append(request, np.arange(requests))[own.rows])
+        a, rows = order[a], own.rows[b]
+        mean, variance = look_up(self._keys, self._moments, pair_keys(asked.keys[a], own.keys[b]))
+        x = asked.values[a] * own.values[b]
+        added = x * mean, x * x * (variance + np.array(unseens)[pair[a]])
+        sums = np.array([np.bincount(rows, part, offers + requests) for part in added], float)
+        return np.asarray(sums[:, :offers] + sums[:, offers + request])
+
+    def _stacked(
+        self, entries: Mapping[Group, Entries], groups: Sequence[Group]
+    ) -> tuple[Entries, Array]:
+        """The groups' entries end to end with salted keys, and each one's index in `groups`."""
+        parts = [entries[group] for group in groups]
+        index = np.arange(len(parts)).repeat([len(part.rows) for part in parts])
+        salts = np.array([self._salts[group] for group in groups])
+        rows = np.concatenate([part.rows for part in parts])
+        keys = np.concatenate([part.keys for part in parts]) ^ salts[index]
+        return Entries(rows, keys, np.concatenate([part.values for part in parts])), index
+
+
+def encoded(raws: Sequence[Any], scales: Mapping[Group, Array]) -> dict[Group, Entries]:
+    """The regressors of the groups in `scales`, for raw contexts or raw features."""
+    wanted = {group.field for group in scales if group not in (CONSTANT, ID, FAMILIARITY)}
+    fields = read_wanted(raws, wanted)
+    groups = {
+        group: encode(group.form, fields[group.field], scale)
+        for group, scale in scales.items()
+        if group.field in fields
+    }
+    return groups | {CONSTANT: Entries.of_keys(np.zeros(len(raws)))}
+
+
+def _taken(entries: Entries, count: int, rows: Array) -> Entries:
+    """The given rows of `entries`, which has `count`, numbered afresh."""
+    which, index = spans(entries.starts(count), rows)
+    return Entries(which, entries.keys[index], entries.values[index])
