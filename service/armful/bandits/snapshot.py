@@ -113,11 +113,9 @@ class Snapshot:
         side = rng.choice(len(banks), p=shares)
         row = banks[side][rng.integers(len(banks[side]))]
         column = np.lexsort((rng.random(size), -row))[:positions]
-        distribution = sum(
-            part * _position_chances(scores, positions)
-            for part, scores in zip(shares, banks, strict=True)
-        )
-        assert isinstance(distribution, np.ndarray)
+        distribution = shares[0] * _position_chances(bank, positions) + shares[1] / size
+        if share:
+            distribution += share * _position_chances(banks[2], positions)
         group = (Group.HOLDOUT if side == 2 else Group.POLICY) if share else Group.NEITHER
         probability = distribution[np.arange(positions), column]
         groups = np.full((1, positions), group)
@@ -195,7 +193,7 @@ def _win_chances(scores: Array) -> Array:
 def _position_chances(bank: Array, positions: int) -> Array:
     """(positions, C): how often each arm is first, second and so on, with ties split evenly."""
     ordered = -np.sort(-bank, axis=-1)
-    return np.array([_win_chances(bank == ordered[:, [place]]) for place in range(positions)])
+    return np.array([_win_chances(bank == ordered[:, place, None]) for place in range(positions)])
 
 
 def _draw(distribution: Array, shape: tuple[int, int], rng: Rng) -> Array:

@@ -14,7 +14,8 @@ FLOORED = {"name": "thompson", "floor": 0.1}
 
 
 def declared(environment, policy, runs, horizon=HORIZON, **options):
-    return simulated(environment, policy, horizon, runs, staleness=0.05, **options).declared
+    played = simulated(environment, policy, horizon, runs, staleness=0.05, verdicts=True, **options)
+    return played.declared
 
 
 @pytest.mark.parametrize(

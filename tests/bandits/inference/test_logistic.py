@@ -26,9 +26,11 @@ def batch_fit(z, y):
     """The mode, and its standard errors."""
 
     def loss(theta):
-        return np.logaddexp(0, z @ theta).sum() - y @ z @ theta + theta[1:] @ theta[1:] / 2
+        logits, slopes = z @ theta, np.r_[0, theta[1:]]
+        value = np.logaddexp(0, logits).sum() - y @ logits + slopes @ slopes / 2
+        return value, (expit(logits) - y) @ z + slopes
 
-    theta = minimize(loss, np.zeros(z.shape[1])).x
+    theta = minimize(loss, np.zeros(z.shape[1]), jac=True).x
     rate = expit(z @ theta)
     return theta, np.sqrt(np.diag(np.linalg.inv(z.T * (rate * (1 - rate)) @ z)))
 

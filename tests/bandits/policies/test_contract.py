@@ -2,7 +2,6 @@
 
 import pickle
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import orjson
@@ -233,15 +232,14 @@ def test_state_survives_a_restart_with_an_added_arm(name):
         np.testing.assert_allclose(stage.chances(restarted), stage.chances(rebuilt))
 
 
-@cache
-def played(name, seed, horizon, runs, policy=None):
+def played(name, seed, horizon, runs, **options):
     environment = parse_environment(CASES[name].environment)
-    return simulated(environment, policy or CASES[name].policy, horizon, runs, seed)
+    return simulated(environment, CASES[name].policy, horizon, runs, seed, **options)
 
 
 @every()
 def test_the_same_seed_gives_the_same_run(name):
-    first, again = played.__wrapped__(name, 1, 25, 2), played.__wrapped__(name, 1, 25, 2)
+    first, again = played(name, 1, 25, 2, verdicts=True), played(name, 1, 25, 2)
     np.testing.assert_array_equal(first.pulls, again.pulls)
     np.testing.assert_array_equal(first.earned, again.earned)
 

@@ -25,9 +25,9 @@ def ratio_interval(
     """For `terms.sum() / weights.sum()`. The unseen row's term is either of `unseen`."""
     centre = float(terms.sum() / weights.sum())
     residuals = terms - centre * weights
-    powers = {
-        (i, j): float((residuals**i * weights**j).sum()) for i in range(4) for j in range(4 - i)
-    }
+    # Σ residualⁱ × weightʲ, by products, which are many times faster than `**` for a cube.
+    left, right = (np.vander(column, 4, increasing=True) for column in (residuals, weights))
+    powers: list[list[float]] = (left.T @ right).tolist()
     ratios = residuals[weights > 0] / weights[weights > 0]
 
     def end(unseen_term: float, level: float) -> float:
@@ -39,7 +39,7 @@ def ratio_interval(
         def excess(shift: float) -> float:
             """The quantile of Σ E (term − (centre + shift) × weight), for exponential E."""
             sums = [
-                sum(comb(k, j) * (-shift) ** j * powers[k - j, j] for j in range(k + 1))
+                sum(comb(k, j) * (-shift) ** j * powers[k - j][j] for j in range(k + 1))
                 + (extra - shift * unseen_weight) ** k
                 for k in (1, 2, 3)
             ]
