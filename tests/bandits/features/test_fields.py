@@ -4,7 +4,7 @@ import pytest
 
 from armful import limits
 from armful.bandits.features import fields
-from armful.bandits.features.fields import check_size, read_fields
+from armful.bandits.features.fields import check_size, read_column, read_fields
 from armful.bandits.features.flat import flatten
 from armful.bandits.features.times import WEEKDAYS, read_time
 
@@ -48,6 +48,16 @@ def test_each_kind_of_value_is_read_as_documented(value, expected):
 
 def test_a_list_in_place_of_an_object_is_a_vector():
     assert read_fields([1, 2]) == {("vector", "vector"): [1.0, 2.0]}
+
+
+@pytest.mark.parametrize("kind", ["number", "category"])
+@pytest.mark.parametrize(
+    "value", [1, 2.5, "a b", True, None, 10**16, float("nan"), "x" * 999, "2025-03-09T07:00:00Z"]
+)
+def test_the_quick_reading_of_a_column_agrees_with_the_full_one_or_declines(value, kind):
+    full = read_fields({"x": value}).get(("x", kind))
+    assert read_column([{"x": value}], "x", kind) in (None, [full])
+    assert read_column([{"x": value}, None], "x", kind) is None
 
 
 def test_weekdays_agree_with_the_calendar():
