@@ -25,6 +25,8 @@ class Tuning:
     """The same, for one that has locked an experiment."""
     pause_seconds: float = 0.25
     """After a pause this long, a replica catches up with the others before it decides."""
+    fitter_idle_seconds: float = 60.0
+    """A process that fits models ends after this long without work."""
 
     requests_at_once: int = 1_024
     bytes_at_once: int = 2 * limits.SIMULATION_BODY_BYTES

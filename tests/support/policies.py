@@ -54,6 +54,7 @@ EXAMPLES = {
         Example({"name": "etc", "m": 20}, in_amounts=_CAPPED),
         Example({"name": "epsilon_greedy"}, in_amounts=_CAPPED),
         Example({"name": "epsilon_decreasing"}, in_amounts=_CAPPED),
+        Example({"name": "auto"}, LINEAR, reward=REAL, context=VISITOR),
         Example({"name": "linucb"}, LINEAR, reward=REAL, context=VISITOR),
         Example({"name": "lints"}, LINEAR, reward=REAL, context=VISITOR),
         Example({"name": "lin_greedy"}, LINEAR, reward=REAL, context=VISITOR),

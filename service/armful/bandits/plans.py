@@ -5,7 +5,7 @@ goes on learning while the plan serves.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from armful.bandits.query import Query
 from armful.bandits.types import Array
@@ -26,6 +26,14 @@ class Scorer(Protocol):
 
     def score(self, query: Query) -> Array:
         """(R, B, M, C)"""
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """A scorer whose cost does not follow from the size of its state."""
+
+    def cells(self, candidates: int, context_size: int, features_size: int) -> int:
+        """About what one request costs, in array cells, given the length of its JSON."""
 
 
 @dataclass(frozen=True)

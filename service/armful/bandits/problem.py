@@ -1,13 +1,13 @@
 """An experiment as the maths sees it, whether it is live or simulated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from armful import limits
-from armful.bandits.types import Array
+from armful.bandits.types import Array, RawFeatures
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Arm:
     """Where the arm lies on a line: its price, or its point in a range."""
     prior_mean: float = 0.0
     prior_weight: float = 0.0
+    features: RawFeatures = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Problem:
     pinned: int | None = None
     unlisted: int | None = None
     """The slot that collects the candidates that are not arms. It is no arm itself."""
+    has_log: bool = False
+    """Whether the decisions are stored, so that a model can be fitted from there."""
 
     @property
     def size(self) -> int:

@@ -1,5 +1,6 @@
 """The input to a policy: requests, with their contexts and candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armful.bandits.types import Array, FeatureRows
@@ -21,6 +22,8 @@ class Query:
     features: FeatureRows | None = None
     """C raw rows, or (R, B|1, C, f). A list's encoding is cached by the list's identity, so it
     must not be changed once it has been used."""
+    ids: Sequence[str] | None = None
+    """(C,), or None if every candidate is the arm in its slot."""
 
 
 def telling_values(values: Array) -> Array | None:

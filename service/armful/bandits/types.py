@@ -20,7 +20,8 @@ RawFeatures = Mapping[str, float | str | bool | None] | list[float] | None
 """A context, or an arm's features, as the caller sent it."""
 
 FeatureRows = Sequence[RawFeatures] | Array
-"""Raw rows from the server's single run, or an (R, rows, d) array from the simulator."""
+"""Raw rows from the server's single run, or an (R, rows, d) array from the simulator. An
+(R, rows, 1) array of objects holds raw rows too."""
 
 Amount = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
 Positive = Annotated[float, Field(ge=1 / limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
@@ -46,6 +47,15 @@ class Model(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+
+def raw_rows(rows: FeatureRows | None, run: int, count: int) -> Sequence[Any]:
+    """One run's `count` rows as a caller would have sent them."""
+    if not isinstance(rows, np.ndarray):
+        return [None] * count if rows is None else rows
+    own = np.broadcast_to(rows[run], (count, rows.shape[2]))
+    listed: list[Any] = (own[:, 0] if rows.dtype == object else own).tolist()
+    return listed
 
 
 def positive_part(array: Array) -> Array:

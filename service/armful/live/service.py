@@ -9,9 +9,11 @@ from armful.errors import Unavailable
 from armful.live.background.housekeeping import Housekeeper
 from armful.live.background.importer import Importer
 from armful.live.background.jobs import Jobs
+from armful.live.experiments.experiment import Experiment
 from armful.live.learning.cache import Cache
 from armful.live.learning.learner import Learner
 from armful.live.learning.rebuild import Rebuilder
+from armful.live.learning.refitter import Refitter
 from armful.live.learning.update import Updater
 from armful.live.management.editor import Editor
 from armful.live.management.queries import Reader
@@ -40,13 +42,18 @@ class Service:
         self.cache = cache = Cache(tuning.seed)
         self.rebuilder = rebuilder = Rebuilder(database, cache, clock, throttle)
         self.updater = updater = Updater(database, cache, rebuilder, clock)
-        self.learner = learner = Learner(database, cache, updater, threads, self._idle_for)
+        self.refitter = refitter = Refitter(database.url, cache, threads, throttle, clock, tuning)
+        self.learner = learner = Learner(
+            database, cache, updater, threads, self._idle_for, refitter.notice
+        )
 
         self.editor = editor = Editor(database, cache, clock, throttle)
         self.reader = Reader(database, clock)
-        self.reporter = Reporter(database, cache, updater, rebuilder, threads, clock, tuning)
+        self.reporter = Reporter(
+            database, cache, updater, rebuilder, refitter, threads, clock, tuning
+        )
         self.traffic = Traffic(
-            database, cache, updater, learner, editor, threads, metrics, clock, tuning
+            database, cache, updater, learner, refitter, editor, threads, metrics, clock, tuning
         )
 
         self.importer = Importer(database, cache, editor, clock, throttle)
@@ -57,6 +64,11 @@ class Service:
         """Raises `Unavailable` unless a decision could be stored now."""
         self.traffic.writer.check_room(1)
         await self.threads.share(self._try_writing)
+
+    async def await_fit(self, experiment: Experiment) -> None:
+        """Give a model that is fitted from the log a while to take in what was just stored."""
+        if experiment.policy.refits and (loaded := self.cache.get(experiment.key)):
+            await self.refitter.catch_up(loaded, self.tuning.slow_seconds)
 
     def _idle_for(self) -> float:
         return self.traffic.writer.idle_for()
@@ -89,6 +101,8 @@ async def running(
     chores = (
         service.learner.run(),
         _repeat(service.learner.look_around, 0.25),
+        service.refitter.run(),
+        _repeat(service.refitter.look_around, 0.25),
         _repeat(service._watch, 0.5),
         _repeat(service._tidy, 2.0),
     )
@@ -104,6 +118,7 @@ async def running(
         await asyncio.wait(tasks)
         await asyncio.get_running_loop().shutdown_default_executor()
         service.threads.close()
+        service.refitter.close()
         service.rebuilder.close()
 
 

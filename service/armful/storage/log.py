@@ -1,6 +1,7 @@
 """Queries on the log: decisions, their rewards, and the rows that make repeats harmless."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, func, or_, select
 
@@ -10,6 +11,7 @@ from armful.storage.tables import decisions, receipts, rewards, subjects, unfini
 
 OUTCOME = Decision._fields[Decision._fields.index("reward") :]
 """The columns of a decision that may change."""
+SEARCHED_PER_ROW = 10
 ORDER_SLACK = 10_000
 """Microseconds by which a live decision's id may run ahead of its time."""
 
@@ -48,6 +50,26 @@ def page(
     query = select(decisions).where(decisions.c.id > low, decisions.c.id < high, _VISIBLE)
     order = decisions.c.id.desc() if newest_first else decisions.c.id
     return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
+
+
+def latest_outcomes(
+    connection: Connection, experiment: int, limit: int, answered_only: bool
+) -> Sequence[Any]:
+    """The `id`, `reward`, `delay` and `import_id` of the newest decisions that count, newest first.
+
+    To find `limit` of them, it passes over at most `SEARCHED_PER_ROW` times as many.
+    """
+    names = "id", "reward", "delay", "import_id"
+    inside = decisions.c.id > ids.prefix(experiment), decisions.c.id < ids.prefix(experiment + 1)
+    counts = [decisions.c.void.is_not(True), decisions.c.stands_in_for.is_(None), _VISIBLE]
+    if answered_only:
+        counts.append(decisions.c.reward.is_not(None))
+    newest = select(decisions.c.id).where(*inside).order_by(decisions.c.id.desc())
+    oldest = connection.scalar(newest.offset(SEARCHED_PER_ROW * limit).limit(1))
+    query = select(*(decisions.c[name] for name in names)).where(
+        decisions.c.id > (oldest or ids.prefix(experiment)), inside[1], *counts
+    )
+    return connection.execute(query.order_by(decisions.c.id.desc()).limit(limit)).all()
 
 
 def prunable(

@@ -53,6 +53,7 @@ async def import_log(
         except OSError as error:
             raise Unavailable(f"The server could not hold the file: {error.strerror}.") from None
         count = await asyncio.to_thread(call.service.importer.run, experiment, file, options, key)
+    await call.service.await_fit(experiment)
     return reply({"imported": count})
 
 

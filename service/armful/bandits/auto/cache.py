@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armful.bandits.auto.entries import Entries, FieldName, gather
-from armful.bandits.auto.rows import Row
+from armful.bandits.auto.rows import Row, parsed
 from armful.bandits.features.fields import read_fields
 from armful.bandits.types import Array
 
@@ -33,7 +33,7 @@ class FieldTable:
     def read(self, numbered: Iterable[tuple[int, Any]], sizes: Array) -> None:
         """Take in raw rows, and add to `sizes` (n,) how many entries each has."""
         cut: set[str] = set()
-        rows = [(row, read_fields(raw, cut)) for row, raw in numbered]
+        rows = [(row, read_fields(parsed(raw), cut)) for row, raw in numbered]
         counts = Counter(field for _, fields in rows for field in fields)
         wanted = {field for field, _ in counts.most_common(MAX_FIELDS)}
         self._drop(cut, "too_large")

@@ -9,6 +9,7 @@ from armful.bandits.auto.entries import key_of
 from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, POSITION, TENTS, Group
 from armful.bandits.auto.kernel import Kernel
 from armful.bandits.auto.likelihood import Likelihood, expected_reward
+from armful.bandits.auto.rows import parsed
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import POSITION_EFFECT, Block
 from armful.bandits.features.fields import read_fields
@@ -102,7 +103,7 @@ def _effects(table: Table, blocks: Sequence[Block], likelihood: Likelihood) -> l
 
 def _label(group: Group, key: int, raw: Any, scale: Array) -> str:
     """Words for one of a group's regressors. Its text is read again from a row that has it."""
-    value = read_fields(raw).get(group.field)
+    value = read_fields(parsed(raw)).get(group.field)
     if group.form == "line":
         return f"higher {group.name}"
     if group.form == "curve":

@@ -82,9 +82,9 @@ class Model:
     @classmethod
     def restore(cls, arrays: Mapping[str, Array]) -> "Model":
         """Raises ValueError if the arrays are in another format."""
-        header = orjson.loads(arrays["header"].tobytes())
-        if header["format"] != FORMAT:
-            raise ValueError(f"The model is in format {header['format']}, not {FORMAT}.")
+        header = header_of(arrays)
+        if header is None:
+            raise ValueError(f"The model is not in format {FORMAT}.")
 
         def groups(side: str) -> dict[Group, Array]:
             return {Group(*group): arrays[f"{side}.{i}"] for i, group in enumerate(header[side])}
@@ -105,6 +105,12 @@ class Model:
             kernel=kernel,
             **{name: header[name] for name in _NUMBERS},
         )
+
+
+def header_of(arrays: Mapping[str, Array]) -> dict[str, Any] | None:
+    """A stored model's names and single numbers, or None if it is in another format."""
+    header: dict[str, Any] = orjson.loads(arrays["header"].tobytes())
+    return header if header["format"] == FORMAT else None
 
 
 def look_up(keys: Array, values: Array, wanted: Array) -> Array:

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from math import ceil
 from typing import Any, NamedTuple
 
+import orjson
+
 MAX_ROWS = 50_000
 """The most recent decisions that a fit reads."""
 GROWTH = 0.03
@@ -20,6 +22,7 @@ class Row(NamedTuple):
     time: float
     """When it was made, in any unit."""
     context: Any
+    """Raw, or as JSON in bytes. So are the features."""
     candidate: str
     """The id of the candidate that was chosen."""
     features: Any = None
@@ -32,12 +35,32 @@ class Row(NamedTuple):
     """From 1, in a slate whose position weights are to be learned."""
 
 
+class Logged(NamedTuple):
+    """A decision as the log has it, before its age is allowed for."""
+
+    key: Hashable
+    time: float
+    context: Any
+    candidate: str
+    features: Any = None
+    position: int | None = None
+    reward: float | None = None
+    delay: float | None = None
+    """From the decision to its first reward."""
+    settled: bool = False
+    """Whether its outcome is final whatever its age, as an imported one is."""
+
+
 class Prior(NamedTuple):
     """As if a candidate had already had `weight` outcomes that averaged `mean`."""
 
     mean: float
     weight: float
     features: Any = None
+
+
+def parsed(raw: Any) -> Any:
+    return orjson.loads(raw) if isinstance(raw, bytes) else raw
 
 
 def refit_due(fitted: int, changes: int) -> bool:

@@ -12,6 +12,7 @@ from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, Group, encode,
 from armful.bandits.auto.likelihood import expected_reward
 from armful.bandits.auto.model import Model, look_up
 from armful.bandits.auto.terms import OWN_EFFECT, match_gain, pair_keys
+from armful.bandits.features.fields import MAX_MEMBERS
 from armful.bandits.types import Array, Rng
 
 DRAWS = 64
@@ -27,6 +28,8 @@ terms for nothing, and their variances overlap, so the sum overstates the doubt.
 KERNEL_OPTIMISM, KERNEL_SPREAD = 0.6, 0.25
 """The kernel's draws are centred above its mean, in its standard deviations. With so many weights
 to a candidate, wide draws would mostly be noise."""
+REQUEST_CELLS, GROUP_CELLS, CHARACTER_CELLS, DRAW_CELLS, PAIR_CELLS = 60_000, 6_000, 10, 6, 40
+"""What each of these costs, in cells of a plain pass over an array. Fitted to timings."""
 
 
 class Candidate(NamedTuple):
@@ -52,7 +55,7 @@ class Scorer:
 
     >>> scorer = Scorer(Model(binary=True), np.random.default_rng(0))
     >>> scorer.scores([{"country": "SE"}], [Candidate("a"), Candidate("b")]).shape
-    (1, 256, 2)
+    (1, 64, 2)
     """
 
     def __init__(self, model: Model, rng: Rng, draws: int = DRAWS) -> None:
@@ -78,6 +81,22 @@ class Scorer:
         self._keys, index = np.unique(np.concatenate(keys), return_inverse=True)
         self._moments = np.array([np.bincount(index, row) for row in np.hstack(moments)])
         self._salts = {group: group.salt for group in (*model.contexts, *model.candidates)}
+
+    def cells(self, candidates: int, context_size: int, features_size: int) -> int:
+        """About what scoring one request costs, in array cells, given the length of its JSON."""
+        model, own_size = self.model, features_size // max(candidates, 1)
+        pairs = sum(
+            _entries(term.context, context_size) * _entries(term.candidate, own_size)
+            if not term.matched
+            else _entries(term.context, context_size) + _entries(term.candidate, own_size)
+            for term in model.terms
+        )
+        groups = len(model.contexts) + len(model.candidates)
+        cells = (
+            REQUEST_CELLS + GROUP_CELLS * groups + CHARACTER_CELLS * (context_size + features_size)
+        )
+        cells += candidates * (DRAW_CELLS * self._noise.shape[1] + PAIR_CELLS * pairs)
+        return cells + (model.kernel.roots.size // 4 if model.kernel else 0)
 
     def scores(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
         """(B, M, C): the expected rewards of C candidates for B requests, under M draws."""
@@ -199,6 +218,13 @@ def encoded(raws: Sequence[Any], scales: Mapping[Group, Array]) -> dict[Group, E
         if group.field in fields
     }
     return groups | {CONSTANT: Entries.of_keys(np.zeros(len(raws)))}
+
+
+def _entries(group: Group, characters: int) -> int:
+    """The most that a group is likely to have, in JSON of this length."""
+    if group.form in ("set", "words", "vector"):
+        return min(characters // 8 + 1, MAX_MEMBERS)
+    return 2 if group.form == "curve" else 1
 
 
 def _taken(entries: Entries, count: int, rows: Array) -> Entries:

@@ -30,6 +30,10 @@ class Policy(Model, ABC):
     feedback: ClassVar[Feedback] = "reward"
     contextual: ClassVar[bool] = False
     learns: ClassVar[bool] = True
+    learns_ids: ClassVar[bool] = False
+    """Whether it learns any candidate by its id, be it an arm or not, with features or without."""
+    refits: ClassVar[bool] = False
+    """Whether its model is fitted to the rows of the log, now and then, and kept in `Fitted`."""
     weighs_values: ClassVar[bool] = True
     """False if it learns, but cannot prefer an arm for its `value`."""
     staleness: ClassVar[float] = 0.02
@@ -147,6 +151,11 @@ class Policy(Model, ABC):
     def scores_features(self) -> bool:
         """Whether arms are known by their features, so that a new one can be scored at once."""
         return False
+
+    @property
+    def needs_features(self) -> bool:
+        """Whether arms are known by nothing but their features."""
+        return self.scores_features and not self.learns_ids
 
     @property
     def points(self) -> Array | None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
+from armful.bandits.policies.auto import Auto
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.continuous import Continuous
 from armful.bandits.policies.epsilon_decreasing import EpsilonDecreasing
@@ -37,6 +38,7 @@ _CLASSES: tuple[type[Policy], ...] = (
     ExploreThenCommit,
     EpsilonGreedy,
     EpsilonDecreasing,
+    Auto,
     LinUcb,
     LinTs,
     LinGreedy,

@@ -21,7 +21,12 @@ STARVED = 0.2
 
 def is_personalised(policy: Policy, knowledge: Knowledge) -> bool:
     """Whether the best arm may differ from one request to the next."""
-    return policy.contextual and (policy.scores_features or knowledge[Usage].gets_context)
+    unlisted = knowledge.problem.unlisted
+    if policy.learns_ids and unlisted is not None:
+        has_others = knowledge.ledger.tally().issued[0, unlisted] > 0
+        if has_others or not knowledge.problem.arm_count:
+            return True
+    return policy.contextual and (policy.needs_features or knowledge[Usage].gets_context)
 
 
 def judge_lift(lift: Lift | None, knowledge: Knowledge, confidence: float) -> Verdict:

@@ -71,8 +71,8 @@ def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
         yield Caution(
             code="context_ignored",
             detail=f"{_of_the_latest(usage.recent_context)} came with a `context`, which the "
-            f"policy `{policy.name}` does not use. It is kept in the log, so a contextual policy "
-            "such as `linucb` would start from all of it.",
+            f"policy `{policy.name}` does not use. It is kept in the log, so the policy "
+            "`auto` would start from all of it.",
         )
     if usage.recent_values.count and not policy.weighs_values:
         yield Caution(

@@ -54,9 +54,9 @@ def write(
 def _decision(
     experiment: Experiment, row: LoggedRow, id: bytes, at: int, import_id: int, lengths: Lengths
 ) -> Decision:
-    column = "arm"
+    column, may_be_unlisted = "arm", bool(row.features) or experiment.policy.learns_ids
     try:
-        slot = _slot(experiment, row.arm, has_features=bool(row.features))
+        slot = _slot(experiment, row.arm, may_be_unlisted)
         column, reward = "reward", None
         if row.reward is not None or row.observation is not None:
             reward = reward_value(experiment, row.reward, row.observation)
@@ -99,11 +99,11 @@ def _decision(
     )
 
 
-def _slot(experiment: Experiment, arm: str, has_features: bool = False) -> int:
+def _slot(experiment: Experiment, arm: str, may_be_unlisted: bool = False) -> int:
     problem = experiment.problem
     if arm and arm in problem.slots:
         return problem.slots[arm]
-    if has_features and experiment.setup.unlisted_slot is not None:
+    if may_be_unlisted and experiment.setup.unlisted_slot is not None:
         return experiment.setup.unlisted_slot
     if experiment.policy.points is None:
         raise Invalid(f"{arm!r} is not an arm of this experiment. Add it first.")

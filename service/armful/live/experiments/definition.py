@@ -34,7 +34,7 @@ class ArmSpec(Model):
     payload: Payload = None
     """Any JSON, returned with each decision for this arm."""
     features: Features | None = None
-    """What a `shared` model knows the arm by."""
+    """What `auto` or a `shared` model knows the arm by."""
     value: Number = 1.0
     """Multiplies the expected reward when arms are compared. With a price, `price - cost`."""
     price: Number | None = None
@@ -100,7 +100,7 @@ class Definition(Model):
     id: ExperimentId
     description: Description | None = None
     arms: Annotated[list[AnyArm], Field(max_length=limits.ARMS)] = Field(default_factory=list)
-    """Required, unless the policy is `continuous` or a `shared` model."""
+    """Required, unless the policy is `auto`, `continuous` or a `shared` model."""
     policy: AnyPolicy = Thompson()
     reward: RewardRules = RewardRules()
     sticky: StrictBool = False

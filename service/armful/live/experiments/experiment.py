@@ -93,6 +93,7 @@ class Experiment:
                 position=spec.price if points is None else float(points[slot]),
                 prior_mean=spec.prior.mean if spec.prior else 0.0,
                 prior_weight=spec.prior.weight if spec.prior else 0.0,
+                features=spec.features,
             )
             for slot, spec in enumerate(self.arms)
         )
@@ -114,6 +115,7 @@ class Experiment:
             holdout=definition.holdout,
             pinned=slots[definition.pinned_arm] if definition.pinned_arm else None,
             unlisted=self.setup.unlisted_slot,
+            has_log=True,
         )
 
     @cached_property
@@ -124,9 +126,15 @@ class Experiment:
     def active_features(self) -> list[RawFeatures]:
         return [self.features_of(slot) for slot in self.active_slots]
 
+    @cached_property
+    def active_features_size(self) -> int:
+        """Their length as JSON."""
+        return len(orjson.dumps(self.active_features))
+
     def features_of(self, slot: int) -> RawFeatures:
-        """What a shared model knows an arm by: its features, or failing those its id."""
-        return self.arms[slot].features or {"arm": self.arms[slot].id}
+        """An arm's features. If it has none, a model that needs some is given its id."""
+        arm = self.arms[slot]
+        return arm.features or ({"arm": arm.id} if self.policy.needs_features else None)
 
     def knowledge(self, state: bytes | None) -> Knowledge:
         evidence = [*report_evidence(self.problem), *self.policy.evidence(self.problem)]

@@ -5,6 +5,8 @@ import time
 
 import numpy as np
 
+from armful.bandits.evidence.models.fitted import Fit, Fitted
+from armful.bandits.plans import Contextual, Metered
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.live.learning.states import State
 
@@ -19,7 +21,7 @@ IDLE_SECONDS = 600.0
 class Loaded:
     """One revision of an experiment, with its state and the snapshot that it serves from."""
 
-    def __init__(self, state: State, seed: int | None) -> None:
+    def __init__(self, state: State, seed: int | None, fit: Fit | None = None) -> None:
         self.experiment, self.state, self._seed = state.experiment, state, seed
         self.lock = threading.Lock()
         """Guards `state`. The snapshot shares nothing with it, so serving needs no lock."""
@@ -31,6 +33,8 @@ class Loaded:
         """Decisions and rewards that this process has stored, and not yet learned."""
         self.behind_since: float | None = None
         self.awaits_rebuild = False
+        self.fit = fit or Fit()
+        """The newest fitted model, which outlasts the states that come and go."""
         self.replan()
 
     @property
@@ -38,10 +42,26 @@ class Loaded:
         """Whether learning it could hold up other experiments."""
         return self.size > LARGE_BYTES or self.update_seconds > SLOW_SECONDS
 
+    def adopt(self, fit: Fit) -> None:
+        """Serve from a fit that has just been made, unless the state has a newer one."""
+        if fitted := self.state.knowledge.get(Fitted):
+            # A change of policy and back starts the counts again, and then they tell nothing.
+            if any(np.greater(fitted.fit.stamp.seen, fitted.changes)):
+                fitted.fit = Fit()
+            self.fit = fit
+            self.replan()
+            self.size = self.state.size()
+
     def replan(self) -> None:
+        if fitted := self.state.knowledge.get(Fitted):
+            if self.fit.is_newer_than(fitted.fit):
+                fitted.fit, self.state.has_new_fit = self.fit, True
+            self.fit = fitted.fit
         policy, key = self.experiment.policy, self.experiment.key
         rng = np.random.default_rng(None if self._seed is None else [self._seed, key])
         self.snapshot = Snapshot(policy, self.state.knowledge, rng, self.draws)
+        scorer = plan.scorer if isinstance(plan := self.snapshot.plan, Contextual) else None
+        self.metered = scorer if policy.refits and isinstance(scorer, Metered) else None
         # A policy that forgets must not act on a snapshot that has outlived its memory.
         self.good_until = time.monotonic() + max(policy.memory.span, 0.25)
 
@@ -60,7 +80,8 @@ class Cache:
 
     def add(self, state: State) -> Loaded:
         """Serve from `state`, which the caller gives up, unless another thread has a newer one."""
-        loaded, experiment = Loaded(state, self._seed), state.experiment
+        experiment, before = state.experiment, self.get(state.experiment.key)
+        loaded = Loaded(state, self._seed, before.fit if before else None)
         with self._lock:
             current = self._by_name.get(experiment.id)
             if current and current.experiment.key > experiment.key:  # it has been deleted

@@ -50,9 +50,10 @@ class Learner:
         updater: Updater,
         threads: Threads,
         idle_for: Callable[[], float],
+        on_learned: Callable[[Loaded], None],
     ) -> None:
         self._database, self._cache, self._updater = database, cache, updater
-        self._threads, self._idle_for = threads, idle_for
+        self._threads, self._idle_for, self._on_learned = threads, idle_for, on_learned
         self._small = _Queue(threads.general, SMALL_AT_ONCE)
         self._large = _Queue(threads.large_models, 1)
         self._waiters: defaultdict[Loaded, asyncio.Event] = defaultdict(asyncio.Event)
@@ -95,7 +96,7 @@ class Learner:
             own = (len(unsaved), max(unsaved)) if unsaved else None
             if loaded.behind_since or (marks is not None and marks.get(key) != own):
                 self.notice(loaded)
-            elif loaded.awaits_rebuild or (unsaved and self._updater.is_due(loaded)):
+            elif loaded.awaits_rebuild or self._updater.is_due(loaded):
                 self._enqueue(loaded)
 
     async def run(self) -> None:
@@ -132,6 +133,7 @@ class Learner:
             if loaded in learned:  # the others stay behind, and `look_around` tries them again
                 loaded.unlearned = max(loaded.unlearned - count, 0)
                 loaded.behind_since = started if loaded.unlearned else None
+                self._on_learned(loaded)
         for waiter in waiters:
             waiter.set()
         return work

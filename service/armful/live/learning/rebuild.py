@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from typing import NamedTuple
 
+from armful.bandits.evidence.models.fitted import Fitted
 from armful.errors import NotFound, Unavailable
 from armful.live.experiments.experiment import load
 from armful.live.learning import archive, replay, states
@@ -113,6 +114,8 @@ def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Re
             replay.teach(knowledge, page, now)
             policy.conclude(knowledge)
             progress(0)
+        if policy.refits:  # it is fitted from the log anyway, and its counts must never fall
+            knowledge.evidence[Fitted.key] = states.read(connection, key, now).knowledge[Fitted]
     state = learning.pack(knowledge.dump())
     work, is_sound = time.process_time() - started, not knowledge.needs_rebuild(now / SECOND)
     return Rebuilt(state, (row.revision, row.version), messages, work, is_sound)

@@ -9,6 +9,7 @@ import orjson
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
+from armful.live.learning.fitter import fit_afresh
 from armful.live.learning.inbox import Changes, learn
 from armful.live.runtime.clock import SECOND
 from armful.live.runtime.workers import Progress
@@ -61,6 +62,8 @@ def rebuild(
         for page in pages(lambda: nullcontext(connection), experiment.key):
             teach(knowledge, page, now)
             progress(0)
+        if experiment.policy.refits:
+            fit_afresh(connection, experiment, knowledge, now)
     return knowledge.dump(), covered
 
 

@@ -32,6 +32,8 @@ class State:
     """The version of the checkpoint that it started from."""
     unsaved: dict[int, int] = field(default_factory=dict)
     """The size of each inbox message, by id, that it holds and the checkpoint does not."""
+    has_new_fit: bool = False
+    """Whether it holds a fitted model that the checkpoint does not."""
 
     @property
     def head(self) -> tuple[int, int]:
@@ -115,4 +117,4 @@ def store(lock: ExperimentLock, state: State) -> None:
     packed = learning.pack(state.knowledge.dump())
     with lock.writing() as connection:
         learning.save_state(connection, state.experiment.key, packed, list(state.unsaved))
-    state.version, state.unsaved = state.version + 1, {}
+    state.version, state.unsaved, state.has_new_fit = state.version + 1, {}, False

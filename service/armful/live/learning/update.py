@@ -65,8 +65,10 @@ class Updater:
 
     def is_due(self, loaded: Loaded) -> bool:
         """Whether it is time for a checkpoint."""
-        is_quiet = time.monotonic() - loaded.used_at > QUIET_SECONDS and not loaded.is_large
-        state = loaded.state
+        state, is_quiet = loaded.state, time.monotonic() - loaded.used_at > QUIET_SECONDS
+        if is_quiet and state.has_new_fit:
+            return True
+        is_quiet = is_quiet and not loaded.is_large
         return bool(state.unsaved) and (is_quiet or state.is_worth_storing(loaded.size))
 
     def adopt_orphans(self) -> None:
@@ -109,7 +111,7 @@ class Updater:
                 # A rebuild needs the inbox to stay until it is done.
                 if not state.needs_rebuild(self._clock()):
                     concluded = states.conclude(state)
-                    if concluded or state.unsaved:
+                    if concluded or state.unsaved or state.has_new_fit:
                         states.store(lock, state)
         except Busy:
             pass

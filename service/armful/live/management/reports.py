@@ -15,12 +15,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from armful.bandits.evidence.models.fitted import Fitted
 from armful.bandits.reporting.history import build_history
 from armful.bandits.reporting.models import Caution, History, Report
 from armful.bandits.reporting.report import build_report
-from armful.live.experiments.experiment import checked, unknown_experiment
+from armful.live.experiments.experiment import Experiment, checked, load, unknown_experiment
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.rebuild import Rebuilder
+from armful.live.learning.refitter import Refitter
 from armful.live.learning.states import State
 from armful.live.learning.update import Updater
 from armful.live.management import settling
@@ -48,12 +50,13 @@ class Reporter:
         cache: Cache,
         updater: Updater,
         rebuilder: Rebuilder,
+        refitter: Refitter,
         threads: Threads,
         clock: Clock,
         tuning: Tuning,
     ) -> None:
         self._database, self._cache, self._updater = database, cache, updater
-        self._rebuilder, self._threads = rebuilder, threads
+        self._rebuilder, self._refitter, self._threads = rebuilder, refitter, threads
         self._clock, self._seconds = clock, tuning.slow_seconds
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
@@ -70,6 +73,8 @@ class Reporter:
         async def in_turn() -> T:
             async with self._turns.setdefault(id, asyncio.Lock()):
                 del self._not_begun[name]  # whoever comes now may have written since
+                if build is not _history:
+                    await self._await_fit(id)
                 return await self._build(id, lambda state: build(state, *options))
 
         if name not in self._not_begun:
@@ -98,6 +103,18 @@ class Reporter:
             await asyncio.wait([asyncio.wrap_future(result)], timeout=deadline - time.monotonic())
         return cast(T, result)
 
+    async def _await_fit(self, id: str) -> None:
+        """For up to a quarter of the time-out, if the policy's model is fitted from the log."""
+        cached = self._cache.get(id)
+        experiment = cached.experiment if cached else await self._threads.run(self._experiment, id)
+        if experiment.policy.refits:
+            loaded = await self._threads.run(self._updater.load, id)
+            await self._refitter.catch_up(loaded, self._seconds / 4)
+
+    def _experiment(self, id: str) -> Experiment:
+        with self._database.reading() as connection:
+            return load(connection, checked(id))[0]
+
     def _is_large(self, id: str) -> bool:
         with self._database.reading() as connection:
             row = experiments.find(connection, checked(id))
@@ -119,7 +136,8 @@ class Reporter:
             tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
             rng=np.random.default_rng(experiment.key),  # the same state gives the same report
         )
-        if state.needs_rebuild(self._clock()):
+        fitted = knowledge.get(Fitted)
+        if state.needs_rebuild(self._clock()) or (fitted and fitted.unseen.voids):
             report.warnings.append(RELEARNING)
         return report
 

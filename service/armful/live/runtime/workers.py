@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from multiprocessing.connection import Connection
+from multiprocessing.context import ForkServerContext
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -50,12 +51,30 @@ def stream(
         yield from (value for kind, value in messages if kind == "item")
 
 
+def forking() -> ForkServerContext:
+    """Forking this process would copy its threads' locks. A fork server is clean, and warm."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["armful.live.service", "armful.live.background.studies"])
+    return context
+
+
+def stand_back() -> None:
+    """What a worker process does first, so that serving always comes before it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when work stops
+    logs.install("warning")
+    os.nice(NICENESS)
+    threadpool_limits(1)
+
+
+def died() -> Unavailable:
+    detail = "The process doing this work died, perhaps for lack of memory. Try less."
+    return Unavailable(detail, "worker_died")
+
+
 def _messages(
     work: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Generator[tuple[str, Any]]:
-    # Forking this process would copy its threads' locks. A fork server is clean, and warm.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["armful.live.service", "armful.live.background.studies"])
+    context = forking()
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(sender, work, args, kwargs))
     with receiver:
@@ -73,8 +92,7 @@ def _messages(
                 share = value if kind == "progress" else share
                 yield kind, value
         except EOFError:
-            detail = "The process doing this work died, perhaps for lack of memory. Try less."
-            raise Unavailable(detail, "worker_died") from None
+            raise died() from None
         finally:
             process.kill()
             process.join()
@@ -84,10 +102,7 @@ def _messages(
 def _serve(
     sender: Connection, work: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when work stops
-    logs.install("warning")
-    os.nice(NICENESS)
-    threadpool_limits(1)
+    stand_back()
     last_beat = 0.0
 
     def progress(share: float) -> None:

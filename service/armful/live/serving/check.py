@@ -80,7 +80,7 @@ def _options(
     experiment: Experiment, candidates: list[Candidate | str], lengths: Lengths
 ) -> Options:
     arms, slots = experiment.arms, experiment.problem.slots
-    shared = experiment.policy.scores_features
+    shared, learns_ids = experiment.policy.scores_features, experiment.policy.learns_ids
     options, seen = Options([], [], [], [], []), set()
     for candidate in candidates:
         if isinstance(candidate, str):
@@ -94,7 +94,7 @@ def _options(
         slot = slots.get(id)
         if slot is None:
             slot = experiment.setup.unlisted_slot
-            if slot is None or not (shared and features):
+            if slot is None or not (learns_ids or (shared and features)):
                 fix = "Send its `features`" if shared else "Add it to the experiment first"
                 raise Invalid(f"The candidate {id!r} is not an arm. {fix}.", "unknown_arm")
         elif not arms[slot].active:
@@ -123,5 +123,6 @@ def _check_can_decide(
     arms = "two active arms" if needed == 2 else "an active arm"
     if request.candidates is not None:
         raise Invalid(f"`candidates` must include {arms}.", "no_eligible_arm")
-    fix = "send `candidates` with features" if policy.scores_features else "add or reactivate one"
+    fix = "send `candidates`" if policy.scores_features else "add or reactivate one"
+    fix += " with features" if policy.needs_features else ""
     raise Conflict(f"This experiment needs {arms}: {fix}.", "no_eligible_arm")

@@ -77,7 +77,9 @@ def _query(experiment: Experiment, requests: Sequence[CheckedRequest]) -> Query:
     context = [each.request.context for each in requests] if policy.contextual else None
     if len(requests) == 1 and (only := requests[0].options):
         values = telling_values(np.array(only.values))
-        return Query(1, np.array(only.slots), None, values, context, only.features or None)
+        return Query(
+            1, np.array(only.slots), None, values, context, only.features or None, only.ids
+        )
     if not any(each.options for each in requests):
         features = experiment.active_features if policy.scores_features else None
         values = telling_values(problem.values[active])
@@ -101,7 +103,8 @@ def _write_down(
     arms = [experiment.arms[slot].id for slot in slots]
     features: Iterable[str | None] = repeat(None)
     if query.features is not None:
-        features = [_json(query.features[column]) for column in columns]
+        chosen = (query.features[column] for column in columns)
+        features = [None if own is None else _json(own) for own in chosen]
         if options := requests[0].options:
             arms = [options.ids[column] for column in columns]
     values = [

@@ -13,6 +13,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import orjson
 
 from armful.bandits.snapshot import Snapshot
 from armful.errors import overloaded
@@ -128,6 +129,9 @@ def _cost(loaded: Loaded, request: CheckedRequest) -> int:
     experiment, options = loaded.experiment, request.options
     candidates = len(options.ids) if options else experiment.problem.size
     cells = DRAW_CELLS + loaded.draws * candidates * (request.positions or 1)
+    if scorer := loaded.metered:
+        size = len(orjson.dumps(options.features)) if options else experiment.active_features_size
+        return cells + scorer.cells(candidates, len(request.context or ""), size)
     if experiment.policy.contextual:
         rows = [request.request.context, *(options.features if options else ())]
         cells += loaded.size // 8 + FIELD_CELLS * sum(len(row or ()) for row in rows)

@@ -10,6 +10,7 @@ from armful.errors import ArmfulError, Conflict, Invalid, NotFound, Unavailable
 from armful.live.experiments.experiment import unknown_decision
 from armful.live.learning.cache import Cache, Loaded
 from armful.live.learning.learner import Learner
+from armful.live.learning.refitter import Refitter
 from armful.live.learning.update import Updater
 from armful.live.management.editor import Editor
 from armful.live.runtime.clock import Clock
@@ -38,6 +39,7 @@ class Traffic:
         cache: Cache,
         updater: Updater,
         learner: Learner,
+        refitter: Refitter,
         editor: Editor,
         threads: Threads,
         metrics: Metrics,
@@ -47,7 +49,7 @@ class Traffic:
         self._database, self._cache, self._updater = database, cache, updater
         self._learner, self._editor, self._threads = learner, editor, threads
         self._metrics, self._pause_seconds = metrics, tuning.pause_seconds
-        self._sampler = Sampler(tuning)
+        self._refitter, self._sampler = refitter, Sampler(tuning)
         self.writer = Writer(Committer(database, metrics, clock).commit, self._after_commit, tuning)
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:
@@ -100,6 +102,7 @@ class Traffic:
         write = Write(loaded, False, Rewards(loaded.experiment, checked))
         outcomes: list[Outcome] = await self.writer.submit(write, len(checked))
         await self._learner.keep_up(loaded)
+        await self._refitter.keep_up(loaded)
         return outcomes
 
     async def void(self, decision_id: str) -> None:

@@ -50,7 +50,7 @@ class Featured(Environment):
         return self
 
     def suit(self, policy: Policy) -> Self:
-        if policy.scores_features and self.coefficients.ndim == 2:
+        if policy.needs_features and self.coefficients.ndim == 2:
             policy.refuse("is `shared`, so it needs one `theta` vector and `arms`.")
         return super().suit(policy)
 

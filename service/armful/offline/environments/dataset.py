@@ -56,9 +56,14 @@ class Dataset(Environment):
         return self
 
     def suit(self, policy: Policy) -> Self:
-        if policy.scores_features:
+        if policy.needs_features:
             policy.refuse("is `shared`, but the arms of a `dataset` have no features.")
-        return super().suit(policy)
+        suited = super().suit(policy)
+        if policy.refits:  # it reads the rows for itself, as it does in the server
+            suited = suited.model_copy()
+            raw = [[{k: v for k, v in row.items() if k != self.label}] for row in self.rows]
+            vars(suited)["_contexts"] = np.array(raw, object)
+        return suited
 
     def problem(self) -> Problem:
         return Problem(tuple(map(Arm, self._labels)))

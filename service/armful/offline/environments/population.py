@@ -51,7 +51,7 @@ class Population(Environment):
         return self
 
     def suit(self, policy: Policy) -> Self:
-        if policy.scores_features:
+        if policy.needs_features:
             policy.refuse("is `shared`, but the arms of a `population` have no features.")
         return super().suit(policy)
 

@@ -50,7 +50,8 @@ def settled(problem: Problem) -> Problem:
 
     Rows of unlisted candidates are left out of a settled log, so their slot goes too.
     """
-    return replace(problem.without_unlisted(), runs=1, window=0.0, pinned=None, holdout=0.0)
+    listed = problem.without_unlisted()
+    return replace(listed, runs=1, window=0.0, pinned=None, holdout=0.0, has_log=False)
 
 
 def block_rows(problem: Problem) -> int:

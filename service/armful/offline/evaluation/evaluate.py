@@ -131,6 +131,8 @@ class _Evaluator:
         log, known = self.log, ~np.isnan(self.log.probability)
         rng = np.random.default_rng([self.request.seed, 1])
         features = _arm_features(self.problem, log) if policy.scores_features else None
+        if policy.learns_ids and not any(log.features):
+            features = None
         warnings = self.gathered.caveats + self.propensities.caveats
         warnings += caveats.about_rewards(self.problem, log)
         warnings += caveats.about_features(log, features) + caveats.about_values(self.values)
