@@ -1,4 +1,4 @@
-"""Whatever can play a world: `auto` in this process, a server, a peer or a baseline.
+"""Whatever can play a world: a policy in this process, a server, a peer or a baseline.
 
 An agent has two methods. `choose(rounds)` gives an index into the candidates of each round, of
 which it may read only `context` and `candidates`. `reward(pairs)` reports rewards, each with the
@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armful.bandits.auto.cache import RowCache
-from armful.bandits.auto.fitting import fit
-from armful.bandits.auto.model import Model
-from armful.bandits.auto.rows import MAX_ROWS, Row, refit_due
-from armful.bandits.auto.scoring import Candidate, Scorer
+from armful.bandits.events import Events
 from armful.bandits.features.fields import read_fields
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.policies.registry import parse_policy
+from armful.bandits.problem import Arm, Problem
+from armful.bandits.query import Query
+from armful.bandits.snapshot import Snapshot
 
 
 class Setup(NamedTuple):
@@ -51,77 +52,29 @@ class HighestBid(Random):
         return 1.0
 
 
-class Thompson(Random):
-    """A beta posterior for each id, blind to context. Silence counts as a zero at once."""
+class InProcess(Random):
+    """A policy as the simulator runs it, for worlds with listed arms and prompt rewards."""
 
-    def __init__(self, setup):
+    def __init__(self, setup, policy, arms):
         super().__init__(setup)
-        self.records, self.chosen = {}, []
-
-    def guess(self, round):
-        records = [self.records.setdefault(c["id"], [1.0, 1.0]) for c in round.candidates]
-        return self.rng.beta(*np.transpose(records))
+        self.policy, problem = (
+            parse_policy(policy),
+            Problem(tuple(map(Arm, arms)), binary=setup.binary),
+        )
+        self.knowledge = Knowledge(problem, self.policy.evidence(problem))
 
     def choose(self, rounds):
-        choices = super().choose(rounds)
-        for round, choice in zip(rounds, choices, strict=True):
-            self.chosen.append(self.records[round.candidates[choice]["id"]])
-            self.chosen[-1][1] += 1
-        return choices
+        self.contexts = [round.context for round in rounds]
+        query = Query(len(rounds), np.arange(self.knowledge.problem.size), context=self.contexts)
+        self.choice = Snapshot(self.policy, self.knowledge, self.rng).choose(query, self.rng)
+        return self.choice.column[0].tolist()
 
     def reward(self, pairs):
-        for number, reward in pairs:
-            self.chosen[number][0] += reward > 0
-            self.chosen[number][1] -= reward > 0
-
-
-class Auto(Random):
-    """Fits as a server's worker would: each model comes into use only after a lag.
-
-    The lag is 2 decisions and 1% of the rows, so a third of the time between fits.
-    """
-
-    def __init__(self, setup):
-        super().__init__(setup)
-        self.setup, self.cache, self.model = setup, RowCache(), Model(setup.binary)
-        self.scorer = Scorer(self.model, self.rng)
-        self.rows, self.delays, self.fitted, self.ready_at = [], [], 0, None
-
-    def choose(self, rounds):
-        self.refit()
-        offered = [[Candidate(c["id"], c.get("features")) for c in r.candidates] for r in rounds]
-        banks = self.scorer.scores_each([round.context for round in rounds], offered)
-        choices = []
-        for round, candidates, bank in zip(rounds, offered, banks, strict=True):
-            choices.append(self.best(bank[self.rng.integers(len(bank))] * values(round)))
-            number = len(self.rows)
-            self.rows.append(Row(number, number, round.context, *candidates[choices[-1]]))
-        return choices
-
-    def reward(self, pairs):
-        for number, reward in pairs:
-            self.rows[number] = self.rows[number]._replace(reward=reward)
-            self.delays.append(len(self.rows) - number)
-
-    def refit(self):
-        now = len(self.rows)
-        if self.ready_at is None and refit_due(self.fitted, now - self.fitted):
-            self.model = fit(self.aged(), self.model, binary=self.setup.binary, cache=self.cache)
-            self.fitted, self.ready_at = now, now + 2 + self.model.rows // 100
-        if self.ready_at is not None and now >= self.ready_at:
-            self.scorer, self.ready_at = Scorer(self.model, self.rng), None
-
-    def aged(self):
-        """The rows, with the share of rewards that has come by each age, as seen so far."""
-        rows, now, window = self.rows[-MAX_ROWS:], len(self.rows), self.setup.window
-        if not (window and self.delays):
-            return rows
-        ages = np.arange(min(window, now) + 1)
-        arrivals = np.bincount(np.minimum(self.delays, ages[-1]), minlength=len(ages))
-        curve = np.cumsum(arrivals / (now - ages + 20))
-        for age in ages[1:]:
-            rows[-age] = rows[-age]._replace(arrived=max(curve[age] / curve[-1], 1e-3))
-        return rows
+        times, rewards = np.array(pairs, float).T[:, None]
+        choice, ones = self.choice, np.ones(times.shape)
+        numbers = choice.column, times, ones, ones, rewards, choice.probability, choice.group
+        self.knowledge.learn(Events(*numbers, context=self.contexts), times.max())
+        self.policy.conclude(self.knowledge)
 
 
 class VowpalWabbit(Random):
@@ -178,10 +131,8 @@ class VowpalWabbit(Random):
 class Http:
     """A new experiment on a server. With `arms`, they are listed and no candidates are sent."""
 
-    def __init__(self, setup, api, policy="auto", arms=(), window_seconds=None):
+    def __init__(self, setup, api, policy="auto", arms=()):
         reward = {} if setup.binary else {"type": "real"}
-        if window_seconds:
-            reward["window_seconds"] = window_seconds
         self.api, self.listed, self.decisions = api, bool(arms), []
         self.id = api.create(arms, policy=policy, reward=reward)
 
@@ -202,10 +153,4 @@ class Http:
             self.api.reward_many((self.decisions[n], r) for n, r in pairs[start : start + 1_000])
 
 
-IN_PROCESS = {
-    "auto": Auto,
-    "vw": VowpalWabbit,
-    "thompson": Thompson,
-    "bid": HighestBid,
-    "random": Random,
-}
+PEERS = {"vw": VowpalWabbit, "bid": HighestBid, "random": Random}

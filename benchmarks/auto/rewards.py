@@ -1,4 +1,4 @@
-"""What `auto` earns in worlds of raw JSON, beside Vowpal Wabbit and three baselines.
+"""What `auto` earns in worlds of raw JSON, beside Vowpal Wabbit and two baselines.
 
 On recorded data the figure is the mean reward of one pass. In a simulated world it is the share
 of the best possible gain over random choice, in expectation, over the rounds that are judged.
@@ -16,9 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.auto import worlds
-from benchmarks.auto.agents import IN_PROCESS, Http, Setup, values
-
-MAX_BATCH = 50
+from benchmarks.auto.agents import PEERS, Http, InProcess, Setup, values
 
 
 class Case(NamedTuple):
@@ -57,11 +55,11 @@ CASES = {
 }
 
 
-def play(agent, rounds, zeros=True):
-    """Each round's choice. Requests go in batches of 0.5% of the decisions so far."""
+def play(agent, rounds, zeros, most):
+    """Each round's choice. Requests go in batches of 0.5% of the decisions, up to `most`."""
     choices, due = [], defaultdict(list)
     while (start := len(choices)) < len(rounds):
-        batch = rounds[start : start + min(start // 200 + 1, MAX_BATCH)]
+        batch = rounds[start : start + min(start // 200 + 1, most)]
         choices += agent.choose(batch)
         for number, round in enumerate(batch, start):
             if (reward := float(round.rewards[choices[number]])) or zeros:
@@ -80,11 +78,11 @@ def figure(case, rounds, choices):
     return (earned[first:].sum() - random) / (best - random)
 
 
-def over_http(api, policy, window_seconds, setup, rounds):
+def listed_arms(rounds):
+    """The candidates' ids, if every round offers the same bare ones."""
     first = rounds[0].candidates
     fixed = all(round.candidates == first for round in rounds) and set(first[0]) == {"id"}
-    arms = [candidate["id"] for candidate in first] if fixed else ()
-    return Http(setup, api, policy, arms, window_seconds if setup.window else None)
+    return [candidate["id"] for candidate in first] if fixed else []
 
 
 def main():
@@ -94,12 +92,13 @@ def main():
     parser.add_argument(
         "--agents",
         nargs="+",
-        default=list(IN_PROCESS),
-        help=f"any of {', '.join(IN_PROCESS)}, or http:POLICY for a policy on a new local server",
+        default=["http:auto", *PEERS],
+        help=f"any of {', '.join(PEERS)}; http:POLICY for a policy on a new local server; or, "
+        "where the arms are fixed, POLICY for one in this process",
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--window-seconds", type=float, default=30, help="for late clicks by HTTP")
+    parser.add_argument("--batch", type=int, default=10, help="the most rounds in one request")
     options = parser.parse_args()
     with ExitStack() as stack:
         if any(name.startswith("http:") for name in options.agents):
@@ -113,14 +112,19 @@ def main():
                 parser.error(f"{title} needs --data")
             for seed in range(options.first_seed, options.first_seed + options.seeds):
                 rounds = list(case.world(options.data if case.recorded else seed))
-                setup = Setup(seed, case.binary, case.window)
+                setup, arms = Setup(seed, case.binary, case.window), listed_arms(rounds)
                 for name in options.agents:
                     began = time.process_time()
                     if name.startswith("http:"):
-                        agent = over_http(api, name[5:], options.window_seconds, setup, rounds)
+                        agent = Http(setup, api, name[5:], arms)
+                    elif name in PEERS:
+                        agent = PEERS[name](setup)
+                    elif arms:
+                        agent = InProcess(setup, name, arms)
                     else:
-                        agent = IN_PROCESS[name](setup)
-                    figures[name].append(figure(case, rounds, play(agent, rounds, not case.window)))
+                        parser.error(f"{title} has changing candidates, so use http:{name}")
+                    choices = play(agent, rounds, not case.window, options.batch)
+                    figures[name].append(figure(case, rounds, choices))
                     seconds[name] += (time.process_time() - began) / options.seeds
             for name, runs in figures.items():
                 print(
