@@ -79,11 +79,11 @@ def test_the_value_of_a_continuous_experiment_is_its_point(flags, one_api):
     assert 10 <= flags.get_float_value(id, -1.0) <= 20
 
 
-def test_attributes_meant_for_other_flags_do_no_harm(flags, one_api):
+def test_attributes_of_any_shape_are_the_context(flags, one_api):
     id = one_api.create(["red"])
     attributes = {"age": 41, "roles": ["admin"], "address": {"city": "Lyon"}, "agent": "x" * 999}
     assert flags.get_string_value(id, "grey", EvaluationContext("user-7", attributes)) == "red"
-    assert one_api.log(id)[0]["context"] == {"age": 41, "agent": "x" * 256}
+    assert one_api.log(id)[0]["context"] == attributes
 
 
 def test_a_failure_gives_the_callers_default_and_a_reason(flags, one_api):
@@ -91,9 +91,7 @@ def test_a_failure_gives_the_callers_default_and_a_reason(flags, one_api):
     assert (unknown.value, unknown.error_code) == ("grey", ErrorCode.FLAG_NOT_FOUND)
     assert "absent" in unknown.error_message
 
-    invalid = flags.get_string_details(
-        one_api.create(), "grey", EvaluationContext("u", {"n": 1e99})
-    )
+    invalid = flags.get_string_details(one_api.create(), "grey", EvaluationContext(["u"]))
     assert (invalid.value, invalid.error_code) == ("grey", ErrorCode.INVALID_CONTEXT)
 
 

@@ -20,7 +20,7 @@ NAMES = {f"name-{number}": [] for number in range(300)}
     [
         (ChooseBatch, {"requests": [{"candidates": NULLS}] * 20}),
         (ChooseRequest, NAMES),
-        (ChooseRequest, {"context": NAMES}),
+        (ChooseRequest, {"context": NULLS}),
         (ChooseRequest, {"candidates": [{"id": "a", **NAMES}]}),
         (RewardRequest, {"decision_id": "a", "observation": NULLS}),
         (Definition, {"id": "a", "arms": NULLS}),

@@ -10,7 +10,7 @@ from armful.offline.evaluation.evaluate import Evaluation
 from armful.offline.simulation.compare import Simulation
 
 T = TypeVar("T")
-Features = dict[str, float | str | bool | None] | list[float] | None
+Features = dict[str, Any] | list[float] | None
 Status = Literal["applied", "duplicate", "late", "void"]
 
 

@@ -16,8 +16,8 @@ from armful import limits
 Array = NDArray[Any]
 Rng = np.random.Generator
 
-RawFeatures = Mapping[str, float | str | bool | None] | list[float] | None
-"""A context, or an arm's features, as the caller sent it."""
+RawFeatures = Mapping[str, Any] | list[float] | None
+"""A context, or an arm's features, as the caller sent it: any JSON object, or a vector."""
 
 FeatureRows = Sequence[RawFeatures] | Array
 """Raw rows from the server's single run, or an (R, rows, d) array from the simulator."""

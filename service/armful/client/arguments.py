@@ -35,7 +35,7 @@ class ArmChanges(TypedDict, total=False):
 
 class ChooseFields(TypedDict, total=False):
     subject: Label | None
-    context: Mapping[str, float | str | bool | None] | Sequence[float] | None
+    context: Mapping[str, Any] | Sequence[float] | None
     candidates: Sequence[Arm] | None
     idempotency_key: Label | None
 

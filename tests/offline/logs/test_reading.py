@@ -154,7 +154,6 @@ def test_a_bad_value_is_named_by_line_and_column(read, cells, message):
         ("context", "checkout", "not JSON"),
         ("context", "[1e16]", "beyond"),
         ("candidates", "[]", "not a JSON list"),
-        ("income", "1e16", "beyond"),
         ("income", "nan", "not a finite number"),
     ],
 )
@@ -184,7 +183,7 @@ def test_a_bad_cell_is_named_by_line_and_column(read, column, cell, cause):
         ('{"arm": "a", "reward": 1}\n[1]', "Line 2.*JSON object"),
         ('{"arm": "a", "rewrad": 1}', "Line 1, column 'reward'"),
         ('{"arm": "a\\u0000", "reward": 1}', "column 'arm'.*NUL"),
-        ('{"arm": "a", "reward": 1, "user": {"age": 3}}', "column 'user'.*nested"),
+        ('{"arm": "a", "reward": 1, "user": [[[[[[[[[1]]]]]]]]]}', "column 'user'.*8 deep"),
         ('{"arm": "a", "reward": 1, "context": [1], "age": 3}', "vector cannot be mixed"),
     ],
 )

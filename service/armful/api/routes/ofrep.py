@@ -1,6 +1,7 @@
 """OpenFeature's remote evaluation protocol, for server-side providers. A flag is an experiment."""
 
 import hashlib
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -11,8 +12,8 @@ from armful import limits
 from armful.api.problems import OFREP_FLAGS
 from armful.api.routing import Call, make_router, reply
 from armful.api.schemas import Answer
+from armful.bandits.features.storable import UNSTORABLE
 from armful.errors import Invalid
-from armful.live.experiments.fields import UNSTORABLE
 from armful.live.serving.requests import ChooseRequest
 from armful.validation import describe
 
@@ -25,7 +26,7 @@ class FlagRequest(BaseModel, use_attribute_docstrings=True):
     )
 
     context: dict[str, Any] = Field(default_factory=dict)
-    """`targetingKey` is the subject. Other numbers, strings and booleans are the context."""
+    """`targetingKey` is the subject. The other attributes are the context."""
 
     has_context: ClassVar[bool] = True
 
@@ -73,15 +74,14 @@ async def evaluate_flag(
 
 
 def _as_choose(attributes: dict[str, Any]) -> ChooseRequest:
-    # One OpenFeature context serves all of an application's flags, so what a model cannot use
-    # is left out rather than refused.
-    usable = (
-        (name, value)
-        for name, value in attributes.items()
-        if name != "targetingKey" and not isinstance(value, dict | list)
-    )
-    context = dict(islice(usable, limits.FEATURES))
-    document = {"subject": _subject(attributes.get("targetingKey")), "context": context or None}
+    context = dict(attributes)
+    subject = _subject(context.pop("targetingKey", None))
+    with suppress(ValidationError):
+        return ChooseRequest(subject=subject, context=context or None)
+    # One OpenFeature context serves all of an application's flags, so one that is too deep or
+    # too large loses its lists and objects, and is not refused.
+    plain = (item for item in context.items() if not isinstance(item[1], dict | list))
+    document = {"subject": subject, "context": dict(islice(plain, limits.FEATURES)) or None}
     try:
         return ChooseRequest.model_validate(document)
     except ValidationError as error:

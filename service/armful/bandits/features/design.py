@@ -7,6 +7,7 @@ import numpy as np
 from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.features.encoder import BLANK, Encoder
+from armful.bandits.features.flat import flatten
 from armful.bandits.features.frozen import FrozenDesign
 from armful.bandits.problem import Problem
 from armful.bandits.state import Stateful
@@ -82,6 +83,8 @@ class Design(Stateful):
     ) -> tuple[Array, Array | None]:
         if rows is None and encoder.width > 1:
             rows = [None] * events.count
+        if rows is not None and not isinstance(rows, np.ndarray):
+            rows = list(map(flatten, rows))
         sources = None if rows is None else encoder.extend(rows, capacity)
         x = encoder.encode_or_blank(rows, events.count)
         encoder.observe(x, events.issued)

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from armful import limits
+from armful.bandits.features.flat import flatten
 from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array, FeatureRows, RawFeatures, divide
 
@@ -98,7 +99,7 @@ class Encoder(Stateful):
         x = np.zeros((len(rows), self.width))
         named = [index for index, row in enumerate(rows) if isinstance(row, dict)]
         if named:
-            x[named] = [self._encode_named(rows[index]) for index in named]  # type: ignore[arg-type]
+            x[named] = [self._encode_named(flatten(rows[index])) for index in named]  # type: ignore[arg-type]
         vectors = [index for index, row in enumerate(rows) if isinstance(row, list) and row]
         if vectors and self._vector:
             values = np.array([rows[index] for index in vectors], float)[:, : len(self._vector)]

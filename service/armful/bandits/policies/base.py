@@ -62,6 +62,13 @@ class Policy(Model, ABC):
         """The noise measured in the first run, if it is clearly more than the policy assumes."""
         return None
 
+    def dropped_features(self, knowledge: Knowledge) -> list[str]:
+        """What recent calls sent that the policy cannot use, as phrases that each name a field.
+
+        For example "new values of `city`, which has more than 100".
+        """
+        return []
+
     def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
         """This policy for a copy of `problem` that keeps only the arms in `ids`, under new ids."""
         return self

@@ -124,6 +124,7 @@ class Caution(Output):
         "late_rewards",
         "only_successes",
         "context_ignored",
+        "features_dropped",
         "sigma_too_low",
         "values_ignored",
         "no_subject",

@@ -19,6 +19,7 @@ LATE_SHARE = 0.1
 FEWEST_SUCCESSES = 10
 MOVED_SHARE = 0.01
 NO_HOLDOUT_SHARE = 0.5
+DROPPED_SHOWN = 10
 
 
 def find_warnings(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
@@ -73,6 +74,14 @@ def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
             detail=f"{_of_the_latest(usage.recent_context)} came with a `context`, which the "
             f"policy `{policy.name}` does not use. It is kept in the log, so a contextual policy "
             "such as `linucb` would start from all of it.",
+        )
+    if dropped := policy.dropped_features(knowledge):
+        more = len(dropped) - DROPPED_SHOWN
+        named = "; ".join(dropped[:DROPPED_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
+        yield Caution(
+            code="features_dropped",
+            detail=f"The policy `{policy.name}` is not learning from some of what it is sent: "
+            f"{named}. All of it is kept in the log.",
         )
     if usage.recent_values.count and not policy.weighs_values:
         yield Caution(

@@ -34,7 +34,7 @@ class ArmSpec(Model):
     payload: Payload = None
     """Any JSON, returned with each decision for this arm."""
     features: Features | None = None
-    """What a `shared` model knows the arm by."""
+    """What a `shared` model knows the arm by: any JSON object, or a vector."""
     value: Number = 1.0
     """Multiplies the expected reward when arms are compared. With a price, `price - cost`."""
     price: Number | None = None

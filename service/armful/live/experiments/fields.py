@@ -1,29 +1,31 @@
 """Field types that several requests share."""
 
 import math
-import re
 from typing import Annotated, Any
 
 import orjson
 from pydantic import (
     AfterValidator,
     Field,
+    SerializeAsAny,
     StrictBool,
     StringConstraints,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
+    WithJsonSchema,
     WrapValidator,
 )
 
 from armful import limits
+from armful.bandits.features.fields import MAX_TEXT
+from armful.bandits.features.storable import storable
 from armful.bandits.types import NO_NUL, Text
 
 EXPERIMENT_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
 STORED = "stored"
 """As the context of a validation: this was accepted once, perhaps under wider limits."""
-LARGEST_ID = 2.0**64
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 ExperimentId = Annotated[str, StringConstraints(pattern=EXPERIMENT_ID)]
 Description = Annotated[
@@ -39,37 +41,35 @@ def _number(magnitude: float) -> Any:
 Number = Annotated[float, _number(limits.REWARD_MAGNITUDE)]
 _Feature = Annotated[float, _number(limits.CONTEXT_MAGNITUDE)]
 _Vector = Annotated[list[_Feature], Field(min_length=1, max_length=limits.FEATURES)]
-Features = (
-    Annotated[dict[Text, _Feature | Text | StrictBool | None], Field(max_length=limits.FEATURES)]
-    | _Vector
-)
-"""Named numbers, categories and flags, or a vector."""
+_Words = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=NO_NUL)]
+_Flat = dict[Text, _Feature | _Words | StrictBool | None]
+"""The usual case, which pydantic checks fastest. Its integers are logged as floats."""
 
 
-def _mended(value: Any) -> Any:
-    if type(value) is float and limits.CONTEXT_MAGNITUDE < abs(value) <= LARGEST_ID:
-        value = int(value)  # some languages hold every number as a float
-    if type(value) is int and abs(value) > limits.CONTEXT_MAGNITUDE:
-        value = str(value)  # an id, so a category
-    if isinstance(value, str):
-        return UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value[: limits.TEXT_CHARACTERS])
-    return value
-
-
-def _mend_if_refused(features: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _any_object(features: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if type(features) is dict and len(features) > limits.FEATURES:
+        return storable(features)
     try:
         return validate(features)
-    except ValidationError:
-        if not isinstance(features, dict) or len(features) > limits.FEATURES:
+    except ValidationError as error:
+        if not isinstance(features, dict):
             raise
-    return validate({_mended(name): _mended(value) for name, value in features.items()})
+        refusal = error
+    try:
+        return storable(features)
+    except ValueError:
+        if any(each["type"] == "finite_number" for each in refusal.errors(include_input=False)):
+            raise refusal from None  # it names the field
+        raise
 
 
-_AsSent = (
-    Annotated[dict[str, float | str | bool | None], Field(max_length=limits.FEATURES)] | _Vector
-)
-Context = Annotated[Features, WrapValidator(_mend_if_refused, json_schema_input_type=_AsSent)]
-"""Features that come with a call. A visitor may have written them, so they are made to fit."""
+Features = Annotated[
+    _Flat | _Vector,
+    WrapValidator(_any_object, json_schema_input_type=dict[str, Any] | _Vector),
+    SerializeAsAny(),
+    WithJsonSchema(TypeAdapter(dict[str, Any] | _Vector).json_schema(), mode="serialization"),
+]
+"""A context, or the features of an arm: any JSON object, made fit for the log, or a vector."""
 
 
 def _storable(payload: Any, info: ValidationInfo) -> Any:

@@ -20,7 +20,7 @@ from typing_extensions import TypedDict
 from armful import limits
 from armful.bandits.types import Label, Model, Text
 from armful.errors import Invalid
-from armful.live.experiments.fields import Context, Number
+from armful.live.experiments.fields import Features, Number
 from armful.validation import describe
 
 
@@ -50,7 +50,7 @@ class Candidate(TypedDict):
 
     id: Label
     value: NotRequired[Number | None]
-    features: NotRequired[Context | None]
+    features: NotRequired[Features | None]
 
 
 class ChooseRequest(Repeatable):
@@ -60,8 +60,8 @@ class ChooseRequest(Repeatable):
 
     subject: Label | None = None
     """Whom the decision is for. Needed for stickiness, and to reward by subject."""
-    context: Context | None = None
-    """Named numbers, categories and flags, or a vector. Nothing needs scaling or encoding."""
+    context: Features | None = None
+    """Any JSON object, or a vector. Nothing needs scaling or encoding."""
     candidates: (
         Annotated[list[Candidate | Label], Field(min_length=1, max_length=limits.ARMS)] | None
     ) = None

@@ -1,29 +1,22 @@
 """Labelled data played as a bandit."""
 
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from armful import limits
 from armful.bandits.features.encoder import Encoder
+from armful.bandits.features.flat import flatten
+from armful.bandits.features.storable import storable
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Arm, Problem
 from armful.bandits.snapshot import Choice
 from armful.bandits.types import Array, RawFeatures, Rng, Text
 from armful.offline.environments.base import Environment, Rounds
 
-_IN_RANGE = Field(ge=-int(limits.CONTEXT_MAGNITUDE), le=int(limits.CONTEXT_MAGNITUDE))
-Cell = Annotated[
-    Text
-    | Annotated[StrictInt, _IN_RANGE]
-    | Annotated[float, Field(strict=True), _IN_RANGE]
-    | StrictBool
-    | None,
-    Field(union_mode="left_to_right"),
-]
-Row = Annotated[dict[Text, Cell], Field(max_length=limits.FEATURES + 1)]
+Row = Annotated[dict[str, Any], AfterValidator(storable)]
 ENCODED_AT_ONCE = 2_000
 
 
@@ -35,7 +28,7 @@ class Dataset(Environment):
 
     type: Literal["dataset"] = "dataset"
     rows: Annotated[list[Row], Field(min_length=1)]
-    """Named numbers, strings and booleans, as `choose` takes them: nothing need be scaled."""
+    """JSON objects, as `choose` takes them: nothing need be scaled."""
     label: Text = "label"
     """The column that holds the right answer. The others are the context."""
     shuffle: bool = False
@@ -48,6 +41,10 @@ class Dataset(Environment):
         for index, row in enumerate(self.rows):
             if row.get(self.label) in (None, ""):
                 raise ValueError(f"row {index} has no {self.label!r}: set `label` to its column")
+            if isinstance(label := row[self.label], dict | list) or (
+                isinstance(label, str) and len(label) > limits.TEXT_CHARACTERS
+            ):
+                raise ValueError(f"the label of row {index} must be a number or short text")
         if len(self._labels) > limits.ARMS:
             raise ValueError(f"at most {limits.ARMS} different labels")
         if len(self.rows) * self.width > limits.DATASET_CELLS:
@@ -88,12 +85,16 @@ class Dataset(Environment):
     def _width(self) -> int:
         """Counted without encoding, which is too slow for checking a request."""
         kinds: dict[str, set[str | None]] = {}
-        for row in self.rows:
+        for row in self._flat:
             for name, value in row.items():
                 kinds.setdefault(name, set()).add(value if isinstance(value, str) else None)
-        del kinds[self.label]
+        kinds.pop(self.label, None)
         slots = sum(min(len(values), limits.CATEGORY_VALUES) for values in kinds.values())
         return min(slots, limits.FEATURES)
+
+    @cached_property
+    def _flat(self) -> list[Any]:
+        return [flatten({**row, self.label: None}, read_text=True) for row in self.rows]
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -114,12 +115,12 @@ class Dataset(Environment):
 
     @cached_property
     def _contexts(self) -> Array:
-        return encoded([{**row, self.label: None} for row in self.rows])
+        return encoded(self._flat)
 
 
 def encoded(contexts: list[RawFeatures]) -> Array:
     """(rows, d): the columns that the server would give these contexts, unscaled."""
-    encoder = Encoder(runs=1)
+    encoder, contexts = Encoder(runs=1), [flatten(each, read_text=True) for each in contexts]
     encoder.extend(contexts, limits.FEATURES + 1)
     columns = np.empty((len(contexts), encoder.width - 1))
     for start in range(0, len(contexts), ENCODED_AT_ONCE):
@@ -128,7 +129,7 @@ def encoded(contexts: list[RawFeatures]) -> Array:
     return columns
 
 
-def _arm_id(label: Cell) -> str:
+def _arm_id(label: object) -> str:
     if isinstance(label, bool):
         return str(label).lower()
     return str(label).removesuffix(".0") if isinstance(label, float) else str(label)

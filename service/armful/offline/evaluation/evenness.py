@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import chdtrc, gammaln, logsumexp
 
 from armful import limits
+from armful.bandits.features.flat import flatten
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 from armful.offline.logs.settled import SettledLog
@@ -88,7 +89,7 @@ def _features(log: SettledLog) -> Iterator[tuple[str, Feature]]:
     rows: dict[object, list[int]] = defaultdict(list)
     values: dict[object, list[object]] = defaultdict(list)
     whole: list[object] = []
-    for row, context in enumerate(log.context):
+    for row, context in enumerate(map(flatten, log.context)):
         items = list(context.items() if isinstance(context, dict) else enumerate(context or ()))
         whole.append(str(items))
         for name, value in items:

@@ -13,14 +13,17 @@ import orjson
 from pydantic import AfterValidator, StringConstraints
 
 from armful import limits
+from armful.bandits.features.fields import check_size
+from armful.bandits.features.storable import storable_name
 from armful.bandits.types import Model, Text
 from armful.errors import Invalid
+from armful.offline.logs.documents import parse_json
 from armful.offline.logs.numbers import Mark, Numbers
 from armful.offline.logs.row import VALUE_COLUMNS, LoggedRow
 from armful.offline.logs.source import Lines, bad_row, shown
 from armful.offline.logs.table import TITLE_LINES, Table, plain
 from armful.offline.logs.times import Order, Times
-from armful.offline.logs.values import Feature, Values, check_feature_count
+from armful.offline.logs.values import Values
 
 REQUIRED = ("arm", "reward")
 ALIASES = {"propensity": "probability", "propensity_score": "probability", "timestamp": "time"}
@@ -72,11 +75,11 @@ def read_log(path: Path, options: ReadOptions | None = None) -> Iterator[LoggedR
     yield from (_read_json_lines if first_row.startswith("{") else _read_csv)(path, options)
 
 
-def read_labelled(path: Path, label: str, options: ReadOptions) -> Iterator[dict[str, Feature]]:
+def read_labelled(path: Path, label: str, options: ReadOptions) -> Iterator[dict[str, Any]]:
     """A CSV file's rows as named features, with the `label` column as text."""
     table = Table(path, (label,))
     values, ignored = _cell_values(table, options), options.ignored
-    columns: list[tuple[int, str, Callable[[str], Feature]]] = [
+    columns: list[tuple[int, str, Callable[[str], Any]]] = [
         (index, label, values.label)
         if plain(name) == plain(label)
         else (index, name.strip(), values.feature)
@@ -107,13 +110,10 @@ class _Layout:
             if field in readers:
                 self._fields.append((index, field, readers[field]))
             else:
-                field = name.strip()
+                field = storable_name(name.strip())
                 self._features.append((index, field, values.feature))
             if field in taken:
                 raise bad_row(line, f"a second column gives {shown(field)}. Keep one.", name)
-            if len(field) > limits.TEXT_CHARACTERS or "\x00" in field:
-                reason = f"a name may have {limits.TEXT_CHARACTERS} characters, and no NUL."
-                raise bad_row(line, reason, name)
             taken.add(field)
         for field in REQUIRED:
             if field not in taken and not (field == "reward" and "observation" in taken):
@@ -137,14 +137,14 @@ class _Layout:
         return row
 
 
-def _joined(row: LoggedRow, named: dict[str, Feature]) -> dict[str, Feature]:
+def _joined(row: LoggedRow, named: dict[str, Any]) -> dict[str, Any]:
     if isinstance(row.context, list):
         raise bad_row(row.line, "a vector cannot be mixed with other context columns.", "context")
     context = {**row.context, **named} if row.context else named
     try:
-        check_feature_count(len(context))
+        check_size(context)
     except ValueError as error:
-        raise bad_row(row.line, str(error), "context") from None
+        raise bad_row(row.line, f"{error}.", "context") from None
     return context
 
 
@@ -213,7 +213,7 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             lines.skip_empty_row()
             continue
         try:
-            item = orjson.loads(text)
+            item = parse_json(text)
         except orjson.JSONDecodeError as error:
             reason = f"this is not JSON, at character {error.pos + 1}: {shown(text[error.pos :])}."
             raise bad_row(lines.number, f"{reason} Give one whole object a line.") from None

@@ -10,6 +10,7 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
+from armful.bandits.features.storable import count_values
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, RawFeatures
 from armful.offline.logs.row import LoggedRow
@@ -159,7 +160,7 @@ def _chosen_value(row: LoggedRow) -> float | None:
 
 
 def _values(row: _Kept) -> int:
-    named = len(row.context or ()) + len(row.features or ())
+    named = count_values(row.context) + count_values(row.features)
     offered = len(row.candidates or ()) + len(row.candidate_values or ())
     return named + offered + len(row.observation or ())
 

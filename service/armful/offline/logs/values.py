@@ -7,21 +7,21 @@ from typing import Any
 import orjson
 
 from armful import limits
+from armful.bandits.features.storable import UNSTORABLE, storable
 from armful.bandits.types import RawFeatures
+from armful.offline.logs.documents import parse_json
 from armful.offline.logs.numbers import Numbers
 from armful.offline.logs.source import shown
 from armful.offline.logs.spreadsheet import is_escaped, unescaped
 from armful.offline.logs.times import Times
-
-Feature = float | str | bool | None
 
 SMALLEST_PROBABILITY = 1e-12
 ABSENT = frozenset({"", "na", "n/a", "#n/a", "null", "none", "\\n"})
 BOOLEANS = {"true": True, "false": False}
 FLAGS = BOOLEANS | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False}
 NOT_FINITE = frozenset({"NaN", "nan", "inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity"})
-_CODE = re.compile(r"\+?0\d+|\+\d{7,}|\(\d+\)")
-"""Postcodes and telephone numbers, which only look like amounts."""
+_CODE = re.compile(r"\+?0\d+|\+\d{7,}|\(\d+\)|(?!-?10{15}$)-?\d{16,}")
+"""Postcodes, telephone numbers and ids past ±10¹⁵, which only look like amounts."""
 
 
 class Values:
@@ -99,31 +99,29 @@ class Values:
             raise ValueError(f"{shown(value)} is neither true nor false.")
         return FLAGS.get(text)
 
-    def feature(self, value: Any) -> Feature:
+    def feature(self, value: Any) -> Any:
         """One context column."""
-        if not self._cells:
-            return _feature(value)
-        if is_escaped(value):
-            return _text(value[1:])
-        text: str = value.strip()
+        return _storable(self._feature_cell(value) if self._cells else value)
+
+    def _feature_cell(self, cell: str) -> float | str | bool | None:
+        if is_escaped(cell):
+            return cell[1:]
+        text = cell.strip()
         if text in NOT_FINITE:
             raise ValueError(f"{shown(text)} is not a finite number. Leave it empty if unknown.")
         if text[:1].isalpha():
-            return BOOLEANS.get(text.lower(), _text(text))
+            return BOOLEANS.get(text.lower(), text)
         number = None if _CODE.fullmatch(text) else self._numbers.read(text)
-        return _text(text) or None if number is None else _within(number, limits.CONTEXT_MAGNITUDE)
+        return text or None if number is None else number
 
     def features(self, value: Any) -> RawFeatures:
         """A whole context."""
         value = self._parsed(value)
         if isinstance(value, dict):
-            check_feature_count(len(value))
-            for name, item in value.items():
-                _text(name)
-                _feature(item)
-            return value
+            return dict(_storable(value))
         if isinstance(value, list):
-            check_feature_count(len(value))
+            if len(value) > limits.FEATURES:
+                raise ValueError(f"a vector may have at most {limits.FEATURES} entries.")
             return _vector(value, limits.CONTEXT_MAGNITUDE)
         if value is not None:
             raise ValueError(f"{shown(value)} is neither a JSON object nor a list of numbers.")
@@ -153,7 +151,7 @@ class Values:
         if not self._cells:
             return value
         try:
-            return orjson.loads(value) if value.strip() else None
+            return parse_json(value) if value.strip() else None
         except orjson.JSONDecodeError:
             reason = "is not JSON. If this is a feature of your own, give its column another name."
             raise ValueError(f"{shown(value)} {reason}") from None
@@ -168,9 +166,11 @@ class Values:
         raise ValueError(f"{shown(value)} is not a finite number.")
 
 
-def check_feature_count(count: int) -> None:
-    if count > limits.FEATURES:
-        raise ValueError(f"there are {count:,} features, and the most is {limits.FEATURES}.")
+def _storable(value: Any) -> Any:
+    try:
+        return storable(value)
+    except ValueError as error:
+        raise ValueError(f"{error}.") from None
 
 
 def _text(text: str) -> str:
@@ -178,6 +178,8 @@ def _text(text: str) -> str:
         raise ValueError(f"{shown(text)} is longer than {limits.TEXT_CHARACTERS} characters.")
     if "\x00" in text:
         raise ValueError(f"{shown(text)} holds a NUL character.")
+    if not text.isascii() and UNSTORABLE.search(text):
+        raise ValueError(f"{text[:40]!a} holds half of a surrogate pair.")
     return text
 
 
@@ -193,14 +195,6 @@ def _within(number: float, magnitude: float) -> float:
     if abs(number) > magnitude:
         raise ValueError(f"{number:g} is beyond ±{magnitude:g}.")
     return number
-
-
-def _feature(value: Any) -> Feature:
-    if isinstance(value, str):
-        return _text(value)
-    if isinstance(value, dict | list):
-        raise ValueError("a feature must be a number, text or a boolean, with nothing nested.")
-    return None if value is None else _within(value, limits.CONTEXT_MAGNITUDE)
 
 
 def _vector(entries: list[Any], magnitude: float) -> list[float]:
