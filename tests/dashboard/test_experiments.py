@@ -199,6 +199,26 @@ def test_a_range_duels_and_clusters_each_show_their_own_findings(page, api):
     assert sorted(group.split() for group in groups) == [["a", "c"], ["b"]]
 
 
+def test_personalising_shows_who_prefers_what_and_which_fields_are_noise(page, api):
+    id = start_creating(page)
+    page.get_by_label("Personalise").check()
+    page.get_by_label("Arms").fill(f"plain\n{MARKUP}")
+    assert finish_creating(page, api, id)["policy"]["name"] == "auto"
+
+    contexts = [{MARKUP: ["phone", "desk"][n % 2], "visit": f"v{n}"} for n in range(200)]
+    decisions = api.choose_many(id, [{"context": context} for context in contexts])
+    api.reward_many((d, (d["arm"] == "plain") == n % 2) for n, d in enumerate(decisions))
+    page.set_viewport_size(PHONE)
+    come_back(page)
+    tastes = section(page, "Who prefers what").get_by_role("row")
+    liked = tastes.filter(has_text="phone").filter(has=page.get_by_text("likes", exact=True))
+    expect(liked.get_by_role("cell").nth(1)).to_have_text(MARKUP)
+    expect(page.get_by_role("group", name="Changes what to show")).to_contain_text(MARKUP)
+    expect(page.get_by_role("group", name="No sign of mattering")).to_contain_text("visit")
+    expect(page.locator("main img")).to_have_count(0)
+    assert fits_the_screen(page)
+
+
 def test_a_deleted_experiment_is_said_to_be_gone(page, api, refusals):
     refusals.append("404")
     id = api.create()

@@ -33,7 +33,7 @@ def kill_at(stage):
 
 
 def kill_workers(rig):
-    """The processes in which a server rebuilds, with the one that forks them."""
+    """The processes in which a server rebuilds and fits, with the one that forks them."""
     pid = rig.rng.choice(rig.servers).process.pid
     for child in eventually(lambda: _descendants(pid), seconds=60):
         with suppress(ProcessLookupError):

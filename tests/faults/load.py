@@ -21,6 +21,8 @@ EXPERIMENTS = {
     "sum": {"reward": {"type": "real", "aggregate": "sum"}},
     # Its draws are made in the sampler's thread.
     "wide": {"arms": [str(arm) for arm in range(300)], "policy": {"name": "lints", "shared": True}},
+    # It is fitted in another process.
+    "fitted": {"policy": "auto"},
     # Its window is shorter than the differences between clocks, and than most outages.
     "brief": {
         "policy": {"name": "thompson", "half_life_seconds": 5},

@@ -72,9 +72,26 @@ class FeatureWeight(Answer):
     weight: float
 
 
+class FieldRole(Answer):
+    side: str
+    field: str
+    role: str
+    strength: float
+
+
+class Preference(Answer):
+    context: str
+    candidate: str
+    effect: float
+    since: datetime | None = None
+
+
 class FeatureWeights(Answer):
     arm: str | None
     weights: list[FeatureWeight]
+    fields: list[FieldRole] | None = None
+    preferences: list[Preference] | None = None
+    decisions: int | None = None
 
 
 class DuelTable(Answer):

@@ -43,10 +43,11 @@ class Loaded:
         return self.size > LARGE_BYTES or self.update_seconds > SLOW_SECONDS
 
     def adopt(self, fit: Fit) -> None:
-        """Serve from a fit that has just been made, unless the state has a newer one."""
+        """Serve from a fit that has just been made, unless the state's has seen more."""
         if fitted := self.state.knowledge.get(Fitted):
-            # A change of policy and back starts the counts again, and then they tell nothing.
-            if any(np.greater(fitted.fit.stamp.seen, fitted.changes)):
+            # Times are not compared, as a clock may have been wrong. Nor are counts from before a
+            # change of policy and back, which starts them again.
+            if not sum(fit.stamp.seen) < sum(fitted.fit.stamp.seen) <= sum(fitted.changes):
                 fitted.fit = Fit()
             self.fit = fit
             self.replan()

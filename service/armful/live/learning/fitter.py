@@ -74,15 +74,13 @@ class HeldRows:
         outcomes = log.latest_outcomes(connection, job.key, MAX_ROWS, answered_only)
         held, rows, size = self.facts, [], 0
         self.facts = {}
-        for start in range(0, len(outcomes), PAGE_ROWS):
-            page = outcomes[start : start + PAGE_ROWS]
-            if lacking := [outcome[0] for outcome in page if outcome[0] not in held]:
-                held |= _facts(connection, lacking)
-            for id, reward, delay, import_id in page:
-                if size < LOG_BYTES:
-                    facts = self.facts[id] = held[id]
-                    rows.append(Logged(id, *facts, reward, delay, import_id is not None))
-                    size += facts.size
+        for index, (id, reward, delay, import_id) in enumerate(outcomes):
+            if id not in held:
+                page = outcomes[index : index + PAGE_ROWS]
+                held |= _facts(connection, [each[0] for each in page if each[0] not in held])
+            facts = self.facts[id] = held[id]
+            rows.append(Logged(id, *facts, reward, delay, import_id is not None))
+            size += facts.size
             if size >= LOG_BYTES:
                 break
         self.size = ROW_BYTES * len(rows) + HELD_PER_JSON_BYTE * size

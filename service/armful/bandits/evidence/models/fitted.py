@@ -34,6 +34,10 @@ class Stamp(NamedTuple):
     settles_at: float = np.inf
     """When silence alone will have told enough for another fit."""
 
+    @property
+    def order(self) -> tuple[float, ...]:
+        return sum(self.seen), self.revision, self.at, self.from_scratch
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -49,8 +53,7 @@ class Fit:
         return Model.restore({name: array.copy() for name, array in self.models[run].items()})
 
     def is_newer_than(self, other: "Fit") -> bool:
-        ours, theirs = ((sum(fit.stamp.seen), *fit.stamp[1:4]) for fit in (self, other))
-        return bool(self.models) and (not other.models or ours > theirs)
+        return bool(self.models) and (not other.models or self.stamp.order > other.stamp.order)
 
 
 class Fitted(Evidence):

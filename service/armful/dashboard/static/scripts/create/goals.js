@@ -38,7 +38,7 @@ export const GOALS = {
     detail: "Learn which option suits which visitor.",
     holdout: 10,
     fields: () => armsField("Send what you know of a visitor as the `context` of each call."),
-    define: ({ arms }) => ({ arms: armsIn(arms), policy: "linucb" }),
+    define: ({ arms }) => ({ arms: armsIn(arms), policy: "auto" }),
   },
   price: {
     title: "Find a price",

@@ -4,8 +4,10 @@ import { html, nothing } from "../html.js";
 import { card, placeholder } from "../parts/card.js";
 import { bar } from "../parts/interval.js";
 import { swatch } from "../parts/palette.js";
+import { tastesCards } from "./tastes.js";
 
-export function featuresCard({ report, colours }) {
+export function featuresCard({ experiment, report, colours }) {
+  if (report.features[0]?.fields) return tastesCards({ experiment, report });
   const models = report.features.filter(
     ({ arm, weights }) => weights.length && (arm == null || colours.has(arm)),
   );

@@ -1,0 +1,96 @@
+// What `auto` has found: who prefers what, and which fields are worth sending.
+
+import { aligned, date, plural, signed } from "../format.js";
+import { html, nothing } from "../html.js";
+import { card, placeholder } from "../parts/card.js";
+import { bar } from "../parts/interval.js";
+
+const MOST_FIELDS = 24;
+const ROLES = [
+  ["personalises", "Changes what to show", "Different visitors should see different things."],
+  ["jointly", "Helps in combination", "These count together, more than one by one."],
+  ["predicts", "Moves the result", "Results rise or fall with these, whoever sees what."],
+  ["noise", "No sign of mattering", "So far they add nothing, and are ignored."],
+];
+
+export function tastesCards({ experiment, report }) {
+  const [{ fields, preferences, decisions }] = report.features;
+  return html`
+    ${preferencesCard(preferences, experiment.reward.type === "binary")}
+    ${fieldsCard(fields, decisions)}
+  `;
+}
+
+function preferencesCard(preferences, isRate) {
+  const largest = Math.max(...preferences.map(({ effect }) => Math.abs(effect)));
+  const format = signed(aligned(10 * largest || 1, undefined, isRate ? 100 : 1));
+  const row = ({ context, candidate, effect, since }) => html`
+    <tr>
+      <th scope="row">
+        ${label(context)} ${since ? html`<small class="muted">since ${date(since)}</small>` : nothing}
+      </th>
+      <td class=${effect > 0 ? "gain" : "loss"}>${effect > 0 ? "likes" : "dislikes"}</td>
+      <td>${label(candidate)}</td>
+      <td class="size">
+        <span>${format(effect)}${isRate ? " pts" : ""}</span>
+        ${bar(Math.abs(effect) / largest, effect > 0 ? "--good" : "--bad")}
+      </td>
+    </tr>
+  `;
+  const measure = isRate ? "success rate" : "reward";
+  return card(
+    {
+      title: "Who prefers what",
+      note: `The clearest tastes, and roughly what each does to an average ${measure}.`,
+    },
+    preferences.length
+      ? html`
+          <table class="tastes">
+            <thead>
+              <tr>
+                <th scope="col">Who</th>
+                <th scope="col">Taste</th>
+                <th scope="col">What</th>
+                <th scope="col">Effect</th>
+              </tr>
+            </thead>
+            <tbody>
+              ${preferences.map(row)}
+            </tbody>
+          </table>
+        `
+      : placeholder("No group of visitors has shown a clear taste of its own yet."),
+  );
+}
+
+const label = (text) => html`<bdi>${text.replace("=", " is ")}</bdi>`;
+
+function fieldsCard(fields, decisions) {
+  const chip = ({ side, field }) => html`
+    <li><bdi>${field}</bdi>${side === "candidate" ? html` <i class="muted">of the option</i>` : nothing}</li>
+  `;
+  function tile([role, title, meaning]) {
+    const own = fields.filter((field) => field.role === role);
+    const more = own.length - MOST_FIELDS;
+    if (!own.length) return nothing;
+    return html`
+      <div class="tile" role="group" aria-label=${title}>
+        <h3>${title}</h3>
+        <p class="hint">${meaning}</p>
+        <ul class="chips">
+          ${own.slice(0, MOST_FIELDS).map(chip)}
+          ${more > 0 ? html`<li class="muted">and ${more} more</li>` : nothing}
+        </ul>
+      </div>
+    `;
+  }
+  return card(
+    {
+      title: "What matters",
+      note: `The fields that your application sends, judged on the latest ${plural(decisions, "decision")}.`,
+    },
+    fields.length
+      ? html`<div class="tiles roles">${ROLES.map(tile)}</div>`
+      : placeholder("No fields have come yet. Send what you know of a visitor as the context."),
+  );
+}
