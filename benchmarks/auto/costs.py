@@ -1,114 +1,135 @@
-"""The processor time and memory that `auto` takes to choose and to fit, in this process."""
+"""The processor time and memory that a server takes to choose and to fit under `auto`.
+
+Every request has 30 context fields and its own candidates, all flat, so that a shared `linucb` can
+take them too. Logs are imported, and their visitors and most of their candidates are ever new.
+"""
 
 import argparse
-import resource
+import json
+import os
+import random
+import signal
 import time
-from itertools import islice
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
 
-import numpy as np
-from safetensors.numpy import save
+from benchmarks import load
+from tests.faults.injections import descendants
+from tests.support.processes import ROOT
+from tests.support.server import ok
 
-from armful.bandits.auto.cache import RowCache
-from armful.bandits.auto.fitting import fit
-from armful.bandits.auto.rows import GROWTH, MAX_ROWS, Row
-from armful.bandits.auto.scoring import Candidate, Scorer
-from armful.bandits.events import Events
-from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Contextual
-from armful.bandits.policies.linucb import LinUcb
-from armful.bandits.problem import Arm, Problem
-from armful.bandits.query import Query
-from armful.bandits.snapshot import Snapshot
-from benchmarks.auto import worlds
+WINDOW = 50_000
+rng, serial = random.Random(0), count()
 
 
-def milliseconds(work, repeats=1):
-    """The least of three rounds, if there are repeats."""
-    rounds = []
-    for _ in range(3 if repeats > 1 else 1):
-        began = time.process_time()
-        for _ in range(repeats):
-            work()
-        rounds.append((time.process_time() - began) / repeats * 1_000)
-    return min(rounds)
+def context():
+    numbers = {f"n{index}": round(rng.random(), 3) for index in range(20)}
+    categories = {f"c{index}": f"v{rng.randrange(4)}" for index in range(9)}
+    return numbers | categories | {"visitor": f"u{next(serial)}"}
 
 
-def context(rng):
-    """30 flat fields, so that `linucb` can take them too."""
-    numbers = {f"n{index}": rng.random() for index in range(20)}
-    return numbers | {f"c{index}": f"v{rng.integers(4)}" for index in range(10)}
+def candidate():
+    kind = {"topic": f"t{rng.randrange(8)}", "format": f"f{rng.randrange(3)}"}
+    id = f"ad{rng.randrange(2_000)}" if rng.random() < 0.3 else f"new{next(serial)}"
+    return {"id": id, "features": kind | {"price": round(rng.random(), 3)}}
 
 
-def candidate(rng):
-    features = {"topic": f"t{rng.integers(8)}", "format": f"f{rng.integers(3)}"}
-    return Candidate(f"ad{rng.integers(2_000)}", features | {"price": rng.random()})
+def request(candidates):
+    offers = {}
+    while len(offers) < candidates:
+        offer = candidate()
+        offers[offer["id"]] = offer
+    return {"context": context(), "candidates": list(offers.values())}
 
 
-def choosing():
-    """Both policies learn the same log, and both are drawn from by a `Snapshot`."""
-    rng, rows = np.random.default_rng(0), []
-    for number in range(5_000):
-        raw, (id, ad) = context(rng), candidate(rng)
-        rate = 0.05 + 0.2 * (raw["c0"][1] == ad["format"][1]) + 0.3 * raw["n0"] * ad["price"]
-        rate += 0.2 * (raw["c1"][1] == ad["topic"][1])
-        rows.append(Row(number, number, raw, id, ad, float(rng.random() < rate)))
-    scorer = Scorer(fit(rows, binary=True), rng)
-
-    policy, problem = LinUcb(shared=True), Problem((Arm(""),))
-    knowledge, ones = Knowledge(problem, policy.evidence(problem)), np.ones((1, len(rows)))
-    slots, rewards = np.zeros(ones.shape, int), np.array([[row.reward for row in rows]])
-    raws = {"context": [row.context for row in rows], "features": [row.features for row in rows]}
-    for events in Events(slots, ones, ones, ones, rewards, ones, slots, **raws).split(500):
-        knowledge.learn(events, 1.0)
-    linear, auto = Snapshot(policy, knowledge, rng), Snapshot(policy, knowledge, rng)
-
-    for count in (100, 1_000):
-        offers = [candidate(rng) for _ in range(count)]
-        auto.plan = Contextual(lambda query, own=offers: scorer.scores(query.context, own)[None])
-        features, bids = [offer.features for offer in offers], rng.random((1, 1, count))
-        query = Query(1, np.zeros(count, int), None, bids, [context(rng)], features)
-        for name, snapshot in ("auto", auto), ("shared linucb", linear):
-            cost = milliseconds(lambda s=snapshot, q=query: s.choose(q, rng), 20)
-            print(f"choose among {count:>5}  {name:<14}{cost:8.2f} ms", flush=True)
+def row():
+    raw, offer = context(), candidate()
+    ad = offer["features"]
+    rate = 0.05 + 0.2 * (raw["c0"][1] == ad["format"][1]) + 0.3 * raw["n0"] * ad["price"]
+    rate += 0.2 * (raw["c1"][1] == ad["topic"][1])
+    return {"arm": offer["id"], "reward": int(rng.random() < rate), "context": raw, "features": ad}
 
 
-def fitting(most):
-    """The ad world, whose ids are ever new, logged at random. Only the window is kept."""
-    rounds, rows, cache, model = enumerate(worlds.ads(0, 2 * most)), [], RowCache(), None
+def narrow_row():
+    """For the part of a long log that no fit reads, as wide rows take long to import."""
+    return {"arm": f"new{next(serial)}", "reward": 0, "context": {"visitor": f"u{next(serial)}"}}
 
-    def log(count):
-        for number, round in islice(rounds, count):
-            id, features = (round.candidates[0][name] for name in ("id", "features"))
-            rows.append(Row(number, number, round.context, id, features, round.rewards[0]))
-        del rows[:-MAX_ROWS]
 
-    def refit():
-        nonlocal model
-        model = fit(rows, model, binary=True, cache=cache)
+def add_rows(api, id, total):
+    rows = ((row if total - n <= WINDOW else narrow_row)() for n in range(total))
+    lines = "\n".join(map(json.dumps, rows))
+    ok(api.post(f"/experiments/{id}/import", content=lines, timeout=3_600))
 
-    logged = 0
-    for size in (size for size in (100, 1_000, 10_000, 50_000, 100_000, 10**6) if size <= most):
-        log(size - logged)
-        model, step, routine = None, int(GROWTH * len(rows)), []
-        scratch = milliseconds(refit)
-        for _ in range(6):
-            log(step)
-            routine.append(milliseconds(refit))
-        logged = size + 6 * step
+
+def choose_milliseconds(server, id, candidates, calls):
+    """The server's processor time for each call, from reading its body to storing its decision.
+
+    It includes the learning that follows, but not the fits, which other processes make.
+    """
+    bodies = [json.dumps(request(candidates)) for _ in range(calls)]
+    ok(server.api.post(f"/experiments/{id}/choose", content=bodies[0]))
+    before = load.processor_seconds(server.process.pid)
+    for body in bodies:
+        ok(server.api.post(f"/experiments/{id}/choose", content=body))
+    return (load.processor_seconds(server.process.pid) - before) / calls * 1_000
+
+
+def fitters(server):
+    """Their processor seconds so far, and the largest peak of memory."""
+    workers = descendants(server.process.pid)[1:]
+    peak = max((load.memory(pid, "VmHWM") for pid in workers), default=0)
+    return sum(map(load.processor_seconds, workers)), peak
+
+
+def wait_for_fit(server):
+    """The fitters' figures, once they have been at rest for two seconds."""
+    before = None
+    while (now := fitters(server)) != before:
+        before = now
+        time.sleep(2)
+    return now
+
+
+def choosing(server, name, policy):
+    id = server.api.create((), policy=policy)
+    add_rows(server.api, id, 5_000)
+    wait_for_fit(server)
+    for candidates, calls in (100, 400), (1_000, 60):
+        cost = choose_milliseconds(server, id, candidates, calls)
+        print(f"choose among {candidates:>5,}  {name:<14}{cost:8.2f} ms", flush=True)
+
+
+def growing(server, sizes):
+    id, logged = server.api.create((), policy="auto"), 0
+    for size in sizes:
+        for pid in descendants(server.process.pid)[1:]:
+            os.kill(pid, signal.SIGKILL)  # so that each size begins with nothing held
+        add_rows(server.api, id, size - logged)
+        scratch, logged = wait_for_fit(server)[0], size
+        add_rows(server.api, id, WINDOW * 3 // 100)
+        routine, peak = wait_for_fit(server)
+        cost = choose_milliseconds(server, id, 100, 400)
         print(
-            f"{size:>9,} logged  from scratch {scratch:7.0f} ms, routine {np.mean(routine):6.0f}"
-            f" ms  model {len(save(model.dump())) / 1e3:5.0f} kB  peak memory"
-            f" {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB",
+            f"{size:>9,} logged  choose {cost:.2f} ms  server {load.memory(server.process.pid):.0f}"
+            f" MB  fit of all new rows {scratch:.1f} s, routine {routine - scratch:.1f} s"
+            f"  fitter's peak {peak:.0f} MB",
             flush=True,
         )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logged", type=int, default=100_000, help="the longest log to fit")
+    parser.add_argument("--logged", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--other", type=Path, help="a checkout whose `linucb` to compare with")
     options = parser.parse_args()
-    choosing()
-    fitting(options.logged)
+    with load.databases("sqlite") as new_url, ExitStack() as stack:
+        with load.armful(new_url(stack), (options.other or ROOT).resolve()) as server:
+            choosing(server, "shared linucb", {"name": "linucb", "shared": True})
+        with load.armful(new_url(stack)) as server:
+            choosing(server, "auto", "auto")
+        with load.armful(new_url(stack)) as server:
+            growing(server, options.logged)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from armful.client.reports import Report
-from tests.support.processes import eventually
 from tests.support.server import ok
 from tests.support.tastes import ARMS, calls, logged, suited, visitor
 
@@ -105,12 +104,20 @@ def test_it_is_evaluated_on_raw_contexts_and_simulated_on_the_log(one_api):
 
     def study(kind, **body):
         answer = ok(one_api.post(f"/experiments/{id}/{kind}", json={"policies": ["auto"], **body}))
-        if "results" in answer:
-            return answer["results"][0]
-        done = eventually(
-            lambda: ok(one_api.get(f"/jobs/{answer['id']}")).get("result"), seconds=120
-        )
-        return done["results"][0]
+        return answer["results"][0]
 
     assert study("evaluate")["snips"]["value"] > 0.7
     assert sum(study("simulate", horizon=20, runs=1)["pulls"]) == 20
+
+
+def test_a_simulation_that_only_other_policies_could_afford_is_refused(one_api):
+    coins = {"type": "bernoulli", "means": [0.5, 0.4]}
+    body = {"environment": coins, "policies": ["auto"], "horizon": 10_000, "runs": 1_000}
+    assert one_api.post("/simulate", json=body).json()["code"] == "too_much_work"
+
+
+def test_a_log_of_candidates_alone_says_why_it_cannot_be_evaluated(one_api):
+    id = one_api.create((), policy="auto")
+    load(one_api, id, logged(20))
+    answer = ok(one_api.post(f"/experiments/{id}/evaluate", json={"policies": ["auto"]}))
+    assert "unlisted_arms" in [warning["code"] for warning in answer["results"][0]["warnings"]]

@@ -35,17 +35,17 @@ def kill_at(stage):
 def kill_workers(rig):
     """The processes in which a server rebuilds and fits, with the one that forks them."""
     pid = rig.rng.choice(rig.servers).process.pid
-    for child in eventually(lambda: _descendants(pid), seconds=60):
+    for child in eventually(lambda: descendants(pid), seconds=60):
         with suppress(ProcessLookupError):
             os.kill(child, signal.SIGKILL)
 
 
-def _descendants(pid):
+def descendants(pid):
     with suppress(OSError):
         lists = Path(f"/proc/{pid}/task").glob("*/children")
         children = [int(child) for file in lists for child in file.read_text().split()]
         forkers = [c for c in children if b"forkserver" in Path(f"/proc/{c}/cmdline").read_bytes()]
-        return [*forkers, *(worker for forker in forkers for worker in _descendants(forker))]
+        return [*forkers, *(worker for forker in forkers for worker in descendants(forker))]
     return []
 
 

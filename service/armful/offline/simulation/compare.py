@@ -19,6 +19,8 @@ from armful.offline.simulation.runner import Runs, play
 from armful.offline.simulation.workload import Workload, check_size
 
 BAND = (0.05, 0.95)
+REFITTING_RUNS = 3
+"""The default where a policy fits each run apart, which takes seconds."""
 
 Policies = Annotated[list[AnyPolicy], Field(min_length=1, max_length=limits.SIMULATION_POLICIES)]
 
@@ -28,7 +30,8 @@ class SimulationSettings(Model):
     horizon: Annotated[int, Field(ge=1, le=limits.SIMULATION_STEPS)] | None = None
     """Decisions in a run. By default 10,000, or all of a data set or of its phases."""
     runs: Annotated[int, Field(ge=1, le=limits.SIMULATION_RUNS)] | None = None
-    """How many times each policy plays from scratch. By default 100, or 3 on a data set."""
+    """How many times each policy plays from scratch. By default 100, or 3 on a data set
+    or with `auto`."""
     seed: Seed = 0
     delay: Delay = 0
     """How many steps an outcome takes to arrive."""
@@ -119,7 +122,10 @@ def simulate(request: SimulationRequest, progress: Progress = unwatched) -> Simu
 
 def _size(request: SimulationRequest) -> tuple[int, int]:
     natural = min(request.environment.natural_horizon, limits.SIMULATION_STEPS)
-    return request.horizon or natural, request.runs or request.environment.natural_runs
+    runs = request.environment.natural_runs
+    if any(policy.refits for policy in request.policies):
+        runs = min(runs, REFITTING_RUNS)
+    return request.horizon or natural, request.runs or runs
 
 
 def _workloads(request: SimulationRequest) -> list[Workload]:

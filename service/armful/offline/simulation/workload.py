@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from math import ceil, log
 
 from armful import limits
+from armful.bandits.auto.rows import MAX_ROWS
+from armful.bandits.auto.scoring import NOISE_OFFSETS
 from armful.bandits.policies.base import Policy
 from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
@@ -24,6 +26,10 @@ OPEN_BUCKETS = 70
 BLOCK_WORK = 4_000
 """Python's share of planning once, however many runs there are."""
 DUEL_WORK = 12
+FIT_WORK, FIT_WORK_PER_FEATURE = 25_000, 3_000
+ROW_WORK, ROW_WORK_PER_FEATURE = 30, 6
+"""What a policy that refits spends in each run: on each fit, and on each row of it."""
+FITS_PER_ROW = 40
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,8 @@ class Workload:
         models = (6 + self.policy.memory.slices) * self.models * self.regressors**2
         row = 10 + compared + self.width + (self.policy.row_length or 0)
         in_flight = 3 * min(self.delay, horizon) * row
+        if self.policy.refits:
+            models = min(horizon, MAX_ROWS) * (80 + 10 * self.width) + 2 * NOISE_OFFSETS
         return sums + bank + models + 6 * self.pairs + in_flight + 32 * self.arms * self.width
 
     def group(self, horizon: int) -> int:
@@ -79,7 +87,12 @@ class Workload:
         per_step = 1 + self.arms * self.width / 20 + (self.policy.row_length or 0) / 3
         per_block = 2 * self.arms + self.pairs / 3
         overhead = float(BLOCK_WORK)
-        if self.policy.contextual:
+        if self.policy.refits:
+            fitted = min(FITS_PER_ROW, blocks * MAX_ROWS / horizon)
+            per_step += fitted * (ROW_WORK + ROW_WORK_PER_FEATURE * self.width)
+            per_step += self.arms * (2 + self.width)
+            per_block += FIT_WORK + FIT_WORK_PER_FEATURE * self.width + 10 * self.arms
+        elif self.policy.contextual:
             per_step += self.arms * (1 + self.regressors / 20 + self.regressors**2 / 1_000)
             per_block += self.models * self.regressors**2 * (0.2 + self.regressors / 400)
             overhead += BLOCK_WORK + 400 * self.models
