@@ -23,7 +23,8 @@ from armful.cli.plots import check_plot, plot_simulation
 from armful.errors import Invalid, TooLarge
 
 if TYPE_CHECKING:
-    from armful.offline.simulation.compare import Average, Simulation
+    from armful.offline.simulation import Average
+    from armful.offline.simulation.compare import Simulation
 
 DATASET_POLICIES = ["linucb", "lints", "thompson"]
 COLUMNS = (

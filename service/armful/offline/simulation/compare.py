@@ -13,6 +13,7 @@ from armful.bandits.types import Array, Model
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
+from armful.offline.simulation import Average, CurvePoint
 from armful.offline.simulation.bounds import Bound, reference_bounds
 from armful.offline.simulation.delay import Delay
 from armful.offline.simulation.runner import Runs, play
@@ -38,22 +39,6 @@ class SimulationSettings(Model):
 
 class SimulationRequest(SimulationSettings):
     environment: AnyEnvironment
-
-
-class Average(Result):
-    """Over the runs."""
-
-    mean: float
-    stderr: float
-    """The standard error of the mean. 0 for a single run."""
-
-
-class CurvePoint(Average):
-    """Cumulative regret so far. Nine runs in ten lie between `low` and `high`."""
-
-    step: int
-    low: float
-    high: float
 
 
 class SimulatedPolicy(Result):
