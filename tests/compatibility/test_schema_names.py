@@ -2,7 +2,7 @@ from armful.api.app import Api
 
 
 def test_schemas_that_are_named_after_their_modules_keep_their_names():
-    """Classes that share a name get their module's path in the schema, so a move renames them."""
+    """Classes that share a name get their path in the schema, so a move would rename them."""
     names = {
         name for name in Api().openapi()["components"]["schemas"] if name.startswith("armful__")
     }
