@@ -18,6 +18,8 @@ from tests.support.postgres import Postgres
 
 def deployments(postgres):
     yield "SQLite", rigs.on_sqlite(), injections.ON_SQLITE
+    with_workers = rigs.on_sqlite(tuning=injections.IN_WORKERS)
+    yield "SQLite, with workers", with_workers, (injections.kill_workers, injections.fill_disk)
     yield "Postgres, 1 server", rigs.on_postgres(postgres, 1), injections.ON_POSTGRES
     yield "Postgres, 3 replicas", rigs.on_postgres(postgres, 3), injections.ON_REPLICAS
     yield "PgBouncer, 2 replicas", rigs.on_postgres(postgres, 2, True), injections.ON_PGBOUNCER

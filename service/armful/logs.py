@@ -25,7 +25,7 @@ class RateLimit(logging.Filter):
         if record.levelno < logging.WARNING:
             return True
         subject = getattr(record, "route", None), getattr(record, "experiment_key", None)
-        kind = record.name, str(record.msg), record.exc_info and record.exc_info[0], *subject
+        kind = record.name, record.getMessage(), record.exc_info and record.exc_info[0], *subject
         now, (since, repeats) = time.monotonic(), self._seen.get(kind, (-REPEAT_SECONDS, 0))
         if now - since < REPEAT_SECONDS:
             self._seen[kind] = since, repeats + 1

@@ -35,6 +35,9 @@ class Tuning:
     sweep_rows: int = 500
     """Rows deleted in one transaction."""
 
+    rebuild_here_rows: int = 5_000
+    """A small model with no more decisions than this is rebuilt in a thread, not a process."""
+
     seed: int | None = None
     """Makes the draws repeatable. Replicas must not share one."""
 

@@ -33,7 +33,7 @@ def kill_at(stage):
 
 
 def kill_workers(rig):
-    """The processes in which a server rebuilds, with the one that forks them."""
+    """The processes in which a server rebuilds, with the one that forks them. See `IN_WORKERS`."""
     pid = rig.rng.choice(rig.servers).process.pid
     for child in eventually(lambda: _descendants(pid), seconds=60):
         with suppress(ProcessLookupError):
@@ -132,7 +132,9 @@ def skew_clocks(rig):
         server.set_skew(sign * rig.rng.uniform(2, LARGEST_SKEW_SECONDS))
 
 
-ON_ANY = (kill, kill_in_mid_work, kill_workers, terminate)
+IN_WORKERS = {"rebuild_here_rows": -1}
+"""The tuning under which even a short log is rebuilt in another process."""
+ON_ANY = (kill, kill_in_mid_work, terminate)
 ON_SQLITE = (*ON_ANY, fill_disk, limit_file_size, lock_file)
 ON_POSTGRES = (*ON_ANY, crash_postgres, cut_before_commit, cut_after_commit)
 ON_REPLICAS = (

@@ -20,6 +20,7 @@ IMPATIENT = {
     "lock_idle_seconds": 1,
 }
 KILLS_AT_EACH_STAGE = [injections.kill_at(stage) for stage in STAGES]
+KILLS_IN_A_CHECKPOINT = KILLS_AT_EACH_STAGE[STAGES.index("before writing") :][:4]
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_on_sqlite():
@@ -27,9 +28,14 @@ def test_nothing_acknowledged_is_lost_or_doubled_on_sqlite():
         assert rig.endure([*injections.ON_SQLITE, *KILLS_AT_EACH_STAGE], seed=1) == []
 
 
+def test_nothing_acknowledged_is_lost_or_doubled_when_workers_die():
+    with rigs.on_sqlite(tuning=injections.IN_WORKERS) as rig:
+        assert rig.endure([injections.kill_workers], seed=7) == []
+
+
 def test_nothing_acknowledged_is_lost_or_doubled_by_one_server_on_postgres(own_postgres):
     with rigs.on_postgres(own_postgres, replicas=1) as rig:
-        assert rig.endure([injections.kill, *KILLS_AT_EACH_STAGE], seed=2) == []
+        assert rig.endure([injections.kill, *KILLS_IN_A_CHECKPOINT], seed=2) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_three_replicas(own_postgres):

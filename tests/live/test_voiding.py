@@ -114,7 +114,8 @@ def test_a_wild_first_context_once_voided_does_not_blind_the_model(armful, tmp_p
 @pytest.mark.parametrize("archived", [True, False])
 @pytest.mark.parametrize("correction", ["void", "refund"])
 def test_intervals_recover_from_a_huge_reward_even_after_pruning(sqlite_url, correction, archived):
-    with InProcess(sqlite_url, retention_days=3) as armful:
+    in_a_worker = {"rebuild_here_rows": -1} if archived and correction == "void" else {}
+    with InProcess(sqlite_url, retention_days=3, **in_a_worker) as armful:
         reward = {"type": "real", "aggregate": "sum"}
         id, rng = armful.create(policy="uniform", reward=reward), np.random.default_rng(0)
         armful.pay(armful.choose(id, [{}] * 600), rng.normal(50, 15, 600))

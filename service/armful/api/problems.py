@@ -59,7 +59,7 @@ def render(error: Exception, path: str) -> Response:
         return _problem(500, "internal", "This is a bug in armful. The server's log has the cause.")
     status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
     if status == 503:
-        logger.warning(f"Answered 503 {error.code}: {error.detail}")
+        logger.warning("Answered 503 %s: %s", error.code, error.detail)
     if path.startswith(OFREP_FLAGS) and status in (404, 409, 422):
         return _ofrep_failure(status, error, path.removeprefix(OFREP_FLAGS))
     return _problem(status, error.code, error.detail, HEADERS.get(status), error.fields)

@@ -38,7 +38,7 @@ class Service:
         self.throttle = throttle = Throttle(self._idle_for)
 
         self.cache = cache = Cache(tuning.seed)
-        self.rebuilder = rebuilder = Rebuilder(database, cache, clock, throttle)
+        self.rebuilder = rebuilder = Rebuilder(database, cache, clock, throttle, tuning)
         self.updater = updater = Updater(database, cache, rebuilder, clock)
         self.learner = learner = Learner(database, cache, updater, threads, self._idle_for)
 

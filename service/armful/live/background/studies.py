@@ -7,21 +7,21 @@ from armful.live.learning.replay import Source, logged_rows
 from armful.live.runtime.clock import rfc3339
 from armful.live.runtime.workers import Progress
 from armful.offline.evaluation import evaluate as evaluation
-from armful.offline.fitting import simulate as fitted
+from armful.offline.fitting import simulate as fitting
 from armful.offline.logs.writing import write_log
 from armful.offline.results import Caveat
-from armful.offline.simulation import compare as simulation
+from armful.offline.simulation import compare
 
 
-def simulate(progress: Progress, request: simulation.SimulationRequest) -> str:
-    return simulation.simulate(request, progress).model_dump_json()
+def simulate(progress: Progress, request: compare.SimulationRequest) -> str:
+    return compare.simulate(request, progress).model_dump_json()
 
 
 def simulate_fitted(
-    progress: Progress, source: Source, settings: simulation.SimulationSettings
+    progress: Progress, source: Source, settings: compare.SimulationSettings
 ) -> str:
     problem, rows = source.experiment.problem, logged_rows(source)
-    return fitted.simulate_fitted(problem, rows, settings, progress).model_dump_json()
+    return fitting.simulate_fitted(problem, rows, settings, progress).model_dump_json()
 
 
 def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationRequest) -> str:

@@ -17,12 +17,13 @@ from armful.live.experiments.experiment import load
 from armful.live.learning import archive, replay, states
 from armful.live.learning.cache import Cache
 from armful.live.runtime import workers
-from armful.live.runtime.clock import SECOND, Clock
+from armful.live.runtime.clock import SECOND, Clock, system_clock
 from armful.live.runtime.throttle import Throttle
 from armful.storage import experiments, learning
 from armful.storage.database import Database
 from armful.storage.opening import connect
 from armful.storage.records import Decision
+from armful.tuning import Tuning
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,10 @@ class Rebuilt(NamedTuple):
 
 
 class Rebuilder:
-    def __init__(self, database: Database, cache: Cache, clock: Clock, throttle: Throttle) -> None:
+    def __init__(
+        self, database: Database, cache: Cache, clock: Clock, throttle: Throttle, tuning: Tuning
+    ) -> None:
+        self._most_rows_here = tuning.rebuild_here_rows
         self._database, self._cache, self._clock, self._throttle = database, cache, clock, throttle
         self._threads = ThreadPoolExecutor(2, "rebuild")
         self._lock = threading.Lock()
@@ -84,8 +88,12 @@ class Rebuilder:
 
     def _rebuild(self, key: int) -> float:
         """Returns how long to rest."""
-        url, now = self._database.url, self._clock()
-        rebuilt = workers.run(from_the_log, self._throttle.check, url, key, now)
+        loaded, progress = self._cache.get(key), self._throttle.check
+        if loaded and not loaded.is_large and loaded.snapshot.decisions[0] <= self._most_rows_here:
+            rebuilt = from_the_log(progress, self._database, key, self._clock)
+        else:
+            skew = self._clock() - system_clock()
+            rebuilt = workers.run(_in_a_worker, progress, self._database.url, key, skew)
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
             if experiments.heads(lock.connection, [key]).get(key) != rebuilt.head:
                 return 0.0  # it has been edited, or another replica was quicker
@@ -100,11 +108,16 @@ class Rebuilder:
         return REST_PER_WORK * (rebuilt.work - FREE_SECONDS)
 
 
-def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Rebuilt:
-    """Runs in a worker process."""
-    started = time.process_time()
-    with closing(connect(url)) as database, database.reading(consistent=True) as connection:
+def _in_a_worker(progress: workers.Progress, url: str, key: int, skew: int) -> Rebuilt:
+    with closing(connect(url)) as database:
+        return from_the_log(progress, database, key, lambda: system_clock() + skew)
+
+
+def from_the_log(progress: workers.Progress, database: Database, key: int, clock: Clock) -> Rebuilt:
+    started = time.thread_time()
+    with database.reading(consistent=True) as connection:
         experiment, row = load(connection, key)
+        now = clock()  # after the first read, so that no decision in view is later
         messages = list(learning.waiting(connection, [key])[key])
         knowledge, policy = archive.read(connection, experiment, now), experiment.policy
         knowledge.learn(None, now / SECOND)
@@ -114,7 +127,7 @@ def from_the_log(progress: workers.Progress, url: str, key: int, now: int) -> Re
             policy.conclude(knowledge)
             progress(0)
     state = learning.pack(knowledge.dump())
-    work, is_sound = time.process_time() - started, not knowledge.needs_rebuild(now / SECOND)
+    work, is_sound = time.thread_time() - started, not knowledge.needs_rebuild(now / SECOND)
     return Rebuilt(state, (row.revision, row.version), messages, work, is_sound)
 
 

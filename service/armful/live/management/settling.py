@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armful.bandits.evidence.reports.settled import SettledEvidence as MaturingEvidence
+from armful.bandits.evidence.reports.settled import SettledEvidence
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
@@ -35,7 +35,7 @@ def add_settled(connection: Connection, experiment: Experiment, knowledge: Knowl
     """
     found: dict[int, list[Decision]] = {}
     for item in knowledge.evidence.values():
-        if not isinstance(item, MaturingEvidence) or not len(item.timeline.starts):
+        if not isinstance(item, SettledEvidence) or not len(item.timeline.starts):
             continue
         first = int(item.timeline.matured_before(knowledge.ledger)[0])
         if first > item.timeline.starts[-1]:

@@ -59,8 +59,11 @@ def _messages(
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(sender, work, args, kwargs))
     with receiver:
-        with sender:
-            process.start()
+        try:
+            with sender:
+                process.start()
+        except (EOFError, OSError):  # the fork server has died too, and will be replaced
+            raise _died() from None
         try:
             kind, share = "progress", 0.0
             value: Any
@@ -73,12 +76,16 @@ def _messages(
                 share = value if kind == "progress" else share
                 yield kind, value
         except EOFError:
-            detail = "The process doing this work died, perhaps for lack of memory. Try less."
-            raise Unavailable(detail, "worker_died") from None
+            raise _died() from None
         finally:
             process.kill()
             process.join()
             process.close()
+
+
+def _died() -> Unavailable:
+    detail = "The process doing this work died, perhaps for lack of memory. Try less."
+    return Unavailable(detail, "worker_died")
 
 
 def _serve(
