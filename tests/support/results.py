@@ -133,7 +133,7 @@ def assert_same_sums(ours, theirs, leaving_out=()):
 def _sums(knowledge, leaving_out):
     for item in knowledge.evidence.values():
         if timeline := getattr(item, "timeline", None):
-            timeline.cut(timeline.cuts[:0])
+            timeline.cut([])
             timeline.advance(knowledge.now)
     arrays, sums = knowledge.dump(), {}
     for name, array in arrays.items():

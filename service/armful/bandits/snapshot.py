@@ -6,7 +6,6 @@ from itertools import accumulate
 import numpy as np
 
 from armful.bandits.events import Group
-from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances, Contextual, Pairs, Scores
 from armful.bandits.policies.base import Policy
@@ -49,10 +48,10 @@ class Snapshot:
         self.problem, self.floor = problem, policy.floor
         self.plan = policy.plan(knowledge, rng, draws)
         self.answer = policy.answer(knowledge)
-        counts = Counts.of(ledger)
-        self.decisions = counts.tally.issued.sum(axis=1)
+        tally = ledger.tally()
+        self.decisions = tally.issued.sum(axis=1)
         # Until there is an outcome or a prior, only chance could tell the arms apart.
-        unheard = ~(counts.tally.observed + ledger.timeline.closed[:, 0]).any(axis=1)
+        unheard = ~(tally.observed + ledger.timeline.closed[:, 0]).any(axis=1)
         self._blank = unheard & ~problem.prior_weights.any()
         self._forced = np.full(problem.runs, -1 if problem.pinned is None else problem.pinned)
         if problem.pinned is None and self.answer and self.answer.arm is not None:

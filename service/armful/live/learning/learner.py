@@ -25,6 +25,9 @@ logger = logging.getLogger(__name__)
 
 REST_PER_WORK = 12
 """While requests keep coming, learning rests this many times as long as it works."""
+LATE_SECONDS = 0.5
+REST_PER_WORK_WHEN_LATE = 2.5
+"""The same, once other experiments have been waiting for `LATE_SECONDS`."""
 LONGEST_REST_SECONDS = 0.5
 QUIET_SECONDS = 0.02
 SMALL_AT_ONCE = 32
@@ -110,16 +113,16 @@ class Learner:
         queue.wake.set()
 
     async def _serve(self, queue: _Queue) -> None:
-        """In rounds: learn all that is due, then rest."""
         while True:
             await queue.wake.wait()
             queue.wake.clear()
-            queue.hurry.clear()
-            work, left = 0.0, len(queue.due)
-            while left > 0:
-                work += await self._learn(queue, list(islice(queue.due, queue.at_once)))
-                left -= queue.at_once
-            await self._rest(queue, min(work * REST_PER_WORK, LONGEST_REST_SECONDS))
+            while queue.due:
+                queue.hurry.clear()
+                work = await self._learn(queue, list(islice(queue.due, queue.at_once)))
+                oldest = next(iter(queue.due)).behind_since if queue.due else None
+                is_late = oldest and time.monotonic() - oldest > LATE_SECONDS and len(queue.due) > 1
+                rest = work * (REST_PER_WORK_WHEN_LATE if is_late else REST_PER_WORK)
+                await self._rest(queue, min(rest, LONGEST_REST_SECONDS))
 
     async def _learn(self, queue: _Queue, batch: list[Loaded]) -> float:
         """Returns the processor time that it took."""

@@ -67,14 +67,18 @@ class Ledger(Evidence):
         problem, timeline = self.problem, self.timeline
         settles_early = problem.window and problem.silence_is_zero and problem.first_is_final
         if settles_early:
-            timeline.cut(np.union1d(timeline.cuts, self._first_unanswered(events)))
+            timeline.cut([*timeline.cuts.tolist(), *self._first_unanswered(events)])
         bucket = timeline.locate(events)
-        for column, amounts in enumerate(Tally.added_by(events)):
+        has_rewards = bool(events.observed.any())
+        for column, amounts in enumerate(
+            Tally.added_by(events) if has_rewards else [events.issued]
+        ):
             accumulate(timeline.sums, (bucket, column, events.arm), amounts)
         if settles_early:
-            timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS])
+            timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS].tolist())
             timeline.regroup()
-        self.delays.update(events)
+        if has_rewards:
+            self.delays.update(events)
         if events.value is not None:
             given = events.issued * ~np.isnan(events.value)
             accumulate(self.call_values, (0, events.arm), given)
@@ -114,6 +118,8 @@ class Ledger(Evidence):
         pending: Array = weights @ (young.issued - young.observed)
         if not self.problem.silence_is_zero:
             return pending
+        if not self.delays.arrivals.any():  # nothing suggests that a reward will come
+            return np.zeros_like(pending)
         arrived = self.delays.arrived_by(self.timeline.ages(), young.issued, old.issued, old.hits)
         expected: Array = np.clip(weights @ (young.issued * (1 - arrived)), 0, pending)
         return expected
@@ -139,10 +145,12 @@ class Ledger(Evidence):
         young = Tally.of(self.timeline.open)
         return np.asarray((young.issued - young.observed).sum(axis=2) > 0)
 
-    def _first_unanswered(self, events: Events) -> Array:
+    def _first_unanswered(self, events: Events) -> list[int]:
         """The earliest new ticks at which `events` leave a decision with no reward."""
+        if len(self.timeline.cuts) == MOST_CUTS and not events.observed.any():
+            return []  # the earlier ones are still waiting
         ticks = self.timeline.ticks(events)
         new = ticks >= self.timeline.unused
         distinct, index = np.unique(ticks[new], return_inverse=True)
         unanswered = np.bincount(index, (events.issued - events.observed)[new], len(distinct))
-        return np.asarray(distinct[unanswered > 0][:MOST_CUTS])
+        return list(distinct[unanswered > 0][:MOST_CUTS])

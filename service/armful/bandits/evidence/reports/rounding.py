@@ -26,7 +26,11 @@ class Rounding(Evidence):
         self.taken_back = np.zeros((problem.runs, 3, problem.size))
 
     def update(self, events: Events) -> None:
-        squares = {} if self.binary else {0: events.observed * events.reward**2}
+        squares = (
+            {}
+            if self.binary or not events.observed.any()
+            else {0: events.observed * events.reward**2}
+        )
         if events.value is not None:
             value = np.nan_to_num(events.value)
             squares[1] = events.issued * value**2

@@ -1,7 +1,9 @@
 """The base classes of the report's large sums, which are read only once decisions have settled."""
 
 from abc import ABC
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +49,12 @@ class SettlingTimeline(Timeline):
         end = ((int(self.starts[0]) >> WIDEST_LEVEL) + 1) << WIDEST_LEVEL
         return (end + TICKS_PER_WINDOW) * self.tick
 
-    def _regular_edges(self) -> Array:
-        now = int(self.now[0])
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def regular_edges(now: int) -> Sequence[int]:
         oldest = ((now - TICKS_PER_WINDOW) >> WIDEST_LEVEL) << WIDEST_LEVEL
         recent = {((now >> level) - back) << level for level in FINER_LEVELS for back in (0, 1)}
-        return np.array(sorted({*range(oldest, now + 1, 1 << WIDEST_LEVEL), *recent}))
+        return tuple(sorted({*range(oldest, now + 1, 1 << WIDEST_LEVEL), *recent}))
 
 
 class SettledEvidence(Evidence, ABC):
@@ -61,7 +64,7 @@ class SettledEvidence(Evidence, ABC):
 
     def keep_apart(self, cuts: Array) -> None:
         if self.timeline.tick:
-            self.timeline.cut(cuts)
+            self.timeline.cut(cuts.tolist())
 
     def advance(self, now: float) -> None:
         self.timeline.advance(now)

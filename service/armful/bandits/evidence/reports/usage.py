@@ -33,12 +33,13 @@ class Recent(Stateful):
     def share(self) -> float:
         return self.count / max(self.length, 1)
 
-    def add(self, signs: Array, flags: Array) -> None:
+    def add(self, added: Array, removed: Array | None) -> None:
         """An event that is taken back removes the latest one that is like it."""
-        self.flags = np.append(self.flags, flags[signs > 0])
-        for flag, count in zip(*np.unique(flags[signs < 0], return_counts=True), strict=True):
-            self.flags = np.delete(self.flags, np.flatnonzero(self.flags == flag)[-count:])
-        self.flags = self.flags[-self.most :]
+        flags = np.concatenate([self.flags, added])
+        if removed is not None:
+            for flag, count in zip(*np.unique(removed, return_counts=True), strict=True):
+                flags = np.delete(flags, np.flatnonzero(flags == flag)[-count:])
+        self.flags = flags[-self.most :]
 
 
 class Usage(Evidence):
@@ -86,17 +87,28 @@ class Usage(Evidence):
         if events.moved is not None:
             accumulate(self.moved, (events.arm,), events.moved)
 
-        limited = call & Call.CANDIDATES > 0
-        unassigned = (events.group == Group.NEITHER) & (events.probability < 1)  # no pin did it
-        for recent, flags in (
-            (self.recent_context, context),
-            (self.recent_candidates, limited),
-            (self.recent_values, none > 0 if events.value is None else ~np.isnan(events.value)),
-            (self.recent_no_subject, call & Call.NO_SUBJECT > 0),
-            (self.recent_no_holdout, limited & unassigned),
-        ):
-            recent.add(served[0], flags[0])
-        self.recent_late.add(np.where(late, late, events.observed * live)[0], late[0] != 0)
+        limited = call & Call.CANDIDATES.value > 0
+        unassigned = (events.group == Group.NEITHER.value) & (
+            events.probability < 1
+        )  # no pin did it
+        has_value = none > 0 if events.value is None else ~np.isnan(events.value)
+        by_decision = {
+            self.recent_context: context,
+            self.recent_candidates: limited,
+            self.recent_values: has_value,
+            self.recent_no_subject: call & Call.NO_SUBJECT.value > 0,
+            self.recent_no_holdout: limited & unassigned,
+        }
+        _add(by_decision, served[0])
+        _add({self.recent_late: late != 0}, np.where(late, late, events.observed * live)[0])
+
+
+def _add(flags: dict[Recent, Array], signs: Array) -> None:
+    added, removed = signs > 0, signs < 0
+    has_removed = removed.any()
+    if has_removed or added.any():
+        for recent, (row, *_) in flags.items():
+            recent.add(row[added], row[removed] if has_removed else None)
 
 
 def _has_context(events: Events) -> Array:

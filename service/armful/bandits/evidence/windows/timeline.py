@@ -1,6 +1,8 @@
 """Sums kept apart by decision time for as long as rewards may still arrive."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +15,6 @@ TICKS_PER_WINDOW = 1 << 20
 WIDEST_LEVEL = 15
 """The widest bucket spans 2¹⁵ ticks, a 32nd of the window."""
 MOST_CUTS = 4
-NO_TICKS = np.zeros(0, np.int64)
 
 
 class Timeline(Stateful):
@@ -51,14 +52,16 @@ class Timeline(Stateful):
     @property
     def open_since(self) -> float:
         """Every decision made before this time is in the closed sums."""
-        return float(self._edges()[0] * self.tick)
+        return self._edges()[0] * self.tick
 
     def ages(self) -> Array:
         """The age of the middle of each open bucket."""
-        edges = np.append(self._edges(), self.now + 1)
-        ends = edges[np.searchsorted(edges, self.starts, "right")]
-        ages: Array = (self.now + 1 - (self.starts + ends) / 2) * self.tick
-        return ages
+        end = int(self.now[0]) + 1
+        edges = (*self._edges(), end)
+        middles = [
+            (start + edges[bisect_right(edges, start)]) / 2 for start in self.starts.tolist()
+        ]
+        return np.asarray((end - np.array(middles)) * self.tick)
 
     def settled(self, before: Array) -> Array:
         """The closed sums plus, for each run, the buckets that start before the tick `before`."""
@@ -71,10 +74,11 @@ class Timeline(Stateful):
             self.now[0] = now // self.tick
             self.regroup()
 
-    def cut(self, ticks: Array) -> None:
+    def cut(self, ticks: Iterable[int]) -> None:
         """Replace the cuts. One that would split a bucket's decisions moves to its start."""
-        starts = np.append(0, self.starts)[np.searchsorted(self.starts, ticks, "right")]
-        self.cuts = np.where(ticks >= self.unused, ticks, starts)
+        starts, unused = [0, *self.starts.tolist()], self.unused[0]
+        cuts = [t if t >= unused else starts[bisect_right(starts, t, 1) - 1] for t in ticks]
+        self.cuts = np.array(cuts, np.int64)
 
     def ticks(self, events: Events) -> Array:
         """(R, n): when each decision was made, or −1 if it came settled."""
@@ -86,40 +90,44 @@ class Timeline(Stateful):
         if not self.tick:
             return 0
         edges, ticks = self._edges(), self.ticks(events)
-        self.unused = np.maximum(self.unused, ticks.max() + 1)
-        edge = np.searchsorted(edges, ticks, "right")  # 0 if closed
+        self.unused[0] = max(self.unused[0], ticks.max() + 1)
+        edge = np.array(edges).searchsorted(ticks, "right")  # 0 if closed
         if events.settled is not None:
             edge[events.settled] = 0
-        used = np.bincount(edge.ravel(), minlength=len(edges) + 1)[1:] > 0
-        self.regroup(edges[used])
-        index: Array = np.append(0, np.searchsorted(self.starts, edges) + 1)[edge]
-        return index
+        used = [at for at in np.bincount(edge.ravel()).nonzero()[0].tolist() if at]
+        self.regroup([edges[at - 1] for at in used])
+        bucket, starts = np.zeros(len(edges) + 1, np.intp), self.starts.tolist()
+        bucket[used] = [bisect_right(starts, edges[at - 1]) for at in used]
+        return np.asarray(bucket[edge])
 
-    def _edges(self) -> Array:
+    def regroup(self, wanted: Sequence[int] = ()) -> None:
+        """Merge the buckets that share an edge, and open the `wanted` ones."""
+        # Lists of a few dozen integers are far quicker in plain Python than in numpy.
+        edges, before = self._edges(), self.starts.tolist()
+        homes = [bisect_right(edges, start) - 1 for start in before]  # −1 once closed
+        starts = sorted({*(edges[home] for home in homes if home >= 0), *wanted})
+        if starts == before:
+            return
+        sums = np.zeros((len(self.sums), len(starts) + 1, *self.sums.shape[2:]))
+        sums[:, 0] = self.sums[:, 0]
+        for source, home in enumerate(homes, 1):
+            sums[:, bisect_right(starts, edges[home]) if home >= 0 else 0] += self.sums[:, source]
+        self.sums, self.starts = sums, np.array(starts, np.int64)
+
+    def _edges(self) -> Sequence[int]:
         """Where each open bucket starts."""
-        edges = self._regular_edges()
-        return np.union1d(edges, self.cuts[self.cuts > edges[0]]) if len(self.cuts) else edges
+        edges = self.regular_edges(int(self.now[0]))
+        cuts = [cut for cut in self.cuts.tolist() if cut > edges[0]]
+        return sorted({*edges, *cuts}) if cuts else edges
 
-    def _regular_edges(self) -> Array:
+    @staticmethod
+    @lru_cache(maxsize=64)  # experiments with one window share their ticks
+    def regular_edges(now: int) -> Sequence[int]:
         """Two or three of each width, then many of the widest."""
-        now = int(self.now[0])
         start = ((now - TICKS_PER_WINDOW) >> WIDEST_LEVEL) << WIDEST_LEVEL
         edges: list[int] = []
         for level in range(WIDEST_LEVEL, -1, -1):
             end = ((now >> level) - 1) << level if level else now + 1
             edges += range(start, end, 1 << level)
             start = end
-        return np.array(edges)
-
-    def regroup(self, wanted: Array = NO_TICKS) -> None:
-        """Merge the buckets that share an edge, and open the `wanted` ones."""
-        edges = self._edges()
-        edge = np.searchsorted(edges, self.starts, "right") - 1
-        starts = np.union1d(edges[edge[edge >= 0]], wanted)
-        if np.array_equal(starts, self.starts):
-            return
-        targets = np.where(edge < 0, 0, np.searchsorted(starts, edges[edge]) + 1)
-        sums = np.zeros((len(self.sums), len(starts) + 1, *self.sums.shape[2:]))
-        for source, target in enumerate([0, *targets]):
-            sums[:, target] += self.sums[:, source]
-        self.sums, self.starts = sums, starts
+        return tuple(edges)
