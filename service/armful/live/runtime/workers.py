@@ -78,8 +78,11 @@ def _messages(
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(sender, work, args, kwargs))
     with receiver:
-        with sender:
-            process.start()
+        try:
+            with sender:
+                process.start()
+        except (EOFError, OSError):  # the fork server has died too, and will be replaced
+            raise died() from None
         try:
             kind, share = "progress", 0.0
             value: Any
