@@ -77,9 +77,10 @@ def test_a_change_of_policy_returns_once_it_has_learned_and_can_be_undone(replic
     assert knows(second, id)
 
     second.choose(id, candidates=["socks"])
-    ok(first.patch(f"/experiments/{id}", json={"policy": "thompson"}))
-    assert second.choose(id)["arm"] in ARMS
-    assert (second.report(id)["decisions"], second.report(id)["features"]) == (142, None)
+    for policy in {"name": "linucb", "shared": True}, "thompson":
+        ok(first.patch(f"/experiments/{id}", json={"policy": policy}))
+        assert second.choose(id)["arm"] in ARMS
+    assert (second.report(id)["decisions"], second.report(id)["features"]) == (143, None)
 
 
 def test_with_no_context_the_verdict_is_between_the_arms(one_api):

@@ -191,4 +191,4 @@ def test_a_small_draw_is_made_in_the_event_loop_and_a_large_one_is_not(armful):
         request = ChooseRequest(**calls(1, candidates=[f"c{n}" for n in range(count)])[0])
         return sample._cost(loaded, check(loaded.experiment, loaded.snapshot, request, {}))
 
-    assert cost(12) < sample.CHEAP_CELLS < cost(1_000)
+    assert cost(2) < sample.CHEAP_CELLS < cost(1_000)

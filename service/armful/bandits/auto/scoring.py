@@ -28,7 +28,7 @@ terms for nothing, and their variances overlap, so the sum overstates the doubt.
 KERNEL_OPTIMISM, KERNEL_SPREAD = 0.6, 0.25
 """The kernel's draws are centred above its mean, in its standard deviations. With so many weights
 to a candidate, wide draws would mostly be noise."""
-REQUEST_CELLS, GROUP_CELLS, CHARACTER_CELLS, DRAW_CELLS, PAIR_CELLS = 60_000, 6_000, 10, 6, 40
+REQUEST_CELLS, GROUP_CELLS, CHARACTER_CELLS, DRAW_CELLS, PAIR_CELLS = 150_000, 6_000, 60, 4, 25
 """What each of these costs, in cells of a plain pass over an array. Fitted to timings."""
 
 
@@ -96,7 +96,7 @@ class Scorer:
             REQUEST_CELLS + GROUP_CELLS * groups + CHARACTER_CELLS * (context_size + features_size)
         )
         cells += candidates * (DRAW_CELLS * self._noise.shape[1] + PAIR_CELLS * pairs)
-        return cells + (model.kernel.roots.size // 4 if model.kernel else 0)
+        return int(cells + (model.kernel.roots.size // 4 if model.kernel else 0))
 
     def scores(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
         """(B, M, C): the expected rewards of C candidates for B requests, under M draws."""
