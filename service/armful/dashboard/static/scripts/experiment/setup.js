@@ -30,17 +30,18 @@ export function settingsCard({ experiment, actions }) {
   );
 }
 
-export function firstStepsCard({ id, policy, reward }) {
+export function firstStepsCard({ id, policy, reward, arms }) {
   const example = Math.min(Math.max(1, reward.min ?? 1), reward.max ?? Infinity);
   const outcome =
     policy.name === "cluster_rows"
       ? { observation: Array(policy.features).fill(example) }
       : { reward: example };
+  const call = { context: { device: "phone" }, ...(!arms.length && { candidates: ["a", "b"] }) };
   return card(
     {
       title: "Send the first decision",
       note: "Your application makes these two calls. A trial of them counts like any other.",
     },
-    commands(firstRound(id, outcome)),
+    commands(firstRound(id, outcome, policy.name === "auto" ? call : {})),
   );
 }

@@ -27,7 +27,8 @@ function preferencesCard(preferences, isRate) {
   const row = ({ context, candidate, effect, since }) => html`
     <tr>
       <th scope="row">
-        ${label(context)} ${since ? html`<small class="muted">since ${date(since)}</small>` : nothing}
+        ${label(context)}
+        ${since ? html`<small class="muted">since ${date(since)}</small>` : nothing}
       </th>
       <td class=${effect > 0 ? "gain" : "loss"}>${effect > 0 ? "likes" : "dislikes"}</td>
       <td>${label(candidate)}</td>
@@ -67,7 +68,10 @@ const label = (text) => html`<bdi>${text.replace("=", " is ")}</bdi>`;
 
 function fieldsCard(fields, decisions) {
   const chip = ({ side, field }) => html`
-    <li><bdi>${field}</bdi>${side === "candidate" ? html` <i class="muted">of the option</i>` : nothing}</li>
+    <li>
+      <bdi>${field}</bdi>
+      ${side === "candidate" ? html`<i class="muted">of the option</i>` : nothing}
+    </li>
   `;
   function tile([role, title, meaning]) {
     const own = fields.filter((field) => field.role === role);
@@ -87,7 +91,7 @@ function fieldsCard(fields, decisions) {
   return card(
     {
       title: "What matters",
-      note: `The fields that your application sends, judged on the latest ${plural(decisions, "decision")}.`,
+      note: `The fields that you send, judged on the latest ${plural(decisions, "decision")}.`,
     },
     fields.length
       ? html`<div class="tiles roles">${ROLES.map(tile)}</div>`

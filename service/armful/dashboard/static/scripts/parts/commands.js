@@ -10,8 +10,12 @@ const escaped = (text) => text.replaceAll("'", "'\\''");
 const quoted = (text) => `'${escaped(text)}'`;
 
 /** The commands for one decision and its reward. `outcome` holds the reward's fields. */
-export const firstRound = (id, outcome = { reward: 1 }) => [
-  ["Ask which arm to show a visitor", `experiments/${id}/choose`, { subject: "visitor-1" }],
+export const firstRound = (id, outcome = { reward: 1 }, call = {}) => [
+  [
+    "Ask which arm to show a visitor",
+    `experiments/${id}/choose`,
+    { subject: "visitor-1", ...call },
+  ],
   ["Report how it went", "reward", { experiment_id: id, subject: "visitor-1", ...outcome }],
 ];
 
