@@ -22,6 +22,8 @@ FEATURES = 512
 """Features in one context, and slots that a model gives to their names and categories."""
 CATEGORY_VALUES = 100
 """Values of one feature that get a slot of their own."""
+SET_MEMBERS = 250
+"""The same for the members of a set, or the words of a text."""
 CROSSED_FEATURES = 1_024
 """Arm features × context features in a shared model."""
 MODEL_CELLS = 4_000_000

@@ -54,6 +54,33 @@ def test_a_warning_comes_with_the_mistake_and_goes_after_it(one_api, code, mista
     assert warnings(one_api, id) == {}
 
 
+@pytest.mark.parametrize("policy", ["lints", "kernel_ucb"])
+def test_a_field_with_too_many_values_is_named_while_they_come(one_api, policy):
+    id = one_api.create(policy=policy)
+    cities = [{"context": {"age": 3, "home": {"city": f"c{n}"}}} for n in range(101)]
+    one_api.reward(one_api.choose_many(id, cities[:100])[0])
+    assert warnings(one_api, id) == {}
+    one_api.choose(id, **cities[100])
+    assert "`home.city` (only the first 100" in warnings(one_api, id)["features_dropped"]
+    one_api.choose_many(id, cities[:100] * 10)
+    assert warnings(one_api, id) == {}
+
+
+def test_a_field_past_the_width_of_the_model_is_named(one_api):
+    id = one_api.create(None, policy={"name": "linucb", "shared": True})
+    one_api.choose(id, candidates=[{"id": "ad", "features": {"embedding": [0.5] * 300}}])
+    assert "`embedding` (the model has no room" in warnings(one_api, id)["features_dropped"]
+
+
+def test_features_that_no_model_reads_are_named_but_not_logged(one_api):
+    id = one_api.create(policy="linucb")
+    one_api.reward(one_api.choose(id, candidates=["a", {"id": "b", "features": {"size": 3}}]))
+    assert "`features` of candidates" in warnings(one_api, id)["features_dropped"]
+    assert one_api.log(id)[0]["features"] is None
+    one_api.choose_many(id, 1_000, candidates=["a", "b"])
+    assert warnings(one_api, id) == {}
+
+
 def test_one_stray_context_does_not_withhold_the_verdict_for_good(one_api):
     id = one_api.create(policy={"name": "linucb", "floor": 0.5})
     one_api.reward(one_api.choose(id, context={"x": 1}), 0)

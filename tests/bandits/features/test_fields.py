@@ -92,14 +92,14 @@ def test_input_at_the_limits_is_accepted_and_past_them_refused():
     "flat", [None, [], [1, 2.5], {"a": 1, "b": "two words", "c": True, "d": None}]
 )
 def test_flat_input_is_unchanged(flat):
-    assert flatten(flat) == flat
+    assert flatten(flat, verbatim={"b"}) == flat
 
 
-def test_flattening_reads_top_level_text_only_if_asked():
+def test_flattening_reads_top_level_text_unless_told_not_to():
     raw = {"at": "2025-03-09T07:00:00Z", "id": 10**16, "user": {"tags": ["a"], "home": [1e300]}}
     rest = {"id": "10000000000000000", "user.tags[a]": "yes", "user.home[0]": 1e15}
-    assert flatten(raw) == {"at": raw["at"]} | rest
-    assert flatten(raw, read_text=True) == {"at.hour": "07", "at.weekday": "Sun"} | rest
+    assert flatten(raw, verbatim={"at"}) == {"at": raw["at"]} | rest
+    assert flatten(raw) == {"at.hour": "07", "at.weekday": "Sun"} | rest
 
 
 def test_flattening_keeps_single_values_before_a_long_vector():

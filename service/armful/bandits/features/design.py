@@ -6,9 +6,9 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
-from armful.bandits.features.encoder import BLANK, Encoder
-from armful.bandits.features.flat import flatten
+from armful.bandits.features.encoder import Encoder
 from armful.bandits.features.frozen import FrozenDesign
+from armful.bandits.features.slots import BLANK
 from armful.bandits.problem import Problem
 from armful.bandits.state import Stateful
 from armful.bandits.types import Array, FeatureRows
@@ -75,6 +75,13 @@ class Design(Stateful):
         arm, context = (["", *side.labels()[1:]] for side in (self.features, self.context))
         return [" × ".join(filter(None, (a, x))) for a in arm for x in context]
 
+    def dropped(self) -> list[str]:
+        """What recent rows held that has no regressor."""
+        context, features = (
+            side.dropped.recent(float(side.rows[0])) for side in (self.context, self.features)
+        )
+        return [*context, *(f"in `features`, {phrase}" for phrase in features)]
+
     def frozen(self) -> FrozenDesign:
         return FrozenDesign(self.shared, self.context.copy(), self.features.copy())
 
@@ -83,9 +90,7 @@ class Design(Stateful):
     ) -> tuple[Array, Array | None]:
         if rows is None and encoder.width > 1:
             rows = [None] * events.count
-        if rows is not None and not isinstance(rows, np.ndarray):
-            rows = list(map(flatten, rows))
-        sources = None if rows is None else encoder.extend(rows, capacity)
+        sources = None if rows is None else encoder.extend(rows, capacity, events.issued[0])
         x = encoder.encode_or_blank(rows, events.count)
         encoder.observe(x, events.issued)
         return x, sources

@@ -1,24 +1,20 @@
 """Turns raw features into columns of numbers, and learns the scale of each."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 import orjson
 
-from armful import limits
+from armful.bandits.features.dropped import Dropped
 from armful.bandits.features.flat import flatten
+from armful.bandits.features.growth import Growth
+from armful.bandits.features.ranges import SETTLED, Range, find
+from armful.bandits.features.room import Room
+from armful.bandits.features.slots import BLANK, INTERCEPT, VECTOR, Key, label, whole_of
 from armful.bandits.state import Stateful, padded
-from armful.bandits.types import Array, FeatureRows, RawFeatures, divide
+from armful.bandits.types import Array, FeatureRows, divide
 
-Key = tuple[str, str | int, str]
-"""What a slot holds: its kind, the feature's name or index, and a category's value."""
-
-INTERCEPT: Key = ("intercept", "", "")
-VECTOR = -1
-"""Names a vector as a whole, whose entries are present or absent together."""
-BLANK = -1
-"""The source of a new slot that was zero in every earlier row."""
 INDICATOR_SD = 0.5
 """Columns of 0 and 1 share one scale: dividing by their own would blow rare categories up."""
 
@@ -29,15 +25,21 @@ class Encoder(Stateful):
     A row is encoded the same way however long after its first sight, so its reward, or its
     voiding, meets the sums that its decision went into. Numbers are shifted by the first value
     seen, so that the squares of timestamps do not cancel. A number that is sometimes absent gets
-    a second slot that says when it is present. Categories past the cap share the intercept.
+    a second slot that says when it is present, and each further range of it gets two more.
+    Categories past the cap share the intercept.
     """
 
-    stored = ("shifts", "sums")  # and `keys`: the slots in order, as the bytes of a JSON list
+    stored = ("shifts", "sums", "dropped")  # and `keys`, `ranges` and `verbatim`, as JSON
 
     def __init__(self, runs: int) -> None:
         self.slots: dict[Key, int] = {INTERCEPT: 0}
         self.shifts = np.zeros((runs, 1))
         self.sums = np.zeros((3, runs, 1))  # Σx, Σx², and how many values were neither 0 nor 1
+        self.ranges: dict[str | int, list[Range]] = {}
+        self.verbatim: frozenset[str] = frozenset()
+        """Fields that an older model learned as whole categories, without words or times."""
+        self.dropped = Dropped()
+        self._room: Room | None = None
         self._index()
 
     @property
@@ -50,36 +52,62 @@ class Encoder(Stateful):
         return self.sums[0, :, 0]
 
     def dump(self, prefix: str = "") -> dict[str, Array]:
-        keys = np.frombuffer(orjson.dumps(list(self.slots)), np.uint8)
-        return super().dump(prefix) | {f"{prefix}keys": keys}
+        documents = {
+            "keys": list(self.slots),
+            "ranges": list(self.ranges.items()),
+            "verbatim": sorted(self.verbatim),
+        }
+        return super().dump(prefix) | {
+            prefix + name: np.frombuffer(orjson.dumps(document), np.uint8)
+            for name, document in documents.items()
+        }
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
-        if (keys := arrays.get(f"{prefix}keys")) is not None:
-            self.slots = {tuple(key): slot for slot, key in enumerate(orjson.loads(keys.tobytes()))}
+        keys, ranges, verbatim = (
+            orjson.loads(arrays[prefix + name].tobytes()) if prefix + name in arrays else None
+            for name in ("keys", "ranges", "verbatim")
+        )
+        if keys is not None:
+            self.slots = {tuple(key): slot for slot, key in enumerate(keys)}
+        if ranges is None:
+            self._upgrade()
+        else:
+            self.ranges = {name: [Range(**each) for each in own] for name, own in ranges}
+            self.verbatim = frozenset(verbatim or ())
+        self._room = None
         self._index()
 
     def copy(self) -> "Encoder":
         """An encoder that does not change when this one learns."""
         twin = Encoder(len(self.shifts))
         twin.slots, twin.shifts, twin.sums = dict(self.slots), self.shifts.copy(), self.sums.copy()
+        twin.ranges = {name: list(map(copy, own)) for name, own in self.ranges.items()}
+        twin.verbatim = self.verbatim
         twin._index()
         return twin
 
-    def extend(self, rows: FeatureRows, capacity: int) -> Array | None:
+    def extend(self, rows: FeatureRows, capacity: int, issued: Array | None = None) -> Array | None:
         """Give slots to what is new in `rows`, up to a width of `capacity`.
 
+        What gets none is noted in `dropped`, for the rows that are newly `issued` (n,).
         If the width grew, returns for each slot the old slot that held its values so far, or
         `BLANK`: see `widened`.
         """
-        growth = _Growth(self, capacity)
+        self._room = self._room or Room(self.slots)
+        is_new = self.width == 1 and not self.rows[0]
+        growth = Growth(self.slots, self.ranges, self._room, self.verbatim, capacity, is_new)
         if isinstance(rows, np.ndarray):
             if not self._vector:
                 for index in range(rows.shape[2]):
                     growth.add(("number", index, ""), shift=rows[:, 0, index])
         else:
-            for row in rows:
-                growth.see(row)
+            signs = [0] * len(rows) if issued is None else issued.tolist()
+            decisions = float(self.rows[0])
+            for row, sign in zip(rows, signs, strict=True):
+                lost, decisions = growth.see(row), decisions + sign
+                if lost and sign > 0:
+                    self.dropped.note(decisions, lost)
         if len(growth.sources) == self.shifts.shape[1]:
             return None
         sources = np.array(growth.sources)
@@ -97,14 +125,12 @@ class Encoder(Stateful):
             x[..., 1:] = rows[..., : self.width - 1] - self.shifts[:, None, 1:]
             return x
         x = np.zeros((len(rows), self.width))
-        named = [index for index, row in enumerate(rows) if isinstance(row, dict)]
-        if named:
-            x[named] = [self._encode_named(flatten(rows[index])) for index in named]  # type: ignore[arg-type]
-        vectors = [index for index, row in enumerate(rows) if isinstance(row, list) and row]
+        flat = [flatten(row, None, self.verbatim) for row in rows]
+        if named := {index: row for index, row in enumerate(flat) if isinstance(row, dict)}:
+            x[list(named)] = list(map(self._encode_named, named.values()))
+        vectors = [index for index, row in enumerate(flat) if isinstance(row, list) and row]
         if vectors and self._vector:
-            values = np.array([rows[index] for index in vectors], float)[:, : len(self._vector)]
-            x[np.ix_(vectors, self._vector)] = values - self.shifts[0, self._vector]
-            x[vectors, self.slots.get(("present", VECTOR, ""), 0)] = 1
+            x[vectors] = self._encode_vectors(np.array([flat[index] for index in vectors], float))
         x[:, 0] = 1
         return x[None]
 
@@ -147,28 +173,39 @@ class Encoder(Stateful):
 
     def labels(self) -> list[str]:
         """What each slot holds, for people."""
-        forms = {"number": "{0}", "category": "{0}={1}", "present": "{0} is present"}
-        names = {VECTOR: "the vector"}
-        return [
-            forms.get(kind, kind).format(
-                name if isinstance(name, str) else names.get(name, f"[{name}]"), value
-            )
-            for kind, name, value in self.slots
-        ]
+        return list(map(label, self.slots))
+
+    def _upgrade(self) -> None:
+        """Go on from a state that has no ranges, encoding all that it has seen as it did."""
+        self.verbatim = frozenset(str(name) for kind, name, _ in self.slots if kind == "category")
+        for (kind, name, _), slot in self.slots.items():
+            if kind == "number":
+                # No value can have been further from the first than the root of all the squares.
+                first, reach = (
+                    float(self.shifts[0, slot]),
+                    1.01 * float(abs(self.sums[1, 0, slot])) ** 0.5,
+                )
+                self.ranges[name] = [Range(first - reach, first + reach, SETTLED * (reach > 0))]
 
     def _index(self) -> None:
         """Lay the slots out for `encode`, which runs on every request."""
-        numbers = {name: slot for (kind, name, _), slot in self.slots.items() if kind == "number"}
         # For each slot, the one that says whether it is present: the intercept if it always is.
         self._presence = [
-            self.slots.get(("present", _whole(name), ""), 0) if kind == "number" else 0
-            for kind, name, _ in self.slots
+            self.slots.get(("present", name if part else whole_of(name), part), 0)
+            if kind == "number"
+            else 0
+            for kind, name, part in self.slots
         ]
-        self._vector = [slot for name, slot in numbers.items() if isinstance(name, int)]
         self._numbers = {
-            name: (slot, float(self.shifts[0, slot]), self._presence[slot])
-            for name, slot in numbers.items()
+            name: (slot, float(self.shifts[0, slot]), self._presence[slot], self._first_range(name))
+            for (kind, name, part), slot in self.slots.items()
+            if kind == "number" and not part
         }
+        self._vector = [own[0] for name, own in self._numbers.items() if isinstance(name, int)]
+
+    def _first_range(self, name: str | int) -> Range:
+        """The simulator's arrays are not sorted into ranges."""
+        return self.ranges[name][0] if name in self.ranges else Range(-np.inf, np.inf)
 
     def _encode_named(self, row: Mapping[str, float | str | bool | None]) -> list[float]:
         x = [0.0] * self.width
@@ -177,71 +214,28 @@ class Encoder(Stateful):
             if isinstance(value, str):
                 x[self.slots.get(("category", name, value), 0)] = 1.0
             elif value is not None and name in numbers:
-                slot, shift, present = numbers[name]
+                slot, shift, present, first = numbers[name]
                 x[slot] = value - shift
                 x[present] = 1.0
+                if not first.low <= value <= first.high:
+                    self._move_to_its_range(x, name, value)
         return x
 
+    def _encode_vectors(self, values: Array) -> Array:
+        x, values = np.zeros((len(values), self.width)), values[:, : len(self._vector)]
+        x[:, self._vector] = values - self.shifts[0, self._vector]
+        x[:, self.slots.get(("present", VECTOR, ""), 0)] = 1
+        for index, ranges in self.ranges.items():
+            if len(ranges) > 1 and isinstance(index, int):
+                for row, value in zip(x, values[:, index].tolist(), strict=True):
+                    self._move_to_its_range(row, index, value)
+        return x
 
-class _Growth:
-    """One pass of `Encoder.extend`."""
-
-    def __init__(self, encoder: Encoder, capacity: int) -> None:
-        self.slots, self.capacity = encoder.slots, capacity
-        self.sources = list(range(encoder.width))
-        self.shifts: dict[int, Array | float] = {}
-        self.first_row = encoder.width == 1 and not encoder.rows[0]
-        self.categories = Counter(name for kind, name, _ in self.slots if kind == "category")
-        self.numbers = {_whole(name) for kind, name, _ in self.slots if kind == "number"}
-        self.always_present = self.numbers - {n for kind, n, _ in self.slots if kind == "present"}
-
-    def add(self, key: Key, source: int = BLANK, shift: Array | float = 0.0) -> bool:
-        if len(self.slots) >= self.capacity:
-            return False
-        self.shifts[len(self.slots)] = shift
-        self.slots[key] = len(self.slots)
-        self.sources.append(source)
-        return True
-
-    def see(self, row: RawFeatures) -> None:
-        present: set[str | int] = set()
-        if isinstance(row, list):
-            if row:
-                present.add(VECTOR)
-            if row and VECTOR not in self.numbers:
-                self._add_numbers(VECTOR, list(enumerate(row)))
-        elif row:
-            for name, value in row.items():
-                if isinstance(value, str):
-                    self._see_category(name, value)
-                elif value is not None:
-                    present.add(name)
-                    if name not in self.numbers:
-                        self._add_numbers(name, [(name, value)])
-        if not self.always_present <= present:
-            for absent in sorted(self.always_present - present, key=str):
-                # Present in every row so far, so its past is a copy of the intercept's.
-                self.add(("present", absent, ""), source=0)
-            self.always_present &= present
-        self.first_row = False
-
-    def _see_category(self, name: str, value: str) -> None:
-        key = ("category", name, value)
-        if key not in self.slots and self.categories[name] < limits.CATEGORY_VALUES:
-            self.categories[name] += self.add(key)
-
-    def _add_numbers(self, whole: str | int, entries: Sequence[tuple[str | int, float]]) -> None:
-        if not [name for name, first in entries if self.add(("number", name, ""), shift=first)]:
-            return
-        self.numbers.add(whole)
-        if self.first_row:
-            self.always_present.add(whole)
-        else:
-            self.add(("present", whole, ""))
-
-
-def _whole(name: str | int) -> str | int:
-    return VECTOR if isinstance(name, int) else name
+    def _move_to_its_range(self, x: list[float] | Array, name: str | int, value: float) -> None:
+        if part := find(self.ranges[name], value).name:
+            x[self._numbers[name][0]] = 0.0
+            if slot := self.slots.get(("number", name, part)):
+                x[slot], x[self._presence[slot]] = value - self.shifts[0, slot], 1.0
 
 
 def widened(sums: Array, sources: Array, axes: tuple[int, ...]) -> Array:

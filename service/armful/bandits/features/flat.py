@@ -1,5 +1,6 @@
 """Any JSON as the flat features that the linear and kernel policies take."""
 
+from collections.abc import Container
 from typing import Any
 
 from armful import limits
@@ -8,13 +9,14 @@ from armful.bandits.types import RawFeatures
 
 PRESENT = "yes"
 """The value of a set's member. A category takes one slot in a model, where a number takes two."""
+_NESTED = (dict, list)
 
 
-def flatten(raw: Any, cut: set[str] | None = None, *, read_text: bool = False) -> RawFeatures:
+def flatten(raw: Any, cut: set[str] | None = None, verbatim: Container[str] = ()) -> RawFeatures:
     """`raw` as `{name: number | text | boolean}`, or as it is if it is a vector or None.
 
-    What was flat already stays as it is, so that a stored model meets the names that it learned.
-    With `read_text`, text at the top level is read for times and words, as nested text always is.
+    Numbers, booleans and codes at the top level stay as they are, so that a stored model meets
+    the names that it learned. So does the text of the `verbatim` fields.
     Past `limits.FEATURES`, single values are kept before vectors, sets and words, and the names
     of the fields that lost anything are added to `cut`.
 
@@ -26,9 +28,11 @@ def flatten(raw: Any, cut: set[str] | None = None, *, read_text: bool = False) -
     cut = set() if cut is None else cut
     entries: list[tuple[str, str, Any]] = []  # a field, a flat name and a value
     if isinstance(raw, dict):
-        kept = {name: value for name, value in raw.items() if _is_flat(value, read_text)}
-        entries = [(name, name, value) for name, value in kept.items()]
-        raw = {name: value for name, value in raw.items() if name not in kept}
+        rest = _to_be_read(raw, verbatim)
+        if not rest and len(raw) <= limits.FEATURES:
+            return raw
+        entries = [(name, name, value) for name, value in raw.items() if name not in rest]
+        raw = rest
 
     order = ["number", "category", "vector", "set", "words"]
     fields = sorted(read_fields(raw, cut).items(), key=lambda field: order.index(field[0][1]))
@@ -45,18 +49,28 @@ def flatten(raw: Any, cut: set[str] | None = None, *, read_text: bool = False) -
     return {name: value for _, name, value in entries[: limits.FEATURES]}
 
 
-def _is_flat(value: object, read_text: bool) -> bool:
-    if isinstance(value, str):
-        return not read_text and len(value) <= limits.TEXT_CHARACTERS
-    return value is None or _is_flat_number(value)
+def field_of(name: str) -> str:
+    """The field that a flat name came from: `likes` for `likes[golf]`."""
+    return name.partition("[")[0] or name if name.endswith("]") else name
+
+
+def _to_be_read(raw: dict[str, Any], verbatim: Container[str]) -> dict[str, Any]:
+    """The fields that are not flat. Codes such as `en-GB` are: their parts would waste slots."""
+    rest, longest, largest = {}, limits.TEXT_CHARACTERS, limits.CONTEXT_MAGNITUDE
+    for name, value in raw.items():
+        if isinstance(value, str):
+            is_phrase_or_time = " " in value or "/" in value or value[13:14] == ":"
+            if (is_phrase_or_time and name not in verbatim) or len(value) > longest:
+                rest[name] = value
+        elif isinstance(value, _NESTED) or (value and not -largest <= value <= largest):
+            rest[name] = value
+    return rest
 
 
 def _is_flat_vector(raw: list[Any]) -> bool:
-    return len(raw) <= limits.FEATURES and all(map(_is_flat_number, raw))
-
-
-def _is_flat_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) <= limits.CONTEXT_MAGNITUDE
+    if len(raw) > limits.FEATURES or not {int, float}.issuperset(map(type, raw)):
+        return False
+    return bool(max(map(abs, raw), default=0) <= limits.CONTEXT_MAGNITUDE)
 
 
 def _bounded(number: float) -> float:

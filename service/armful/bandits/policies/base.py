@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NoReturn, Self
 
 from armful.bandits.evidence.arms.counts import Counts, RecentTally
 from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Plan, Recommendation, SearchProgress
@@ -65,9 +66,12 @@ class Policy(Model, ABC):
     def dropped_features(self, knowledge: Knowledge) -> list[str]:
         """What recent calls sent that the policy cannot use, as phrases that each name a field.
 
-        For example "new values of `city`, which has more than 100".
+        For example "new values of `city` (only the first 100 are learned)".
         """
-        return []
+        usage = knowledge.get(Usage)
+        if self.scores_features or usage is None or not usage.recent_features.count:
+            return []
+        return ["the `features` of candidates (only `auto` or a `shared` model reads them)"]
 
     def renamed(self, problem: Problem, ids: Mapping[str, str]) -> Self:
         """This policy for a copy of `problem` that keeps only the arms in `ids`, under new ids."""

@@ -73,5 +73,8 @@ class KernelUcb(Forgetful):
         model = KernelModel.fit(knowledge[KernelMoments], self.counts(knowledge), self.ridge)
         return Contextual(UpperBound(model, self.alpha))
 
+    def dropped_features(self, knowledge: Knowledge) -> list[str]:
+        return super().dropped_features(knowledge) + knowledge[KernelMoments].design.dropped()
+
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         return {"features": feature_effects(knowledge[KernelMoments], self.counts(knowledge))}

@@ -36,5 +36,8 @@ class Linear(Forgetful):
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
         return {"features": feature_effects(knowledge[self.moments], self.counts(knowledge))}
 
+    def dropped_features(self, knowledge: Knowledge) -> list[str]:
+        return super().dropped_features(knowledge) + knowledge[self.moments].design.dropped()
+
     def fit(self, knowledge: Knowledge) -> LinearModel:
         return LinearModel.fit(knowledge[self.moments], self.counts(knowledge), self.ridge)

@@ -81,7 +81,7 @@ def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
         yield Caution(
             code="features_dropped",
             detail=f"The policy `{policy.name}` is not learning from some of what it is sent: "
-            f"{named}. All of it is kept in the log.",
+            f"{named}. Leave out what does not matter.",
         )
     if usage.recent_values.count and not policy.weighs_values:
         yield Caution(

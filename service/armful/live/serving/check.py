@@ -23,6 +23,8 @@ class Options:
     given: list[float | None]
     """The values that the call gave."""
     features: list[RawFeatures]
+    has_unread_features: bool = False
+    """Whether the call sent features to a policy that does not score by them."""
 
 
 class CheckedRequest(NamedTuple):
@@ -105,6 +107,8 @@ def _options(
         options.given.append(value)
         if shared:
             options.features.append(features or experiment.features_of(slot))
+        elif features:
+            options.has_unread_features = True
     return options
 
 

@@ -1,6 +1,6 @@
 """Puts many requests to a snapshot at once, and writes down what it draws."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from armful.bandits.types import Array, Rng
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import DISTRIBUTION
 from armful.live.serving.check import CheckedRequest, Options
+from armful.live.serving.transaction import UNREAD_FEATURES
 
 QUERY_CELLS = 1 << 20
 """Bounds requests × draws × arms in one query, and so the memory."""
@@ -99,7 +100,7 @@ def _write_down(
 ) -> list[Draw]:
     columns, slots = choice.column[0].tolist(), query.arms[choice.column[0]].tolist()
     arms = [experiment.arms[slot].id for slot in slots]
-    features: Iterable[str | None] = repeat(None)
+    features = [_unread(request.options) for request in requests]
     if query.features is not None:
         features = [_json(query.features[column]) for column in columns]
         if options := requests[0].options:
@@ -142,6 +143,10 @@ def _value(
     column = options.ids.index(arm)
     logged = _json(options.given) if len(options.ids) <= LOGGED_CANDIDATES else None
     return options.values[column], options.given[column] is not None or None, logged
+
+
+def _unread(options: Options | None) -> str | None:
+    return UNREAD_FEATURES if options and options.has_unread_features else None
 
 
 def _candidates(options: Options) -> str | None:

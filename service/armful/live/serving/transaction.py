@@ -12,6 +12,10 @@ from armful.storage.database import Connection
 from armful.storage.ids import DecisionIds
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
 
+UNREAD_FEATURES = '{"unread": true}'
+"""Stands for features that the policy does not read. The report hears of it, but not the log.
+A caller's own features never equal it, since they are written without spaces."""
+
 
 class Transaction:
     """Requests in one commit see each other's work here, as if they had come one by one."""
@@ -75,6 +79,9 @@ class Transaction:
         # A subject who calls twice in one commit can change a decision that is not yet stored.
         new = self.new_decisions
         new = [self._updated.pop(row.id, row) for row in new] if self.moved else new
+        new = [
+            row._replace(features=None) if row.features == UNREAD_FEATURES else row for row in new
+        ]
         with bulk.together(connection):
             log.add_receipts(connection, self._new_receipts)
             log.claim_assignments(connection, self._claimed.values(), self._replaced)

@@ -94,7 +94,7 @@ class Dataset(Environment):
 
     @cached_property
     def _flat(self) -> list[Any]:
-        return [flatten({**row, self.label: None}, read_text=True) for row in self.rows]
+        return [flatten({**row, self.label: None}) for row in self.rows]
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -120,7 +120,7 @@ class Dataset(Environment):
 
 def encoded(contexts: list[RawFeatures]) -> Array:
     """(rows, d): the columns that the server would give these contexts, unscaled."""
-    encoder, contexts = Encoder(runs=1), [flatten(each, read_text=True) for each in contexts]
+    encoder = Encoder(runs=1)
     encoder.extend(contexts, limits.FEATURES + 1)
     columns = np.empty((len(contexts), encoder.width - 1))
     for start in range(0, len(contexts), ENCODED_AT_ONCE):

@@ -6,7 +6,7 @@ from armful.bandits.events import Call, Events, Group
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.problem import Problem
 from armful.bandits.state import Stateful
-from armful.bandits.types import Array
+from armful.bandits.types import Array, FeatureRows
 
 RECENT_DECISIONS = 1_000
 RECENT_REWARDS = 200
@@ -51,6 +51,7 @@ class Usage(Evidence):
         "negative",
         "moved",
         "recent_context",
+        "recent_features",
         "recent_candidates",
         "recent_values",
         "recent_no_subject",
@@ -64,6 +65,7 @@ class Usage(Evidence):
         self.negative = np.zeros(problem.runs)  # rewards below zero
         self.moved = np.zeros((problem.runs, problem.size))  # see `Events.moved`
         self.recent_context = Recent(RECENT_DECISIONS)
+        self.recent_features = Recent(RECENT_DECISIONS)
         self.recent_candidates = Recent(RECENT_DECISIONS)
         self.recent_values = Recent(RECENT_DECISIONS)
         self.recent_no_subject = Recent(RECENT_DECISIONS)
@@ -79,7 +81,8 @@ class Usage(Evidence):
         none = np.zeros(events.arm.shape, int)
         live = none == 0 if events.settled is None else ~events.settled
         served, late = events.issued * live, none if events.late is None else events.late
-        call, context = none if events.call is None else events.call, _has_context(events)
+        call = none if events.call is None else events.call
+        context = _present(events, events.context)
         self.negative += (events.observed * (events.reward < 0)).sum(axis=1)
         self.late += late.sum(axis=1)
         self.with_context += (served * context).sum(axis=1)
@@ -90,6 +93,7 @@ class Usage(Evidence):
         unassigned = (events.group == Group.NEITHER) & (events.probability < 1)  # no pin did it
         for recent, flags in (
             (self.recent_context, context),
+            (self.recent_features, limited & _present(events, events.features)),
             (self.recent_candidates, limited),
             (self.recent_values, none > 0 if events.value is None else ~np.isnan(events.value)),
             (self.recent_no_subject, call & Call.NO_SUBJECT > 0),
@@ -99,7 +103,7 @@ class Usage(Evidence):
         self.recent_late.add(np.where(late, late, events.observed * live)[0], late[0] != 0)
 
 
-def _has_context(events: Events) -> Array:
-    if events.context is None or isinstance(events.context, np.ndarray):
-        return np.full(events.arm.shape, events.context is not None)
-    return np.fromiter(map(bool, events.context), bool, events.count)[None]
+def _present(events: Events, rows: FeatureRows | None) -> Array:
+    if rows is None or isinstance(rows, np.ndarray):
+        return np.full(events.arm.shape, rows is not None)
+    return np.fromiter(map(bool, rows), bool, events.count)[None]
