@@ -168,6 +168,19 @@ def test_real_rewards_show_with_their_lift_and_warnings(page, api):
     expect(page.get_by_text("600 decisions came with a context")).to_be_visible()
 
 
+def test_a_personalised_experiment_leads_with_the_verdict_on_its_lift(page, api):
+    id = api.create(policy="linucb", control="a", holdout=0.3, reward=REPORTED)
+    for liked in "abab":
+        context = {"user": {"likes": [liked]}}
+        play(api, id, 200, lambda decision, arm=liked: decision["arm"] == arm, context=context)
+        api.report(id)
+    visit(page, id)
+    verdict = section(page, "Verdict")
+    expect(verdict.get_by_role("heading")).to_have_text("Personalising pays off")
+    expect(verdict).to_contain_text("The policy earns more than")
+    expect(section(page, "Lift")).to_contain_text("Ahead of the holdout.")
+
+
 def test_a_range_duels_and_clusters_each_show_their_own_findings(page, api):
     page.set_viewport_size(PHONE)
     policy = {"name": "continuous", "low": 0, "high": 10}

@@ -135,7 +135,7 @@ def _show_report(answer: "Report") -> None:
         "Traffic",
     )
     show_table(columns, rows)
-    say(answer.verdict.summary)
+    say(answer.summary)
     if lift := answer.lift:
         say(f"Lift over the holdout: {with_interval(lift.value, lift.interval)}.")
     for index, group in enumerate(answer.groups or (), start=1):

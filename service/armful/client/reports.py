@@ -48,6 +48,15 @@ class Lift(Estimate):
     relative: float | None
 
 
+class LiftVerdict(Answer):
+    state: str
+    """`collecting`, `ahead`, `behind` or `equivalent`."""
+    summary: str
+    confidence: float
+    tolerance: float | None = None
+    decisions_needed: int | None = None
+
+
 class Identified(Answer):
     arm: str | None = None
     groups: list[list[str]] | None = None
@@ -92,6 +101,7 @@ class Report(Answer):
     lift: Lift | None
     answer: Identified | None
     warnings: list[Notice]
+    lift_verdict: LiftVerdict | None = None
     unlisted: Traffic | None = None
     demand: list[Demand] | None = None
     curve: list[CurvePoint] | None = None
@@ -99,6 +109,13 @@ class Report(Answer):
     features: list[FeatureWeights] | None = None
     duels: DuelTable | None = None
     groups: list[list[str]] | None = None
+
+    @property
+    def summary(self) -> str:
+        """The result in a sentence: on the lift if the experiment is personalised, else on arms."""
+        if self.lift_verdict and self.verdict.reason == "contextual":
+            return self.lift_verdict.summary
+        return self.verdict.summary
 
 
 class ArmPeriod(Answer):

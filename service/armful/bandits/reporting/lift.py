@@ -4,18 +4,17 @@ import numpy as np
 
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.holdout import Holdout
-from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.leader import against_all
+from armful.bandits.inference.lift import LiftComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.reporting.models import Estimate, Lift
 
 
 def measure_lift(knowledge: Knowledge, confidence: float) -> Lift | None:
-    holdout = knowledge.get(Holdout)
-    if holdout is None:
+    if knowledge.get(Holdout) is None:
         return None
-    served, held = holdout.settled(knowledge.ledger)
-    lift = Difference.between(served, held, knowledge.problem.binary)
+    comparison = LiftComparison.of(knowledge, confidence)
+    lift, held = comparison.lift, comparison.held
     if not lift.information[0]:
         return None
     value, base = float(lift.value[0]), float((held.sums.mean * held.value)[0])

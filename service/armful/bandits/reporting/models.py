@@ -106,6 +106,21 @@ class Lift(Estimate):
     """`value` as a share of `holdout_mean`, if that is positive."""
 
 
+class LiftVerdict(Output):
+    """Whether the policy earns more than the holdout. It is safe to read as often as you like."""
+
+    state: Literal["collecting", "ahead", "behind", "equivalent"]
+    """Where the policy stands. `equivalent` is within `tolerance` of the holdout."""
+    summary: str
+    """The verdict in one plain sentence."""
+    confidence: float
+    """The verdict is ever wrong in at most 1 − `confidence` of experiments."""
+    tolerance: float | None
+    """A lift smaller than this, in reward × value, counts as none. Null with no data."""
+    decisions_needed: int | None = None
+    """Roughly how many more decisions a verdict needs, if the lift holds."""
+
+
 class Identified(Output):
     """What an identification policy found. It has one of the two fields."""
 
@@ -211,6 +226,8 @@ class Report(Output):
     """Whether there is a winner."""
     lift: Lift | None
     """Null without a holdout, and until both sides have settled outcomes."""
+    lift_verdict: LiftVerdict | None
+    """The result of a personalised experiment. Null without a holdout."""
     answer: Identified | None
     """An identification policy's result, once it has one."""
     warnings: list[Caution]

@@ -6,6 +6,7 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.allocation import Allocation
 from armful.bandits.reporting.disagreement import find_disagreement
 from armful.bandits.reporting.lift import measure_lift, versus_control
+from armful.bandits.reporting.lift_verdict import judge_holdout
 from armful.bandits.reporting.models import Report
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.search import identified, judge_search, reconcile
@@ -66,6 +67,7 @@ def build_report(
         unlisted=None if problem.unlisted is None else traffic[problem.unlisted],
         verdict=verdict,
         lift=lift,
+        lift_verdict=judge_holdout(knowledge, records, confidence, tolerance),
         answer=identified(policy, knowledge),
         warnings=warnings,
         **policy.findings(knowledge),

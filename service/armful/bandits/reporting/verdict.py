@@ -92,7 +92,7 @@ def _concluded(
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
-    level = comparison.level(margin * _undiluted(knowledge))
+    level = comparison.level(margin * undiluted(knowledge))
     if ((level | comparison.beaten()) == comparison.rivals).all():
         tied = np.flatnonzero(level[0])
         others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
@@ -113,7 +113,7 @@ def _collecting(
 ) -> Verdict:
     problem, leader = knowledge.problem, int(comparison.leader[0])
     unproved = f"{quoted(problem, leader)} is ahead but that could be luck"
-    margin = margin * _undiluted(knowledge)
+    margin = margin * undiluted(knowledge)
     level = comparison.level(margin)
     undecided = comparison.rivals[0] & ~(comparison.beaten() | level)[0]
     if not comparison.lead.value[0, undecided].any():
@@ -131,7 +131,7 @@ def _collecting(
     if not np.isfinite(outcomes):
         summary = f"{unproved}, and it is too early to say how much more traffic a verdict needs."
         return Verdict(state="collecting", summary=summary)
-    needed = roughly(_decisions_for(outcomes, knowledge, records))
+    needed = roughly(decisions_for(outcomes, knowledge, records))
     outlook = f"a verdict needs roughly {needed:,} more decisions"
     if not needed:
         outlook = "the decisions that have yet to settle may be enough for a verdict"
@@ -140,13 +140,13 @@ def _collecting(
     return Verdict(state="collecting", summary=f"{unproved}; {outlook}.", decisions_needed=needed)
 
 
-def _undiluted(knowledge: Knowledge) -> float:
+def undiluted(knowledge: Knowledge) -> float:
     """The share of a true difference that remains visible when subjects were shown other arms."""
     moved = divide(knowledge[Usage].moved[0], knowledge.ledger.tally().issued[0])
     return max(1 - float(np.sort(moved[knowledge.problem.active])[-2:].sum()), 0)
 
 
-def _decisions_for(outcomes: float, knowledge: Knowledge, records: ArmStatistics) -> float:
+def decisions_for(outcomes: float, knowledge: Knowledge, records: ArmStatistics) -> float:
     """How many decisions to add to those that have yet to settle, to gain `outcomes`."""
     problem, tally = knowledge.problem, records.counts.tally
     outcomes -= records.counts.heard.sum() + records.counts.in_flight.sum()

@@ -8,27 +8,30 @@ import { named } from "./standing.js";
 import { direction } from "./traits.js";
 
 const READINGS = {
-  gain: "Luck is unlikely to explain the gain.",
-  loss: "Luck is unlikely to explain the loss.",
+  ahead: "Ahead of the holdout.",
+  behind: "Behind the holdout.",
+  equivalent: "As good as the holdout, and no better.",
+  collecting: "Too early to call.",
 };
 
-export function liftCard({ experiment, report: { lift }, traits }) {
+export function liftCard({ experiment, report, traits }) {
+  const { lift, lift_verdict: verdict } = report;
   const { holdout, control } = experiment;
   if (!holdout) return nothing;
   const baseline = control == null ? "an even split" : named(control);
   const note = html`What learning earns per decision, against the ${rate(holdout)} of traffic that
   is held out on ${baseline}.`;
   const waiting = placeholder("Lift appears once both sides have decisions that have settled.");
-  return card({ title: "Lift", note }, lift ? figures(lift, traits) : waiting);
+  return card({ title: "Lift", note }, lift ? figures(lift, verdict, traits) : waiting);
 }
 
-function figures(lift, traits) {
+function figures(lift, { state }, traits) {
   const { value, interval } = lift;
   const [gain, clear] = [signed(traits.gain), direction(lift)];
   const reach = Math.max(...[value, ...(interval ?? [])].map(Math.abs)) * 1.1;
   const colour = { gain: "--good", loss: "--bad" }[clear] ?? "--muted";
   const reading = interval
-    ? `Probably ${range(interval, gain)}. ${READINGS[clear] ?? "That could still be luck."}`
+    ? `The difference is probably ${range(interval, gain)}.`
     : "There is too little data to say how sure this is.";
   return html`
     <div class="lift">
@@ -42,7 +45,7 @@ function figures(lift, traits) {
         <div class="ends" aria-hidden="true">
           <span>Worse</span><span>No difference</span><span>Better</span>
         </div>
-        <p>${reading}</p>
+        <p><strong>${READINGS[state]}</strong> ${reading}</p>
       </div>
     </div>
   `;

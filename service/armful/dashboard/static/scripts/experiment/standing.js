@@ -2,7 +2,6 @@
 
 import { chance, exact } from "../format.js";
 import { html } from "../html.js";
-import { direction } from "./traits.js";
 
 const NOTABLE_CHANCE = 0.05;
 
@@ -43,19 +42,22 @@ function assess({ pinned_arm: pinned }, report) {
       summary: "Results appear here as soon as your application starts asking for decisions.",
     };
   }
-  if (reason === "contextual") return personalised(report.lift);
+  if (reason === "contextual") return personalised(report.lift_verdict);
   if (report.curve) return alongRange(report);
   if (reason === "too_many_arms") return amongMany(report);
   if (state === "inconclusive") return { tone: "warn", label: "No verdict", headline: "No winner" };
   return { label: "Learning", headline: "Too early to call" };
 }
 
-function personalised(lift) {
+function personalised(verdict) {
   const standings = {
-    gain: { tone: "good", label: "Paying off", headline: "Personalising pays off" },
-    loss: { tone: "warn", label: "Behind", headline: "The holdout is doing better" },
+    ahead: { tone: "good", label: "Paying off", headline: "Personalising pays off" },
+    behind: { tone: "warn", label: "Behind", headline: "The holdout is doing better" },
+    equivalent: { tone: "info", label: "No gain", headline: "Personalising makes no difference" },
   };
-  return standings[direction(lift)] ?? { label: "Learning", headline: "Learning who likes what" };
+  const learning = { label: "Learning", headline: "Learning who likes what" };
+  if (!verdict) return learning;
+  return { ...(standings[verdict.state] ?? learning), summary: verdict.summary };
 }
 
 function amongMany({ arms }) {
