@@ -4,8 +4,8 @@ import numpy as np
 
 DAY = 86_400
 WINDOW = 3 * DAY
-DAYS = 10
-NEWCOMERS = 100
+NEWCOMERS = (700, 20, 20, 300, 20, 20)
+"""On each day. A launch brings many at once, whom one change can then move."""
 POLICIES = ("uniform", "thompson", {"name": "thompson", "floor": 0.3}, "epsilon_greedy")
 
 
@@ -32,9 +32,10 @@ class MeddledTest:
     def names_a_winner(self):
         """Whether the verdict, read every day, ever does."""
         named = False
-        for day in range(DAYS + 4):
-            if day < DAYS:
+        for day in range(len(NEWCOMERS) + 4):
+            if 0 < day < len(NEWCOMERS):
                 self._meddle()
+            if day < len(NEWCOMERS):
                 self._visit(day)
             self._deliver(day)
             named |= self.armful.report(self.id).verdict.state == "winner"
@@ -70,13 +71,14 @@ class MeddledTest:
 
     def _visit(self, day):
         returning = [subject for subject in sorted(self.undecided) if self.rng.random() < 0.8]
-        subjects = [*returning, *range(day * NEWCOMERS, (day + 1) * NEWCOMERS)]
+        known = len(self.latest)
+        subjects = [*returning, *range(known, known + NEWCOMERS[day])]
         call = {"candidates": self.offered} | ({"k": 1} if self.slates else {})
         answers = self.armful.choose(self.id, [call | {"subject": s} for s in subjects])
         for subject, answer in zip(subjects, answers, strict=True):
             shown = self.latest[subject] = answer.get("decisions", [answer])[0]
             self.undecided.add(subject)
-            if self.rng.random() < (0.7 if subject < day * NEWCOMERS else 0.2):
+            if self.rng.random() < (0.7 if subject < known else 0.2):
                 self.undecided.remove(subject)
                 if self.rng.random() < 0.8 / self.values[shown["arm"]]:
                     self.due.append((day + self.rng.integers(3), subject))

@@ -1,8 +1,10 @@
 """Runs the application under uvicorn, in one process or several."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import sys
 import threading
 from functools import partial
@@ -26,6 +28,8 @@ from armful.tuning import DEFAULT, Tuning
 
 logger = logging.getLogger(__name__)
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+LARGE_ARRAY_BYTES = 8 << 20
 LAST_SECONDS = 6.0
 """From the end of the last request until the process ends, whatever it is doing."""
 
@@ -81,6 +85,7 @@ def _keep_metrics_apart() -> None:
 
 def _start(settings: Settings, clock: Clock, tuning: Tuning) -> ASGIApp:
     threadpool_limits(1)  # the matrices are small, and spinning BLAS threads starve requests
+    _return_large_arrays()
     gc.set_threshold(20_000, 20, 100)
     # The writer needs the interpreter for a moment after each query, and must not queue for it.
     sys.setswitchinterval(0.0005)
@@ -88,6 +93,13 @@ def _start(settings: Settings, clock: Clock, tuning: Tuning) -> ASGIApp:
     app = create_app(settings, database, clock, tuning, on_shutdown=_exit_soon)
     gc.freeze()  # what start-up made never needs scanning again
     return app
+
+
+def _return_large_arrays() -> None:
+    """glibc would keep freed arrays of up to 32 MB for each thread, so a model's copies pile up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, LARGE_ARRAY_BYTES)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 4 * LARGE_ARRAY_BYTES)
 
 
 def _exit_soon() -> None:

@@ -29,6 +29,9 @@ LATE_SECONDS = 0.5
 REST_PER_WORK_WHEN_LATE = 2.5
 """The same, once other experiments have been waiting for `LATE_SECONDS`."""
 LONGEST_REST_SECONDS = 0.5
+ROUTINE_SHARE = 0.02
+ROUTINE_REST_SECONDS = 0.2
+"""The least rest after learning less than `ROUTINE_SHARE` of what was already known."""
 QUIET_SECONDS = 0.02
 SMALL_AT_ONCE = 32
 LAG_SHARE = 0.1
@@ -73,7 +76,7 @@ class Learner:
         other experiments are waiting too.
         """
         queue = self._queue_of(loaded)
-        is_behind = loaded.unlearned > LAG_SHARE * loaded.snapshot.decisions[0]
+        is_behind = _unlearned_share(loaded) > LAG_SHARE
         if is_behind and len(queue.due) <= 2 and loaded.experiment.policy.learns:
             self.notice(loaded)
             queue.hurry.set()
@@ -118,11 +121,10 @@ class Learner:
             queue.wake.clear()
             while queue.due:
                 queue.hurry.clear()
-                work = await self._learn(queue, list(islice(queue.due, queue.at_once)))
-                oldest = next(iter(queue.due)).behind_since if queue.due else None
-                is_late = oldest and time.monotonic() - oldest > LATE_SECONDS and len(queue.due) > 1
-                rest = work * (REST_PER_WORK_WHEN_LATE if is_late else REST_PER_WORK)
-                await self._rest(queue, min(rest, LONGEST_REST_SECONDS))
+                batch = list(islice(queue.due, queue.at_once))
+                is_routine = all(_unlearned_share(loaded) < ROUTINE_SHARE for loaded in batch)
+                work = await self._learn(queue, batch)
+                await self._rest(queue, _rest_after(work, is_routine, queue))
 
     async def _learn(self, queue: _Queue, batch: list[Loaded]) -> float:
         """Returns the processor time that it took."""
@@ -177,3 +179,14 @@ class Learner:
     def _read_marks(self) -> dict[int, tuple[int, int]]:
         with self._database.reading() as connection:
             return learning.inbox_marks(connection)
+
+
+def _unlearned_share(loaded: Loaded) -> float:
+    return loaded.unlearned / max(float(loaded.snapshot.decisions[0]), 1)
+
+
+def _rest_after(work: float, is_routine: bool, queue: _Queue) -> float:
+    oldest = next(iter(queue.due)).behind_since if len(queue.due) > 1 else None
+    if oldest and time.monotonic() - oldest > LATE_SECONDS:
+        return min(work * REST_PER_WORK_WHEN_LATE, LONGEST_REST_SECONDS)
+    return min(max(work * REST_PER_WORK, is_routine * ROUTINE_REST_SECONDS), LONGEST_REST_SECONDS)

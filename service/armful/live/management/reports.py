@@ -103,7 +103,8 @@ class Reporter:
             row = experiments.find(connection, checked(id))
             if row is None:
                 raise unknown_experiment(id)
-            return learning.state_size(connection, row.key) > LARGE_BYTES
+            may_have_grown = learning.waiting(connection, [row.key])[row.key]
+            return bool(may_have_grown) or learning.state_size(connection, row.key) > LARGE_BYTES
 
     def _report(self, state: State, confidence: float, tolerance: float | None) -> Report:
         experiment, knowledge = state.experiment, state.knowledge

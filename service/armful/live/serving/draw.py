@@ -1,6 +1,7 @@
 """Puts many requests to a snapshot at once, and writes down what it draws."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -15,10 +16,12 @@ from armful.bandits.types import Array, Rng
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import DISTRIBUTION
 from armful.live.serving.check import CheckedRequest, Options
+from armful.live.serving.requests import ChooseRequest
 
 QUERY_CELLS = 1 << 20
 """Bounds requests × draws × arms in one query, and so the memory."""
 LOGGED_CANDIDATES = 100
+PLAIN = CheckedRequest(ChooseRequest())
 HELD_OUT = {Group.NEITHER: None, Group.POLICY: False, Group.HOLDOUT: True}
 
 
@@ -70,6 +73,25 @@ def draw(
         for index, one in zip(indices, drawn, strict=True):
             draws[index].append(one)
     return draws
+
+
+def draw_alike(experiment: Experiment, snapshot: Snapshot, count: int, rng: Rng) -> list[Draw]:
+    """For requests that are all the same to the policy. Each distinct result is written once."""
+    query = replace(_query(experiment, [PLAIN]), requests=count)
+    choice = snapshot.choose(query, rng)
+    kinds = choice.column[0] * len(Group) + choice.group[0]
+    if choice.partner is not None:
+        kinds = kinds * (choice.partner.max() + 1) + choice.partner[0]
+    _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+    distinct = Choice(
+        choice.column[:, first],
+        choice.probability[:, first],
+        choice.distribution,
+        choice.group[:, first],
+        None if choice.partner is None else choice.partner[:, first],
+    )
+    draws = _write_down(experiment, [PLAIN] * len(first), query, distinct)
+    return [draws[index] for index in kind.tolist()]
 
 
 def _query(experiment: Experiment, requests: Sequence[CheckedRequest]) -> Query:

@@ -19,19 +19,19 @@ from armful.errors import overloaded
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.cache import Loaded
 from armful.live.serving.check import CheckedRequest
-from armful.live.serving.draw import Draw, draw
-from armful.live.serving.requests import ChooseRequest
+from armful.live.serving.draw import Draw, draw, draw_alike
 from armful.tuning import Tuning
 
 CHEAP_CELLS = 300_000
 """Work is counted in array cells, of which about this many take a millisecond."""
 SLICE_CELLS = 3_000_000
+REQUESTS_PER_PASS = 12
+"""Reading a model through costs about as much as scoring this many requests with it."""
 FIELD_CELLS = 100
 """Reading one field of a context or a candidate, in Python."""
 DRAW_CELLS = 2_000
 """Writing down one draw."""
-FEWEST_AHEAD, MOST_AHEAD = 8, 512
-PLAIN = CheckedRequest(ChooseRequest())
+FEWEST_AHEAD, MOST_AHEAD = 64, 1_024
 
 Draws = list[list[Draw]]
 
@@ -42,6 +42,8 @@ class _Call:
     snapshot: Snapshot
     requests: list[CheckedRequest]
     costs: list[int]
+    overhead: int
+    """The cost of a slice, however few its requests."""
     done: asyncio.Future[Draws]
     draws: Draws = field(default_factory=list)
 
@@ -50,7 +52,7 @@ class _Call:
 class _Stock:
     """Draws made ahead, for requests that are all alike to the policy."""
 
-    draws: Draws = field(default_factory=list)
+    draws: list[Draw] = field(default_factory=list)
     batch: int = FEWEST_AHEAD
 
 
@@ -71,8 +73,10 @@ class Sampler:
         if _are_alike(loaded, requests):
             return self._from_stock(experiment, snapshot, len(requests))
         costs = [_cost(loaded, request) for request in requests]
-        call = _Call(experiment, snapshot, requests, costs, self._loop.create_future())
-        if sum(costs) <= CHEAP_CELLS:
+        call = _Call(
+            experiment, snapshot, requests, costs, _model_cells(loaded), self._loop.create_future()
+        )
+        if call.overhead + sum(costs) <= CHEAP_CELLS:
             if not self._cheap:
                 self._loop.call_soon(self._draw_cheap)
             self._cheap.setdefault(snapshot, []).append(call)
@@ -92,10 +96,9 @@ class Sampler:
     def _from_stock(self, experiment: Experiment, snapshot: Snapshot, count: int) -> Draws:
         stock = self._stocks.get(snapshot) or self._stocks.setdefault(snapshot, _Stock())
         if len(stock.draws) < count:
-            requests = [PLAIN] * max(count, stock.batch)
-            stock.draws += draw(experiment, snapshot, requests, self._loop_rng)
+            stock.draws += draw_alike(experiment, snapshot, max(count, stock.batch), self._loop_rng)
             stock.batch = min(4 * stock.batch, MOST_AHEAD)
-        return [stock.draws.pop() for _ in range(count)]
+        return [[stock.draws.pop()] for _ in range(count)]
 
     def _draw_cheap(self) -> None:
         waiting, self._cheap = self._cheap, {}
@@ -124,27 +127,33 @@ def _are_alike(loaded: Loaded, requests: list[CheckedRequest]) -> bool:
     return not (differ or loaded.experiment.policy.contextual)
 
 
+def _model_cells(loaded: Loaded) -> int:
+    return loaded.size // 8 if loaded.experiment.policy.contextual else 0
+
+
 def _cost(loaded: Loaded, request: CheckedRequest) -> int:
     experiment, options = loaded.experiment, request.options
     candidates = len(options.ids) if options else experiment.problem.size
     cells = DRAW_CELLS + loaded.draws * candidates * (request.positions or 1)
     if experiment.policy.contextual:
         rows = [request.request.context, *(options.features if options else ())]
-        cells += loaded.size // 8 + FIELD_CELLS * sum(len(row or ()) for row in rows)
+        cells += _model_cells(loaded) // REQUESTS_PER_PASS + FIELD_CELLS * sum(
+            len(row or ()) for row in rows
+        )
     return cells
 
 
 def _next_slice(waiting: deque[_Call]) -> _Parts:
-    """The next requests of the first calls that share a snapshot, up to `SLICE_CELLS`."""
+    """The next requests of the first calls that share a snapshot, as many as fit in one turn."""
     parts: _Parts = []
-    cells = 0
+    cells, most = 0, max(SLICE_CELLS, 4 * waiting[0].overhead)
     for call in waiting:
         if call.done.done():
             continue
-        if cells >= SLICE_CELLS or (parts and call.snapshot is not parts[0][0].snapshot):
+        if cells >= most or (parts and call.snapshot is not parts[0][0].snapshot):
             break
         start = end = len(call.draws)
-        while end < len(call.requests) and cells < SLICE_CELLS:
+        while end < len(call.requests) and cells < most:
             cells, end = cells + call.costs[end], end + 1
         parts.append((call, call.requests[start:end]))
     return parts
