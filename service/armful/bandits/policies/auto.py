@@ -14,6 +14,7 @@ One tag among several decides which arm is better, and the visitor's id is noise
 
 from typing import Any, ClassVar, Literal
 
+from armful.bandits.auto.cache import MAX_FIELDS
 from armful.bandits.auto.fitting import fit
 from armful.bandits.auto.model import Model, header_of
 from armful.bandits.auto.rows import GROWTH, MAX_ROWS
@@ -30,6 +31,10 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Rng
 
 SHOWN_WEIGHTS = 5
+DROPPED = {
+    "too_large": "the end of `{}` (it is too long)",
+    "too_many_fields": f"`{{}}` (only the {MAX_FIELDS} commonest fields are read)",
+}
 
 
 class Auto(Policy):
@@ -95,7 +100,8 @@ class Auto(Policy):
         return {"features": [{"arm": None, "weights": weights} | added]}
 
     def dropped_features(self, knowledge: Knowledge) -> list[str]:
-        return list(dict.fromkeys(each["field"] for each in _found(knowledge)[0]["dropped"]))
+        dropped = _found(knowledge)[0]["dropped"]
+        return [DROPPED[each["reason"]].format(each["field"]) for each in dropped]
 
 
 def _unfitted(problem: Problem) -> Model:
