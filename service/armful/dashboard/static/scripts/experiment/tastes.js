@@ -27,11 +27,11 @@ function preferencesCard(preferences, isRate) {
   const row = ({ context, candidate, effect, since }) => html`
     <tr>
       <th scope="row">
-        ${label(context)}
+        <bdi>${context}</bdi>
         ${since ? html`<small class="muted">since ${date(since)}</small>` : nothing}
       </th>
       <td class=${effect > 0 ? "gain" : "loss"}>${effect > 0 ? "likes" : "dislikes"}</td>
-      <td>${label(candidate)}</td>
+      <td><bdi>${candidate}</bdi></td>
       <td class="size">
         <span>${format(effect)}${isRate ? " pts" : ""}</span>
         ${bar(Math.abs(effect) / largest, effect > 0 ? "--good" : "--bad")}
@@ -63,8 +63,6 @@ function preferencesCard(preferences, isRate) {
       : placeholder("No group of visitors has shown a clear taste of its own yet."),
   );
 }
-
-const label = (text) => html`<bdi>${text.replace("=", " is ")}</bdi>`;
 
 function fieldsCard(fields, decisions) {
   const chip = ({ side, field }) => html`
