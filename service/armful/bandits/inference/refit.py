@@ -3,6 +3,7 @@
 That is how long rewards take, and what each arm earned in rows that are no longer at hand.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -33,8 +34,10 @@ class Record:
     """Of the ledger's open buckets, youngest first."""
     arrived: Array
     """The share of rewards that come within each of those ages."""
+    rows: Array
+    """(K,): decisions that a fit could use, over the whole life of the experiment."""
     heard: Array
-    """(K,): outcomes, over the whole life of the experiment."""
+    """Their outcomes, less those still on the way."""
     total: Array
 
     @classmethod
@@ -45,7 +48,8 @@ class Record:
             young, old, ages = Tally.of(timeline.open), Tally.of(timeline.closed), timeline.ages()
             # With no rewards of its own, any arm is given the curve of all arms together.
             curves = ledger.delays.arrived_by(ages, young.issued, old.issued, 0 * old.hits)[..., 0]
-        runs = zip(curves, counts.heard, counts.tally.total, strict=True)
+        rows = counts.tally.issued if problem.silence_is_zero else counts.tally.observed
+        runs = zip(curves, rows, counts.heard, counts.tally.total, strict=True)
         return [cls(problem, ages[::-1], curve[::-1], *sums) for curve, *sums in runs]
 
 
@@ -74,7 +78,7 @@ def refit(
     ]
     priors = stated_priors(problem)
     if not is_whole:
-        priors = _joined(priors, carried_over(_lifetime(record), rows))
+        priors = _joined(priors, carried_over(_lifetime(record, rows), rows))
     return fit(rows, previous, binary=problem.binary, priors=priors, cache=cache), now + wait
 
 
@@ -109,11 +113,14 @@ def _arrivals(record: Record, logged: Sequence[Logged], now: float) -> tuple[Arr
     return arrived, next((float(wait) for wait in waits if after(wait).sum() >= enough), np.inf)
 
 
-def _lifetime(record: Record) -> dict[str, Prior]:
+def _lifetime(record: Record, rows: Sequence[Row]) -> dict[str, Prior]:
+    """The whole record of each arm that has decisions older than `rows`."""
+    present = Counter(row.candidate for row in rows)
     means, arms = divide(record.total, record.heard), record.problem.arms
     return {
         id: Prior(float(means[slot]), float(record.heard[slot]), arms[slot].features)
         for id, slot in record.problem.slots.items()
+        if record.rows[slot] > present[id]
     }
 
 

@@ -33,7 +33,7 @@ class Loaded:
         """Decisions and rewards that this process has stored, and not yet learned."""
         self.behind_since: float | None = None
         self.awaits_rebuild = False
-        self.fit = fit or Fit()
+        self.fit = fit if fit and self.experiment.policy.refits else Fit()
         """The newest fitted model, which outlasts the states that come and go."""
         self.replan()
 

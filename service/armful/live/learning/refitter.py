@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from armful.bandits.auto.rows import GROWTH, refit_due
+from armful.bandits.auto.rows import GROWTH, MAX_ROWS, refit_due
 from armful.bandits.evidence.models.fitted import Fit, Fitted
 from armful.errors import Unavailable
 from armful.live.learning.cache import Cache, Loaded
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 SHORT_LOG = 2_000
 EXACT_LOG = 500
 """Up to this many decisions, a report and a void get a fit from scratch."""
-PATIENCE_SECONDS = 10.0
+PATIENCE_SECONDS, PATIENCE_PER_ROW = 10.0, 0.001
 """Changes too few to call for a fit get one after this long."""
 LAG_SHARE = 2 * GROWTH
 LAG_WAIT_SECONDS = 0.25
@@ -127,7 +127,8 @@ class Refitter:
             return True
         if fitted.unseen.voids or now >= stamp.settles_at:
             return True
-        is_overdue = fitted.lag > 0 and abs(now - stamp.at) > PATIENCE_SECONDS
+        patience = PATIENCE_SECONDS + PATIENCE_PER_ROW * min(stamp.seen.decisions, MAX_ROWS)
+        is_overdue = fitted.lag > 0 and abs(now - stamp.at) > patience
         return is_overdue or refit_due(int(stamp.seen.decisions), int(fitted.lag))
 
     def _lane_of(self, loaded: Loaded) -> _Lane:
