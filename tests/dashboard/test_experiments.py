@@ -169,10 +169,12 @@ def test_real_rewards_show_with_their_lift_and_warnings(page, api):
 
 
 def test_a_personalised_experiment_leads_with_the_verdict_on_its_lift(page, api):
-    id = api.create(policy="linucb", control="a", holdout=0.3, reward=REPORTED)
-    for liked in "abab":
+    id = api.create(
+        policy={"name": "linucb", "floor": 0.2}, control="a", holdout=0.4, reward=REPORTED
+    )
+    for liked, count in (("b", 200), ("a", 100), ("b", 800)):
         context = {"user": {"likes": [liked]}}
-        play(api, id, 200, lambda decision, arm=liked: decision["arm"] == arm, context=context)
+        play(api, id, count, lambda decision, arm=liked: decision["arm"] == arm, context=context)
         api.report(id)
     visit(page, id)
     verdict = section(page, "Verdict")

@@ -56,7 +56,8 @@ def field_of(name: str) -> str:
 
 def _to_be_read(raw: dict[str, Any], verbatim: Container[str]) -> dict[str, Any]:
     """The fields that are not flat. Codes such as `en-GB` are: their parts would waste slots."""
-    rest, longest, largest = {}, limits.TEXT_CHARACTERS, limits.CONTEXT_MAGNITUDE
+    rest: dict[str, Any] = {}
+    longest, largest = limits.TEXT_CHARACTERS, limits.CONTEXT_MAGNITUDE
     for name, value in raw.items():
         if isinstance(value, str):
             is_phrase_or_time = " " in value or "/" in value or value[13:14] == ":"

@@ -1,5 +1,7 @@
 """Names the columns of an encoded row."""
 
+from armful.bandits.features.flat import PRESENT, field_of
+
 Key = tuple[str, str | int, str]
 """What a slot holds: its kind, the feature's name or index, and a category's value or a range."""
 
@@ -17,6 +19,8 @@ def label(key: Key) -> str:
         name = "the vector" if name == VECTOR else f"[{name}]"
     if kind == "present":
         return f"{name} is around {float(value):.3g}" if value else f"{name} is present"
+    if value == PRESENT and (field := field_of(name)) != name:
+        return f"{field} has {name[len(field) + 1 : -1]}"
     return {"number": name, "category": f"{name}={value}"}.get(kind, kind)
 
 
