@@ -1,6 +1,7 @@
 import gzip
 import io
 import uuid
+from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
@@ -157,6 +158,11 @@ def test_common_python_types_are_sent_as_json(client, new_id):
     client.reward(decision, Decimal("19.99"))
     logged = client.decision(decision)
     assert (logged.subject, logged.context, logged.reward) == (str(subject), [1, 2.5], 19.99)
+    at = "2025-03-01T20:15:00+09:00"
+    nested = client.choose(
+        new_id, context={"user": {"likes": {"golf"}, "at": datetime.fromisoformat(at)}}
+    )
+    assert client.decision(nested).context == {"user": {"likes": ["golf"], "at": at}}
 
 
 def test_a_missing_outcome_is_not_taken_for_a_success(client, banner):

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sequence, Set
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -76,6 +77,8 @@ def _plain(value: Any) -> Any:
             return float(value)
         case UUID():
             return str(value)
+        case datetime():
+            return value.isoformat()
         case Mapping():
             return dict(value)
         case Sequence() | Set() if not isinstance(value, bytes):

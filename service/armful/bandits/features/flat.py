@@ -25,7 +25,6 @@ def flatten(raw: Any, cut: set[str] | None = None, verbatim: Container[str] = ()
     """
     if raw is None or (isinstance(raw, list) and _is_flat_vector(raw)):
         return raw
-    cut = set() if cut is None else cut
     entries: list[tuple[str, str, Any]] = []  # a field, a flat name and a value
     if isinstance(raw, dict):
         rest = _to_be_read(raw, verbatim)
@@ -34,6 +33,7 @@ def flatten(raw: Any, cut: set[str] | None = None, verbatim: Container[str] = ()
         entries = [(name, name, value) for name, value in raw.items() if name not in rest]
         raw = rest
 
+    cut = set() if cut is None else cut
     order = ["number", "category", "vector", "set", "words"]
     fields = sorted(read_fields(raw, cut).items(), key=lambda field: order.index(field[0][1]))
     for (name, kind), value in fields:
@@ -59,6 +59,8 @@ def _to_be_read(raw: dict[str, Any], verbatim: Container[str]) -> dict[str, Any]
     rest: dict[str, Any] = {}
     longest, largest = limits.TEXT_CHARACTERS, limits.CONTEXT_MAGNITUDE
     for name, value in raw.items():
+        if type(value) is float and -largest <= value <= largest:
+            continue  # by far the commonest case
         if isinstance(value, str):
             is_phrase_or_time = " " in value or "/" in value or value[13:14] == ":"
             if (is_phrase_or_time and name not in verbatim) or len(value) > longest:
