@@ -117,6 +117,12 @@ def test_a_file_is_kept_as_a_call_would_be_and_survives_an_export(tmp_path, form
     assert [row.features for row in read_log(path)] == [*KEPT, None]
 
 
+def test_long_ids_in_a_csv_column_stay_apart(tmp_path):
+    ids = ["1234567890123456781", "1234567890123456782.0", "1234567890123456783.0"]
+    (tmp_path / "log").write_text("arm,reward,shop\n" + "".join(f"a,1,{id}\n" for id in ids))
+    assert [row.context["shop"] for row in read_log(tmp_path / "log")] == ids
+
+
 def test_a_retry_is_known_by_the_fingerprint_that_earlier_releases_stored():
     body = {
         "context": {"n": 10**15, "s": "x", "b": True},

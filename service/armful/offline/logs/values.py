@@ -112,7 +112,10 @@ class Values:
         if text[:1].isalpha():
             return BOOLEANS.get(text.lower(), text)
         number = None if _CODE.fullmatch(text) else self._numbers.read(text)
-        return text or None if number is None else number
+        # An id that a spreadsheet has dressed as a number would lose its last digits as a float.
+        if number is None or (abs(number) > limits.CONTEXT_MAGNITUDE and "e" not in text.lower()):
+            return text or None
+        return number
 
     def features(self, value: Any) -> RawFeatures:
         """A whole context."""
