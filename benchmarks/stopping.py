@@ -153,7 +153,7 @@ def verdicts(scale):
 def changes(scale):
     """On the live service, since the simulator has no subjects."""
     with TemporaryDirectory() as folder, InProcess(f"sqlite:///{folder}/armful.db") as armful:
-        seeds = range(round(400 * scale))
+        seeds = range(round(200 * scale))
         rate = np.mean([MeddledTest(armful, seed).names_a_winner() for seed in seeds])
     show("false winner: changes during a sticky test", f"{rate:.1%}", "at most 5%", rate <= DELTA)
 

@@ -35,17 +35,19 @@ def kill_at(stage):
 def kill_workers(rig):
     """The processes in which a server rebuilds, with the one that forks them. See `IN_WORKERS`."""
     pid = rig.rng.choice(rig.servers).process.pid
-    for child in eventually(lambda: _descendants(pid), seconds=60):
+
+    def at_work():
+        return [p for forker in _children(pid) for w in _children(forker) for p in (w, forker)]
+
+    for child in eventually(at_work, seconds=60):
         with suppress(ProcessLookupError):
             os.kill(child, signal.SIGKILL)
 
 
-def _descendants(pid):
+def _children(pid):
     with suppress(OSError):
         lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for file in lists for child in file.read_text().split()]
-        forkers = [c for c in children if b"forkserver" in Path(f"/proc/{c}/cmdline").read_bytes()]
-        return [*forkers, *(worker for forker in forkers for worker in _descendants(forker))]
+        return [int(child) for file in lists for child in file.read_text().split()]
     return []
 
 

@@ -7,7 +7,10 @@ import os
 import pkgutil
 import signal
 import sys
+from contextlib import suppress
+from multiprocessing import forkserver, util
 from pathlib import Path
+from unittest.mock import patch
 
 from armful.cli.main import main
 
@@ -24,19 +27,40 @@ def launch():
     for name in PRELOADED:
         importlib.import_module(name)
     gc.freeze()  # so that forks neither scan nor copy it
+    sys.path[0] = str(Path.cwd())  # each run has a folder of its own
     order = follow_orders()
     if order is None:
         return
     with Path(os.devnull).open() as nothing, Path(order["log"]).open("a") as log:
         for file, number in ((nothing, 0), (log, 1), (log, 2)):
             os.dup2(file.fileno(), number)
+    os.chdir(order["folder"])
+    os.environ.update(order["variables"])
+    if order["arguments"][0] == "serve":
+        start_fork_server()
     if order["prelude"]:
         function, *arguments = order["prelude"]
         pkgutil.resolve_name(function)(*arguments)
-    os.chdir(order["folder"])
-    os.environ.update(order["variables"])
     sys.argv[1:] = order["arguments"]
     main()
+
+
+def start_fork_server():
+    """For the server's workers. Forked from here, it need not spend seconds on imports either."""
+
+    def fork_instead(_, command, kept):
+        if pid := os.fork():
+            return pid
+        for number in set(range(3, 64)) - set(kept):
+            with suppress(OSError):
+                os.close(number)
+        try:
+            exec(command[-1], {})
+        finally:
+            os._exit(0)
+
+    with patch.object(util, "spawnv_passfds", fork_instead):
+        forkserver.ensure_running()
 
 
 def follow_orders():
