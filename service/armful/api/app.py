@@ -79,7 +79,7 @@ class Api(FastAPI):
         """Adds what the gate does, which FastAPI cannot see."""
         document = super().openapi()
         defaults.move_to_descriptions(document)
-        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        document["components"]["schemas"]["Problem"] = problems.ProblemDetails.model_json_schema()
         document["components"]["securitySchemes"] = KEY_SCHEMES
         document["security"] = [{name: []} for name in KEY_SCHEMES]
         for path in PUBLIC_PATHS & document["paths"].keys():

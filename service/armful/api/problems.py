@@ -36,7 +36,7 @@ HEADERS = {
 }
 
 
-class Problem(BaseModel, use_attribute_docstrings=True):
+class ProblemDetails(BaseModel, title="Problem", use_attribute_docstrings=True):
     type: str = "about:blank"
     title: str
     status: int
@@ -85,7 +85,7 @@ def _problem(
     fields: Sequence[str] = (),
 ) -> Response:
     title = HTTPStatus(status).phrase
-    problem = Problem(
+    problem = ProblemDetails(
         title=title, status=status, code=code, detail=detail, fields=[*fields] or None
     )
     return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)

@@ -14,11 +14,11 @@ Features = dict[str, float | str | bool | None] | list[float] | None
 Status = Literal["applied", "duplicate", "late", "void"]
 
 
-class Answer(BaseModel, use_attribute_docstrings=True):
+class ResponseBody(BaseModel, use_attribute_docstrings=True):
     pass
 
 
-class Page(Answer, Generic[T]):
+class Page(ResponseBody, Generic[T]):
     items: list[T]
     next_cursor: str | None
     """Pass it as `cursor` for the next page. Null on the last."""
@@ -30,14 +30,14 @@ class Experiment(Definition):
     """Retention has removed decisions from before this time. The report still counts them."""
 
 
-class PolicyInfo(Answer):
+class PolicyInfo(ResponseBody):
     name: str
     summary: str
     parameters: dict[str, Any]
     """A JSON Schema."""
 
 
-class Decision(Answer):
+class Decision(ResponseBody):
     decision_id: str
     """Send it back with the reward."""
     experiment_id: str
@@ -62,11 +62,11 @@ class Decision(Answer):
     """The sticky subject's own decision, which cannot be shown now. Rewards count under it."""
 
 
-class Decisions(Answer):
+class Decisions(ResponseBody):
     decisions: list[Decision]
 
 
-class RewardEvent(Answer):
+class RewardEvent(ResponseBody):
     reward: float
     status: Status
     time: datetime
@@ -93,7 +93,7 @@ class LoggedDecision(Decision):
     reward_events: list[RewardEvent]
 
 
-class RewardResult(Answer):
+class RewardResult(ResponseBody):
     decision_id: str
     status: Status
     """A `late` reward is logged but not learned from."""
@@ -101,27 +101,27 @@ class RewardResult(Answer):
     """The value that now counts, or null if none does."""
 
 
-class RewardFailure(Answer):
+class RewardFailure(ResponseBody):
     decision_id: str | None
     status: Literal["error"]
     code: str
     detail: str
 
 
-class RewardResults(Answer):
+class RewardResults(ResponseBody):
     results: list[RewardResult | RewardFailure]
 
 
-class Imported(Answer):
+class Imported(ResponseBody):
     imported: int
 
 
-class JobError(Answer):
+class JobError(ResponseBody):
     code: str
     detail: str
 
 
-class Job(Answer):
+class Job(ResponseBody):
     id: str
     state: Literal["queued", "running", "done", "failed", "cancelled"]
     progress: float
@@ -131,5 +131,5 @@ class Job(Answer):
     created_at: datetime
 
 
-class Health(Answer):
+class Health(ResponseBody):
     status: Literal["ok"]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from armful import limits
 from armful.api.problems import OFREP_FLAGS
 from armful.api.routing import Call, make_router, reply
-from armful.api.schemas import Answer
+from armful.api.schemas import ResponseBody
 from armful.errors import Invalid
 from armful.live.experiments.fields import UNSTORABLE
 from armful.live.serving.requests import ChooseRequest
@@ -30,7 +30,7 @@ class FlagRequest(BaseModel, use_attribute_docstrings=True):
     has_context: ClassVar[bool] = True
 
 
-class Flag(Answer):
+class Flag(ResponseBody):
     key: str
     value: Any
     """The arm's payload. Without one its point or, failing that, its id."""
@@ -41,7 +41,7 @@ class Flag(Answer):
     """Holds `decision_id`, for the reward."""
 
 
-class FlagFailure(Answer):
+class FlagFailure(ResponseBody):
     key: str
     errorCode: str
     errorDetails: str

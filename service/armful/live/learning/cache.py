@@ -29,7 +29,8 @@ class Loaded:
         self.used_at = time.monotonic()
         self.unlearned = 0
         """Decisions and rewards that this process has stored, and not yet learned."""
-        self.behind_since: float | None = None
+        self.behind_since: float | None = self.used_at
+        """At first, because more may have been committed since the state was read."""
         self.awaits_rebuild = False
         self.replan()
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
-from armful.errors import Unavailable
+from armful.errors import NotFound, Unavailable
 from armful.live.learning.cache import Cache, Loaded
 from armful.live.learning.update import Updater
 from armful.live.runtime.threads import Threads
@@ -163,7 +163,7 @@ class Learner:
     def _update_each(self, batch: list[Loaded]) -> list[Loaded]:
         try:
             self._updater.update(batch)
-        except Unavailable as error:
+        except (Unavailable, NotFound) as error:  # the latter if one was deleted meanwhile
             if error.code == "database_unavailable" or len(batch) == 1:
                 return []
         except Exception:
