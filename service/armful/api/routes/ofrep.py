@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from armful import limits
 from armful.api.problems import OFREP_FLAGS
 from armful.api.routing import Call, make_router, reply
-from armful.api.schemas import Answer
+from armful.api.schemas import ResponseBody
 from armful.bandits.features.storable import UNSTORABLE
 from armful.errors import Invalid
 from armful.live.serving.requests import ChooseRequest
@@ -31,7 +31,7 @@ class FlagRequest(BaseModel, use_attribute_docstrings=True):
     has_context: ClassVar[bool] = True
 
 
-class Flag(Answer):
+class Flag(ResponseBody):
     key: str
     value: Any
     """The arm's payload. Without one its point or, failing that, its id."""
@@ -42,7 +42,7 @@ class Flag(Answer):
     """Holds `decision_id`, for the reward."""
 
 
-class FlagFailure(Answer):
+class FlagFailure(ResponseBody):
     key: str
     errorCode: str
     errorDetails: str
