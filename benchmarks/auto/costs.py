@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks import load
-from tests.faults.injections import descendants
+from tests.faults.injections import workers_of
 from tests.support.processes import ROOT
 from tests.support.server import ok
 
@@ -77,7 +77,7 @@ def choose_milliseconds(server, id, candidates, calls):
 
 def fitters(server):
     """Their processor seconds so far, and the largest peak of memory."""
-    workers = descendants(server.process.pid)[1:]
+    workers = [pid for pid, _ in workers_of(server.process.pid)]
     peak = max((load.memory(pid, "VmHWM") for pid in workers), default=0)
     return sum(map(load.processor_seconds, workers)), peak
 
@@ -103,7 +103,7 @@ def choosing(server, name, policy):
 def growing(server, sizes):
     id, logged = server.api.create((), policy="auto"), 0
     for size in sizes:
-        for pid in descendants(server.process.pid)[1:]:
+        for pid, _ in workers_of(server.process.pid):
             os.kill(pid, signal.SIGKILL)  # so that each size begins with nothing held
         add_rows(server.api, id, size - logged)
         scratch, logged = wait_for_fit(server)[0], size

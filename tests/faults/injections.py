@@ -35,17 +35,20 @@ def kill_at(stage):
 def kill_workers(rig):
     """The processes that rebuild and fit, with the one that forks them. See `IN_WORKERS`."""
     pid = rig.rng.choice(rig.servers).process.pid
-    for child in eventually(lambda: descendants(pid), seconds=60):
+    for child in eventually(lambda: [p for pair in workers_of(pid) for p in pair], seconds=60):
         with suppress(ProcessLookupError):
             os.kill(child, signal.SIGKILL)
 
 
-def descendants(pid):
+def workers_of(pid):
+    """Each of a server's worker processes, with the one that forked it."""
+    return [(worker, forker) for forker in _children(pid) for worker in _children(forker)]
+
+
+def _children(pid):
     with suppress(OSError):
         lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for file in lists for child in file.read_text().split()]
-        forkers = [c for c in children if b"forkserver" in Path(f"/proc/{c}/cmdline").read_bytes()]
-        return [*forkers, *(worker for forker in forkers for worker in descendants(forker))]
+        return [int(child) for file in lists for child in file.read_text().split()]
     return []
 
 
