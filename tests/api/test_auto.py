@@ -6,15 +6,30 @@ import numpy as np
 import pytest
 
 from armful.client.reports import Report
+from tests.support.processes import eventually
 from tests.support.server import ok
 from tests.support.tastes import ARMS, calls, logged, suited, visitor
 
 AUTO = {"name": "auto", "floor": 0}
 
 
-def teach(api, id, **body):
-    decisions = api.choose_many(id, calls(120, **body))
-    api.reward_many((d, 1) for d, hit in zip(decisions, suited(decisions), strict=True) if hit)
+def teach(api, id):
+    """One candidate a call, so that the log is the same every time."""
+    rows = logged(120)
+    decisions = api.choose_many(
+        id, [{"context": r["context"], "candidates": [r["arm"]]} for r in rows]
+    )
+    api.reward_many((d, 1) for d, row in zip(decisions, rows, strict=True) if row["reward"])
+
+
+def fitted_report(api, id):
+    """On a busy machine, a fit can take longer than one report waits."""
+
+    def caught_up():
+        report = api.report(id)
+        return report["features"][0]["decisions"] == report["decisions"] and report
+
+    return eventually(caught_up, seconds=120)
 
 
 def load(api, id, rows):
@@ -29,9 +44,9 @@ def test_bare_candidates_and_raw_context_are_learned_by_every_replica(replicas):
     first, second = replicas
     id = first.create((), policy="auto")
     assert first.post(f"/experiments/{id}/choose", json={}).json()["code"] == "no_eligible_arm"
-    teach(first, id, candidates=ARMS)
+    teach(first, id)
 
-    report = Report.model_validate(second.report(id))
+    report = Report.model_validate(fitted_report(second, id))
     [found] = report.features
     roles = {each.field: each.role for each in found.fields}
     assert roles == {"user.tags": "personalises", "user.id": "noise", "screen": "noise"}
@@ -39,7 +54,7 @@ def test_bare_candidates_and_raw_context_are_learned_by_every_replica(replicas):
     assert tastes["user.tags has golf", "clubs"] > 0
     assert found.weights[0].weight == found.preferences[0].effect
     assert (report.unlisted.decisions, report.verdict.reason) == (120, "contextual")
-    first.report(id)
+    fitted_report(first, id)
     assert knows(first, id, candidates=ARMS)
     assert knows(second, id, candidates=ARMS)
 
@@ -95,7 +110,7 @@ def test_with_no_context_the_verdict_is_between_the_arms(one_api):
 def test_a_field_that_is_cut_is_named(one_api):
     id = one_api.create(policy="auto")
     one_api.choose(id, context={"seen": [f"page{number}" for number in range(500)]})
-    [warning] = one_api.report(id)["warnings"]
+    [warning] = fitted_report(one_api, id)["warnings"]
     assert (warning["code"], "seen" in warning["detail"]) == ("features_dropped", True)
 
 

@@ -221,7 +221,9 @@ def test_personalising_shows_who_prefers_what_and_which_fields_are_noise(page, a
     assert finish_creating(page, api, id)["policy"]["name"] == "auto"
 
     contexts = [{MARKUP: ["phone", "desk"][n % 2], "visit": f"v{n}"} for n in range(200)]
-    decisions = api.choose_many(id, [{"context": context} for context in contexts])
+    offers = [[["plain", MARKUP][n // 2 % 2]] for n in range(200)]  # so that the log never varies
+    calls = [{"context": c, "candidates": own} for c, own in zip(contexts, offers, strict=True)]
+    decisions = api.choose_many(id, calls)
     api.reward_many((d, (d["arm"] == "plain") == n % 2) for n, d in enumerate(decisions))
     page.set_viewport_size(PHONE)
     come_back(page)

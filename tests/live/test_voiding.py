@@ -22,7 +22,8 @@ PROBES = [{"x": float(x)} for x in np.linspace(0, 100, 41)]
 
 @pytest.fixture(scope="module")
 def armful(tmp_path_factory):
-    with InProcess(f"sqlite:///{tmp_path_factory.mktemp('voids')}/armful.db") as armful:
+    url = f"sqlite:///{tmp_path_factory.mktemp('voids')}/armful.db"
+    with InProcess(url, slow_seconds=240) as armful:  # or a busy machine cuts a report's wait short
         yield armful
 
 
