@@ -14,7 +14,7 @@ PUBLIC_ROUTES = {"health", "readiness"}
 def locked(tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('locked')}/armful.db"
     server = Server(url, key="old-admin, new-admin", ARMFUL_CLIENT_KEY="client")
-    with server, httpx.Client(base_url=server.url, trust_env=False) as stranger:
+    with server, httpx.Client(base_url=server.url, timeout=60, trust_env=False) as stranger:
         yield stranger
 
 

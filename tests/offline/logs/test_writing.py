@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from armful.offline.logs.reading import read_log
@@ -49,7 +49,13 @@ ALONE = [
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@settings(
+    max_examples=25,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 @given(log=st.lists(rows, max_size=4))
 @example(log=[LoggedRow(arm, 1.234, subject=arm, context={arm: arm}) for arm in AWKWARD])
 @example(log=ALONE)

@@ -83,7 +83,7 @@ class Importer:
                     "Another request has just imported this file. Retry for its answer."
                 )
             now = self._clock()
-            learned = states.read(lock.connection, key, now)
+            learned = states.read(lock.connection, key, self._clock)
             experiment, before = learned.experiment, learning.pack(learned.knowledge.dump())
             state = workers.run(
                 _learn, self._throttle.while_locked(lock), experiment, before, spool, now

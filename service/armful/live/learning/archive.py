@@ -24,7 +24,7 @@ def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
     if stored is not None or experiment.pruned_before is None:
         return experiment.knowledge(stored)
     # Pruned before there were archives, so it is whatever the log does not account for.
-    knowledge = states.read(connection, experiment.key, now).knowledge
+    knowledge = states.read(connection, experiment.key, lambda: now).knowledge
     for page in replay.pages(lambda: nullcontext(connection), experiment.key):
         replay.teach(knowledge, page, now, sign=-1)
     blank = experiment.knowledge(None)

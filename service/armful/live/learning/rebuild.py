@@ -102,7 +102,7 @@ class Rebuilder:
                 learning.save_state(connection, key, rebuilt.state, rebuilt.messages)
         if self._cache.get(key):
             with self._database.reading(consistent=True) as connection:
-                state = states.read(connection, key, self._clock())
+                state = states.read(connection, key, self._clock)
             self._cache.add(state)
         if not rebuilt.is_sound:  # another would do no better
             return REST_AFTER_FAILURE
@@ -128,7 +128,7 @@ def from_the_log(progress: workers.Progress, database: Database, key: int, clock
             policy.conclude(knowledge)
             progress(0)
         if policy.refits:  # it is fitted from the log anyway, and its counts must never fall
-            knowledge.evidence[Fitted.key] = states.read(connection, key, now).knowledge[Fitted]
+            knowledge.evidence[Fitted.key] = states.read(connection, key, clock).knowledge[Fitted]
     state = learning.pack(knowledge.dump())
     work, is_sound = time.thread_time() - started, not knowledge.needs_rebuild(now / SECOND)
     return Rebuilt(state, (row.revision, row.version), messages, work, is_sound)

@@ -13,7 +13,7 @@ import numpy as np
 from armful.bandits.knowledge import Knowledge
 from armful.live.experiments.experiment import Experiment, load
 from armful.live.learning.inbox import learn
-from armful.live.runtime.clock import SECOND
+from armful.live.runtime.clock import SECOND, Clock
 from armful.storage import learning
 from armful.storage.database import Connection, ExperimentLock
 
@@ -69,22 +69,23 @@ def read_checkpoint(connection: Connection, name: str | int) -> State:
 
 
 def read(
-    connection: Connection, name: str | int, now: int, only: Mapping[int, int] | None = None
+    connection: Connection, name: str | int, clock: Clock, only: Mapping[int, int] | None = None
 ) -> State:
     """The checkpoint and the inbox, or `only` those messages of it."""
     state = read_checkpoint(connection, name)
-    catch_up(connection, [state], now, None if only is None else {state.experiment.key: only})
+    catch_up(connection, [state], clock, None if only is None else {state.experiment.key: only})
     return state
 
 
 def catch_up(
     connection: Connection,
     states: Sequence[State],
-    now: int,
+    clock: Clock,
     waiting: Mapping[int, Mapping[int, int]] | None = None,
 ) -> set[State]:
     """Learn the messages that these states lack, and return the states that had any."""
     waiting = waiting or learning.waiting(connection, [state.experiment.key for state in states])
+    now = clock()  # after the read, so that no message is from later
     owners = {
         id: state
         for state in states

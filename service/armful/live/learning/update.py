@@ -57,7 +57,7 @@ class Updater:
                 if heads.get(loaded.experiment.key) != loaded.state.head:
                     changed.add(self._reload(connection, loaded))
             batch = [loaded for loaded in batch if self._cache.get(loaded.experiment.key) is loaded]
-            changed |= _catch_up(connection, [loaded.state for loaded in batch], self._clock())
+            changed |= _catch_up(connection, [loaded.state for loaded in batch], self._clock)
         for loaded in batch:
             started = time.thread_time()
             self._finish(loaded, loaded.state in changed, wait)
@@ -107,7 +107,7 @@ class Updater:
             with self._database.locking(key, wait) as lock:
                 if experiments.heads(lock.connection, [key]).get(key) != state.head:
                     state = states.read_checkpoint(lock.connection, key)
-                learned = bool(_catch_up(lock.connection, [state], self._clock()))
+                learned = bool(_catch_up(lock.connection, [state], self._clock))
                 # A rebuild needs the inbox to stay until it is done.
                 if not state.needs_rebuild(self._clock()):
                     concluded = states.conclude(state)
@@ -122,13 +122,13 @@ class Updater:
 
     def _read(self, name: str | int) -> State:
         with self._database.reading(consistent=True) as connection:
-            return states.read(connection, checked(name), self._clock())
+            return states.read(connection, checked(name), self._clock)
 
     def _reload(self, connection: Connection, loaded: Loaded) -> State:
         """Take up what an edit, an import, a rebuild or another replica has stored."""
         key = loaded.experiment.key
         with suppress(NotFound):
-            state = states.read(connection, key, self._clock())
+            state = states.read(connection, key, self._clock)
             if state.experiment.revision == loaded.experiment.revision:
                 loaded.state = state
             else:
@@ -138,9 +138,9 @@ class Updater:
         return loaded.state
 
 
-def _catch_up(connection: Connection, behind: Sequence[State], now: int) -> set[State]:
+def _catch_up(connection: Connection, behind: Sequence[State], clock: Clock) -> set[State]:
     try:
-        return states.catch_up(connection, behind, now) if behind else set()
+        return states.catch_up(connection, behind, clock) if behind else set()
     except BaseException:
         for state in behind:
             state.spoil()

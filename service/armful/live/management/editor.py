@@ -144,7 +144,7 @@ class Editor:
             if new.policy.evidence(new.problem):
                 url, progress = self._database.url, self._throttle.while_locked(lock)
                 rebuilt, covered = workers.run(replay.rebuild, progress, url, new, now)
-        learned = states.read(lock.connection, old.key, now, covered)
+        learned = states.read(lock.connection, old.key, self._clock, covered)
         arrays = {n: a for n, a in learned.knowledge.dump().items() if _owner(n) not in replaced}
         arrays |= {n: a for n, a in rebuilt.items() if _owner(n) in replaced}
         if rebuilt:
