@@ -28,6 +28,8 @@ CHEAP_CELLS = 300_000
 SLICE_CELLS = 3_000_000
 REQUESTS_PER_PASS = 12
 """Reading a model through costs about as much as scoring this many requests with it."""
+FIELD_BYTES = 16
+"""Of JSON, by which nested fields are counted."""
 FIELD_CELLS = 100
 """Reading one field of a context or a candidate, in Python."""
 DRAW_CELLS = 2_000
@@ -141,9 +143,8 @@ def _cost(loaded: Loaded, request: CheckedRequest) -> int:
         return cells + scorer.cells(candidates, len(request.context or ""), size)
     if experiment.policy.contextual:
         rows = [request.request.context, *(options.features if options else ())]
-        cells += _model_cells(loaded) // REQUESTS_PER_PASS + FIELD_CELLS * sum(
-            len(row or ()) for row in rows
-        )
+        fields = max(sum(len(row or ()) for row in rows), len(request.context or "") // FIELD_BYTES)
+        cells += _model_cells(loaded) // REQUESTS_PER_PASS + FIELD_CELLS * fields
     return cells
 
 
