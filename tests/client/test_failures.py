@@ -1,5 +1,6 @@
 import json
 import time
+from functools import reduce
 
 import pytest
 
@@ -90,7 +91,9 @@ def test_a_proxy_s_own_refusal_is_an_outage(client, saboteur, banner, status):
 
 def test_a_visitor_s_data_never_breaks_a_call_with_a_fallback(client, banner, caplog):
     assert not client.choose(banner, context={"agent": "x" * 257}, fallback="red").fallback
-    refused = [{"a": {"b": 1}}, {"a": float("nan")}, {"a": "x" * 2_000_000}]
+    assert not client.choose(banner, context={"a": {"b": [1]}}, fallback="red").fallback
+    too_deep = reduce(lambda inner, _: {"a": inner}, range(20), 1)
+    refused = [too_deep, {"a": float("nan")}, {"a": "x" * 2_000_000}]
     for fields in [*({"context": context} for context in refused), {"subject": "x" * 257}]:
         assert client.choose(banner, fallback="red", **fields).fallback
     assert "`context.a` must be a finite number" in caplog.text

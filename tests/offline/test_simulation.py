@@ -142,11 +142,17 @@ def test_a_data_set_does_not_show_its_labels_to_the_policy():
     assert result.mean_reward == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(400))
 
 
+def test_a_number_too_large_to_square_does_not_spoil_a_data_set():
+    rows = [{"label": n % 2, "x": n % 2, "wild": 1e155 if n == 3 else 1} for n in range(200)]
+    world = {"type": "dataset", "rows": rows}
+    assert simulate(request(world, ["linucb"], horizon=200, runs=1)).results[0].mean_reward > 0.85
+
+
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
         ({"type": "dataset", "rows": [{"label": 1}, {"x": 1}]}, "row 1 has no 'label'"),
-        ({"type": "dataset", "rows": [{"label": 1, "x": 1e155}]}, "less than or equal"),
+        ({"type": "dataset", "rows": [{"label": 1, "x": float("inf")}]}, "finite"),
         ({"type": "population", "contexts": [[1]], "means": [[2, 0]]}, "between 0 and 1"),
         ({"type": "population", "contexts": [[1], [2]], "means": [[1, 0]]}, "one for each"),
     ],

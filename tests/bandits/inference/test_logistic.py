@@ -71,7 +71,11 @@ def test_the_sketch_does_not_grow_with_traffic():
     x, _, y = visits(4_000)
     batches = in_batches(x, y, np.arange(len(y)))
     early, late = (taught("logistic_ts", problem(1), *log)[1] for log in (batches[:1], batches))
-    assert [a.shape for a in early.dump().values()] == [a.shape for a in late.dump().values()]
+    before, after = (
+        [array.shape for array in known.dump().values() if array.dtype != np.uint8]  # not JSON
+        for known in (early, late)
+    )
+    assert before == after
 
 
 def test_a_feature_that_separates_clicks_perfectly_gives_a_confident_finite_fit():

@@ -16,9 +16,9 @@ from armful.bandits.evidence.models.fitted import Fitted
 from armful.errors import NotFound, Unavailable
 from armful.live.experiments.experiment import load
 from armful.live.learning import archive, replay, states
-from armful.live.learning.cache import Cache
+from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.runtime import workers
-from armful.live.runtime.clock import SECOND, Clock, system_clock
+from armful.live.runtime.clock import SECOND, Clock
 from armful.live.runtime.throttle import Throttle
 from armful.storage import experiments, learning
 from armful.storage.database import Database
@@ -90,11 +90,11 @@ class Rebuilder:
     def _rebuild(self, key: int) -> float:
         """Returns how long to rest."""
         loaded, progress = self._cache.get(key), self._throttle.check
-        if loaded and not loaded.is_large and loaded.snapshot.decisions[0] <= self._most_rows_here:
+        is_small = loaded and loaded.size <= LARGE_BYTES
+        if loaded and is_small and loaded.snapshot.decisions[0] <= self._most_rows_here:
             rebuilt = from_the_log(progress, self._database, key, self._clock)
         else:
-            skew = self._clock() - system_clock()
-            rebuilt = workers.run(_in_a_worker, progress, self._database.url, key, skew)
+            rebuilt = workers.run(_in_a_worker, progress, self._database.url, key, self._clock())
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
             if experiments.heads(lock.connection, [key]).get(key) != rebuilt.head:
                 return 0.0  # it has been edited, or another replica was quicker
@@ -109,9 +109,9 @@ class Rebuilder:
         return REST_PER_WORK * (rebuilt.work - FREE_SECONDS)
 
 
-def _in_a_worker(progress: workers.Progress, url: str, key: int, skew: int) -> Rebuilt:
+def _in_a_worker(progress: workers.Progress, url: str, key: int, now: int) -> Rebuilt:
     with closing(connect(url)) as database:
-        return from_the_log(progress, database, key, lambda: system_clock() + skew)
+        return from_the_log(progress, database, key, lambda: now)
 
 
 def from_the_log(progress: workers.Progress, database: Database, key: int, clock: Clock) -> Rebuilt:
