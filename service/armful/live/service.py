@@ -71,7 +71,7 @@ class Service:
             await self.refitter.catch_up(loaded, self.tuning.slow_seconds)
 
     def _idle_for(self) -> float:
-        return self.traffic.writer.idle_for()
+        return self.traffic.idle_for()
 
     def _try_writing(self) -> None:
         with self.database.writing() as connection:

@@ -21,7 +21,7 @@ CHECKPOINT_BYTES = 1 << 20
 """What any checkpoint costs, however small, as the size of a state that takes as long to write."""
 MESSAGE_BYTES = 16 << 10
 """The same, for keeping track of one message and replaying it."""
-BYTES_PER_INBOX_BYTE = 4
+BYTES_PER_INBOX_BYTE = 16
 
 
 @dataclass(eq=False)

@@ -15,6 +15,8 @@ from armful.live.serving.transaction import Transaction
 from armful.storage import ids
 from armful.storage.records import Decision
 
+UNSET = (None,) * (len(Decision._fields) - Decision._fields.index("context") - 1)
+
 
 class Choices(NamedTuple):
     """One call, whose requests are answered all or not at all."""
@@ -86,7 +88,9 @@ def _decide(
         return shown
     key, now, subject = experiment.key, transaction.now, request.request.subject
     decisions = [
-        Decision(transaction.ids.next(key, now), now, *draw, subject, request.context)
+        Decision._make(
+            (transaction.ids.next(key, now), now, *draw, subject, request.context, *UNSET)
+        )
         for draw in draws
     ]
     if is_sticky:

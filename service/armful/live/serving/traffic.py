@@ -50,6 +50,7 @@ class Traffic:
         self._learner, self._editor, self._threads = learner, editor, threads
         self._metrics, self._pause_seconds = metrics, tuning.pause_seconds
         self._refitter, self._sampler = refitter, Sampler(tuning)
+        self._active_at = 0.0
         self.writer = Writer(Committer(database, metrics, clock).commit, self._after_commit, tuning)
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:
@@ -115,6 +116,10 @@ class Traffic:
 
         await self._on_current(ids.experiment_of(decision), submit)
 
+    def idle_for(self) -> float:
+        """Seconds since a request last came, went or was being stored."""
+        return min(self.writer.idle_for(), time.monotonic() - self._active_at)
+
     async def close(self) -> None:
         self._sampler.close()
         await self.writer.close()
@@ -126,6 +131,7 @@ class Traffic:
         """
         loaded = self._cache.get(name) or await self._threads.share(self._updater.load, name)
         for _ in range(ATTEMPTS):
+            self._active_at = time.monotonic()
             try:
                 return await action(loaded)
             except Stale:
@@ -133,6 +139,8 @@ class Traffic:
             except (Invalid, Conflict):
                 if not self._database.shared or await self._threads.share(self._is_current, loaded):
                     raise
+            finally:
+                self._active_at = time.monotonic()
             loaded = await self._threads.share(self._updater.load, name)
             loaded.used_at = time.monotonic()
         raise Unavailable("The experiment keeps changing. Retry shortly.")
