@@ -15,6 +15,7 @@ PAYLOAD_DEPTH = 190
 """Pydantic reads JSON 200 levels deep, and an answer puts a few levels around a payload."""
 
 REWARD_MAGNITUDE = 1e12
+PRICE = 1e9
 CONTEXT_MAGNITUDE = 1e15
 DURATION_SECONDS = 10 * 365 * 86_400
 
@@ -28,6 +29,17 @@ CROSSED_FEATURES = 1_024
 """Arm features × context features in a shared model."""
 MODEL_CELLS = 4_000_000
 """Arms × features² in a model."""
+
+METRICS = 20
+OVERRIDES = 1_000
+STRATA_FIELDS = 8
+BLOCK_SIZE = 1_000
+REASON_CHARACTERS = 1_000
+URL_CHARACTERS = 2_000
+
+LOGGED_CANDIDATES = 100
+LOGGED_FEATURE_BYTES = 32 << 10
+"""Of one call's candidates together, as JSON. A call with more is left out of evaluation."""
 
 COMPARED_ARMS = 32
 """Up to this many arms, each decision logs its whole distribution, which a verdict needs."""

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from armful.api import parsing
 from armful.errors import Invalid
-from armful.live.experiments.definition import Definition, ExperimentPatch
+from armful.live.experiments.definition import Definition
+from armful.live.experiments.patches import ExperimentPatch
 from armful.live.serving.requests import ChooseBatch, ChooseRequest, RewardRequest
 from armful.offline.simulation.compare import SimulationRequest
 

@@ -11,7 +11,9 @@ import pytest
 from armful.bandits.query import Query
 from armful.bandits.snapshot import Snapshot
 from armful.errors import Conflict, Invalid
-from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.experiments.arms import ArmSpec
+from armful.live.experiments.definition import Definition
+from armful.live.experiments.patches import ArmPatch, ExperimentPatch
 from armful.live.learning import replay
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.live.service import running

@@ -4,7 +4,9 @@ import asyncio
 import itertools
 from contextlib import ExitStack, closing
 
-from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.experiments.arms import ArmSpec
+from armful.live.experiments.definition import Definition
+from armful.live.experiments.patches import ArmPatch, ExperimentPatch
 from armful.live.runtime.clock import SECOND
 from armful.live.service import running
 from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest

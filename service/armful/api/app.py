@@ -14,13 +14,19 @@ from armful.api import defaults, problems
 from armful.api.access import Guard
 from armful.api.gate import PUBLIC_PATHS, Gate
 from armful.api.routes import (
+    candidates,
+    corrections,
     experiments,
     files,
+    items,
+    log,
     ofrep,
     operations,
     pages,
+    planning,
     results,
     studies,
+    subjects,
     traffic,
 )
 from armful.errors import ArmfulError
@@ -32,6 +38,22 @@ from armful.tuning import DEFAULT, Tuning
 
 DESCRIPTION = """Create an experiment, ask it to choose, and report the reward.
 It learns which arm pays, and tells you when it is sure."""
+ROUTES = (
+    experiments,
+    planning,
+    traffic,
+    results,
+    candidates,
+    items,
+    log,
+    corrections,
+    subjects,
+    studies,
+    files,
+    ofrep,
+    operations,
+    pages,
+)
 KEY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
@@ -70,7 +92,7 @@ class Api(FastAPI):
             separate_input_output_schemas=False,
             **options,
         )
-        for module in (experiments, traffic, results, studies, files, ofrep, operations, pages):
+        for module in ROUTES:
             self.include_router(module.router)
         for kind in (ArmfulError, RequestValidationError, HTTPException, Exception):
             self.add_exception_handler(kind, problems.handle)

@@ -31,6 +31,9 @@ class Incoming:
     headers: Mapping[bytes, bytes]
     receive: Receive
     arrived: bool = False
+    caller: str | None = None
+    """The name of the key that was sent."""
+    is_viewer: bool = False
 
     @property
     def idempotency_key(self) -> str | None:

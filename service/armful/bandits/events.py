@@ -1,12 +1,15 @@
 """Decisions and rewards as arrays: the only input from which evidence learns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
+from typing import Any
 
 import numpy as np
 
 from armful.bandits.types import Array, FeatureRows
+
+CLUSTERS = 256
 
 
 class Group(IntEnum):
@@ -22,6 +25,11 @@ class Call(IntFlag):
 
     NO_SUBJECT = 1
     CANDIDATES = 2
+    DEFERRED = 4
+    BASELINE = 8
+    IN_BLOCK = 16
+    HAS_METRICS = 32
+    """An imported row came with its metrics. Other imported rows say nothing of them."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Events:
     """NaN where an imported log had none."""
     group: Array
 
+    uncapped: Array | None = None
+    """The true reward, once `Knowledge` has applied a cap to `reward`."""
     delay: Array | None = None
     """From the decision to its first reward."""
     settled: Array | None = None
@@ -64,6 +74,28 @@ class Events:
     """The opponent in a duel, or the entry measured. −1 where there is none."""
     observation: Array | None = None
     """(R, n, d): a whole measured row."""
+
+    ids: Sequence[str] | None = None
+    """The chosen candidates' ids, if some may not be arms."""
+    position: Array | None = None
+    """In a slate, from 1. 0 for a decision that stands alone."""
+    holdout: Array | None = None
+    """The share that was held out on that call. NaN where it was not logged."""
+    agreement: Array | None = None
+    """The policy's own chance of what the holdout gets. NaN where there is none."""
+    cluster: Array | None = None
+    """From 0 to `CLUSTERS` − 1, by a hash of the subject. −1 unless the holdout is by subject."""
+    items: Sequence[Mapping[str, Any] | None] | None = None
+    """The items that were priced, as they were sent."""
+    price: Array | None = None
+    """The quote. NaN where it is the arm's own price."""
+
+    metric: Array | None = None
+    """An index into `Problem.metrics`, or −1. Such a row has `issued` and `observed` at 0."""
+    measured: Array | None = None
+    """What `observed` is to the reward, for that metric."""
+    amount: Array | None = None
+    """The decision's total of that metric, before any cap."""
 
     @property
     def count(self) -> int:

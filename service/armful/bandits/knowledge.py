@@ -49,6 +49,9 @@ class Knowledge:
         """Move the clock to `now` and take in `events`."""
         if events is not None and not events.count:
             events = None
+        if events is not None and self.problem.cap is not None:
+            uncapped, capped = events.reward, np.minimum(events.reward, self.problem.cap)
+            events = replace(events, reward=capped, uncapped=uncapped)
         # Replicas' clocks differ, so time is the latest that any of them has seen.
         self.now = max(self.now, now, 0.0 if events is None else float(events.time.max()))
         for item in self.evidence.values():  # the ledger first

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from armful import limits
+from armful.bandits.sample_plan import SamplePlan
 from armful.bandits.types import Array, RawFeatures
 
 
@@ -21,6 +22,37 @@ class Arm:
     prior_mean: float = 0.0
     prior_weight: float = 0.0
     features: RawFeatures = field(default=None, compare=False)
+    factor: float | None = None
+    """Multiplies an item's price, in a catalogue."""
+    cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An outcome besides the reward. Its settings mean what those of `Problem` do."""
+
+    id: str
+    number: int
+    """Never given to another metric of the experiment, so it can name stored evidence."""
+    since: float | None = None
+    """If it was added later, decisions from before this time do not count."""
+    binary: bool = True
+    low: float | None = None
+    high: float | None = None
+    window: float = 0.0
+    silence_is_zero: bool = True
+    first_is_final: bool = True
+    cap: float | None = None
+    covariate: str | None = None
+    higher_is_better: bool = True
+    guardrail: bool = False
+
+
+class Decided(NamedTuple):
+    """A verdict that has been given."""
+
+    slot: int | None
+    """The arm to ship, or None if a plan ended without one."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +70,27 @@ class Problem:
     silence_is_zero: bool = True
     first_is_final: bool = True
     """Whether a decision is settled by its first reward, before its window closes."""
+    cap: float | None = None
+    """A reward above this counts as this."""
+    covariate: str | None = None
+    """The context field that helps to predict the reward."""
+    metrics: tuple[Metric, ...] = ()
+    plan: SamplePlan | None = None
+    decided: Decided | None = None
+    position_weights: tuple[float, ...] | None = None
+    """How often each position of a slate is seen. None if that is to be learned."""
 
     priced: bool = False
     sticky: bool = False
     control: int | None = None
     holdout: float = 0.0
+    holdout_by_subject: bool = False
+    first_holdout: float | None = None
+    """If `holdout` was changed, its first value: that of the decisions that logged none."""
+    traffic: float = 1.0
+    """The share of subjects that is enrolled."""
+    strata: tuple[str, ...] | None = None
+    """The context fields within which permuted blocks are kept. None without blocks."""
     pinned: int | None = None
     unlisted: int | None = None
     """The slot that collects the candidates that are not arms. It is no arm itself."""
@@ -94,6 +142,11 @@ class Problem:
     def positions(self) -> Array:
         """(K,), NaN for an arm that has none."""
         return np.array([arm.position for arm in self.arms], float)
+
+    @cached_property
+    def is_catalogue(self) -> bool:
+        """Whether arms are factors on the price of the item that each call sends."""
+        return any(arm.factor is not None for arm in self.arms)
 
     @cached_property
     def prior_means(self) -> Array:

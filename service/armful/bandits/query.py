@@ -1,7 +1,8 @@
 """The input to a policy: requests, with their contexts and candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from armful.bandits.types import Array, FeatureRows
 
@@ -24,6 +25,14 @@ class Query:
     must not be changed once it has been used."""
     ids: Sequence[str] | None = None
     """(C,), or None if every candidate is the arm in its slot."""
+    items: Sequence[Mapping[str, Any]] | None = None
+    """(B,): the items to price."""
+    prices: Array | None = None
+    """(R|1, B, C): the quotes, if they are not the arms' own prices."""
+    baseline: Array | None = None
+    """(B,): the candidate that the caller would show, or −1. In a slate, those of its positions."""
+    held: Array | None = None
+    """(B,): 1 or 0 if the subject's hash has settled whether they are held out, or else NaN."""
 
 
 def telling_values(values: Array) -> Array | None:

@@ -50,7 +50,7 @@ class Service:
         self.editor = editor = Editor(database, cache, clock, throttle)
         self.reader = Reader(database, clock)
         self.reporter = Reporter(
-            database, cache, updater, rebuilder, refitter, threads, clock, tuning
+            database, cache, updater, rebuilder, refitter, editor, threads, clock, tuning
         )
         self.traffic = Traffic(
             database, cache, updater, learner, refitter, editor, threads, metrics, clock, tuning

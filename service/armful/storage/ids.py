@@ -60,8 +60,9 @@ def for_reward(decision: bytes, number: int) -> bytes:
     return decision + number.to_bytes(4)
 
 
-def for_subject(experiment: int, subject: str) -> bytes:
-    return prefix(experiment) + subject.encode()
+def for_subject(experiment: int, subject: str, item: str | None = None) -> bytes:
+    """No subject holds a NUL, so one subject's items sort together."""
+    return prefix(experiment) + (subject if item is None else f"{subject}\0{item}").encode()
 
 
 def for_receipt(experiment: int, action: bytes, idempotency_key: str) -> bytes:

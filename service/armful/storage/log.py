@@ -1,9 +1,9 @@
 """Queries on the log: decisions, their rewards, and the rows that make repeats harmless."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from armful.storage import bulk, ids
 from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
@@ -18,6 +18,28 @@ ORDER_SLACK = 10_000
 _VISIBLE = or_(
     decisions.c.import_id.is_(None), decisions.c.import_id.not_in(select(unfinished_imports.c.id))
 )
+
+_COUNTS = (
+    decisions.c.void.is_not(True),
+    decisions.c.unconfirmed.is_not(True),
+    decisions.c.stands_in_for.is_(None),
+)
+
+
+class Filter(NamedTuple):
+    """Which decisions to list. `since` is included and `until` is not."""
+
+    subject: str | None = None
+    arm: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        columns, since, until = decisions.c, self.since, self.until
+        conditions = [] if since is None else [columns.created_at >= since]
+        conditions += [] if until is None else [columns.created_at < until]
+        texts = (columns.subject, self.subject), (columns.arm, self.arm)
+        return conditions + [column == text for column, text in texts if text is not None]
 
 
 def add_decisions(connection: Connection, rows: Sequence[Decision]) -> None:
@@ -43,11 +65,13 @@ def page(
     after: bytes | None,
     limit: int,
     newest_first: bool = False,
+    only: Filter | None = None,
 ) -> list[Decision]:
     low, high = ids.prefix(experiment), ids.prefix(experiment + 1)
     if after is not None:
         low, high = (low, min(after, high)) if newest_first else (max(after, low), high)
     query = select(decisions).where(decisions.c.id > low, decisions.c.id < high, _VISIBLE)
+    query = query.where(*only.conditions()) if only else query
     order = decisions.c.id.desc() if newest_first else decisions.c.id
     return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
 
@@ -61,7 +85,7 @@ def latest_outcomes(
     """
     names = "id", "reward", "delay", "import_id"
     inside = decisions.c.id > ids.prefix(experiment), decisions.c.id < ids.prefix(experiment + 1)
-    counts = [decisions.c.void.is_not(True), decisions.c.stands_in_for.is_(None), _VISIBLE]
+    counts = [*_COUNTS, _VISIBLE]
     if answered_only:
         counts.append(decisions.c.reward.is_not(None))
     newest = select(decisions.c.id).where(*inside).order_by(decisions.c.id.desc())
@@ -98,9 +122,8 @@ def count_unrewarded(
         decisions.c.id < ids.at_time(experiment, end + ORDER_SLACK),
         decisions.c.created_at.between(start, end - 1),
         decisions.c.reward.is_(None),
-        decisions.c.void.is_not(True),
         decisions.c.import_id.is_(None),
-        decisions.c.stands_in_for.is_(None),
+        *_COUNTS,
     )
     return dict(connection.execute(query.group_by(decisions.c.slot)).all())
 

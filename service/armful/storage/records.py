@@ -30,6 +30,15 @@ class Decision(NamedTuple):
     value: float | None = None
     value_given: bool | None = None
     candidate_values: str | None = None
+    candidate_features: str | None = None
+    baseline: str | None = None
+    holdout: float | None = None
+    agreement: float | None = None
+    cluster: int | None = None
+    item: str | None = None
+    price: float | None = None
+    block: int | None = None
+    deferred: bool | None = None
     subject: str | None = None
     context: str | None = None
     stands_in_for: bytes | None = None
@@ -42,6 +51,14 @@ class Decision(NamedTuple):
     void: bool | None = None
     reward_value: float | None = None
     moved: bool | None = None
+    unconfirmed: bool | None = None
+    metrics: str | None = None
+    void_reason: str | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether learning and reports take it in."""
+        return not (self.void or self.unconfirmed or self.stands_in_for)
 
 
 class RewardEvent(NamedTuple):
@@ -49,6 +66,7 @@ class RewardEvent(NamedTuple):
     created_at: int
     value: float
     status: str
+    reason: str | None = None
 
 
 class Assignment(NamedTuple):

@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Table, delete, func, select, true
 
 from armful.storage import ids
 from armful.storage.database import Database
-from armful.storage.tables import decisions, receipts, rewards, subjects
+from armful.storage.tables import blocks, decisions, receipts, rewards, subjects
 
 
 def everything(database: Database, experiment: int, rows: int) -> Iterator[int]:
-    for table in (decisions, rewards, subjects, receipts):
+    for table in (decisions, rewards, subjects, receipts, blocks):
         yield from _sweep(database, table, experiment, rows, true())
 
 

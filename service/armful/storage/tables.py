@@ -78,6 +78,15 @@ decisions = Table(
     Column("value", Double),  # what the arm was worth on that call
     Column("value_given", Boolean),  # by the call, so that the arm's own does not apply
     Column("candidate_values", Text),
+    Column("candidate_features", Text),
+    Column("baseline", Text),  # what the caller's own logic would have shown
+    Column("holdout", Double),  # the share held out on that call
+    Column("agreement", Double),  # the policy's own chance of what the holdout gets
+    Column("cluster", SmallInteger),  # a hash of the subject, which outlasts their erasure
+    Column("item", Text),
+    Column("price", Double),  # the quote, if it is not the arm's own price
+    Column("block", Integer),  # counted from 1 in each stratum
+    Column("deferred", Boolean),
     Column("subject", Text),
     Column("context", Text),
     Column("stands_in_for", LargeBinary),  # the decision that counts in this one's place
@@ -90,6 +99,9 @@ decisions = Table(
     Column("void", Boolean),
     Column("reward_value", Double),  # that of the stand-in under which the reward was earned
     Column("moved", Boolean),  # a stand-in was shown while this could still be rewarded
+    Column("unconfirmed", Boolean),
+    Column("metrics", Text),  # each one's total, by name
+    Column("void_reason", Text),
 )
 
 rewards = Table(
@@ -99,6 +111,7 @@ rewards = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("value", Double, nullable=False),
     Column("status", Text, nullable=False),
+    Column("reason", Text),  # for an amendment
 )
 
 subjects = Table(
@@ -107,6 +120,35 @@ subjects = Table(
     Column("id", LargeBinary, primary_key=True),
     Column("created_at", BigInteger, nullable=False),
     Column("decisions", LargeBinary, nullable=False),  # ids: any stand-ins, then the drawn ones
+)
+
+# Who is who, so that erasing a person reaches what they did before they logged in.
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("previous", Text, primary_key=True, index=True),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+# The open block of each stratum, and under the bare key how many subjects blocks have taken.
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("number", Integer, nullable=False),
+    Column("taken", Text, nullable=False),  # the slots that this block has given out
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("experiment", Integer, nullable=False, index=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("author", Text),  # a key's name
+    Column("before", Text),  # the fields that changed, as JSON. NULL for the creation
+    Column("after", Text, nullable=False),
 )
 
 receipts = Table(

@@ -10,7 +10,9 @@ from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, Cursor, ExperimentId, Limit, make_router, reply
 from armful.bandits.policies.registry import POLICIES
-from armful.live.experiments.definition import ArmPatch, Definition, ExperimentPatch, NewArm
+from armful.live.experiments.arms import NewArm
+from armful.live.experiments.definition import Definition
+from armful.live.experiments.patches import ArmPatch, ExperimentPatch
 from armful.live.management.queries import number_in, page
 
 router = make_router("Experiments")

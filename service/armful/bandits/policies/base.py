@@ -37,6 +37,8 @@ class Policy(Model, ABC):
     """Whether its model is fitted to the rows of the log, now and then, and kept in `Fitted`."""
     weighs_values: ClassVar[bool] = True
     """False if it learns, but cannot prefer an arm for its `value`."""
+    compares: ClassVar[bool] = False
+    """Whether it is a test among subjects: it is sticky, and has a control."""
     staleness: ClassVar[float] = 0.02
     """The simulator plans again once the log has grown by this share. A policy that plays one
     arm until its plan changes needs a small one."""
@@ -85,6 +87,14 @@ class Policy(Model, ABC):
         """The report's fields that are particular to this policy, for the first run."""
         return {}
 
+    def cautions(self, knowledge: Knowledge) -> list[tuple[Any, str]]:
+        """The code and the detail of each warning that is particular to this policy."""
+        return []
+
+    def personalises(self, problem: Problem) -> bool:
+        """Whether the best arm differs between requests by design, whatever they send."""
+        return False
+
     def counts(self, knowledge: Knowledge) -> Counts:
         """Each arm's counts, with old decisions discounted if the policy forgets."""
         return Counts.of(knowledge.ledger, knowledge.get(RecentTally))
@@ -114,6 +124,11 @@ class Policy(Model, ABC):
     def arms_per_decision(self) -> int:
         """How many eligible arms a decision needs."""
         return 2 if self.plays_duels else 1
+
+    @property
+    def limits_prices(self) -> bool:
+        """Whether some prices may not be quoted, or are quoted rounded."""
+        return False
 
     @property
     def search_budget(self) -> int | None:

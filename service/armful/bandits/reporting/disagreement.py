@@ -9,7 +9,7 @@ from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.reporting.models import Caution
+from armful.bandits.reporting.models.report import Caution
 from armful.bandits.reporting.wording import quoted
 from armful.bandits.types import Array
 

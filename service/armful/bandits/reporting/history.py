@@ -7,7 +7,7 @@ import numpy as np
 from armful.bandits.evidence.reports.periods import Periods, Series
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
-from armful.bandits.reporting.models import ArmPeriod, History, Period
+from armful.bandits.reporting.models.history import ArmPeriod, History, Period
 from armful.bandits.types import Array
 
 RECENT_DECISIONS = 200

@@ -8,7 +8,7 @@ from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.evidence.reports.settled import waits
 from armful.bandits.inference.lift import LiftComparison
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.reporting.models import LiftVerdict
+from armful.bandits.reporting.models.lift import LiftVerdict
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.verdict import decisions_for, undiluted
 from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly

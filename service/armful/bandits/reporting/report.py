@@ -4,12 +4,18 @@ from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.allocation import Allocation
+from armful.bandits.reporting.checks import check_comparison
+from armful.bandits.reporting.control import versus_control
 from armful.bandits.reporting.disagreement import find_disagreement
-from armful.bandits.reporting.lift import measure_lift, versus_control
+from armful.bandits.reporting.lift import measure_lift
 from armful.bandits.reporting.lift_verdict import judge_holdout
-from armful.bandits.reporting.models import Report
+from armful.bandits.reporting.metrics import measure_metrics
+from armful.bandits.reporting.models.report import Caution, Report
+from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.search import identified, judge_search, reconcile
+from armful.bandits.reporting.serving import position_weights
+from armful.bandits.reporting.shadow import measure_shadow
 from armful.bandits.reporting.verdict import is_personalised, judge_arms, judge_lift
 from armful.bandits.reporting.warnings import find_warnings
 from armful.bandits.types import Array, Rng
@@ -24,16 +30,19 @@ def build_report(
     confidence: float,
     tolerance: float | None,
     rng: Rng,
+    given: Verdict | None = None,
 ) -> Report:
     """`expired` (K,) counts the decisions that the ledger still holds open, although they have no
-    reward and their window has closed. `tolerance` is in reward × value."""
+    reward and their window has closed. `tolerance` is in reward × value. `given` is the stored
+    verdict."""
     problem = knowledge.problem
     records = ArmStatistics.of(knowledge.ledger, expired)
     allocation = Allocation.of(policy, knowledge, rng)
     lift = measure_lift(knowledge, confidence)
     progress = policy.search_progress(knowledge)
     best = records.probability_best().tolist() if policy.serves_users else [None] * problem.size
-    warnings = list(find_warnings(policy, knowledge))
+    warnings = [*find_warnings(policy, knowledge), *check_comparison(knowledge, confidence)]
+    warnings += [Caution(code=code, detail=text) for code, text in policy.cautions(knowledge)]
     if progress and not policy.serves_users:
         verdict = judge_search(policy, progress, knowledge)
     elif is_personalised(policy, knowledge):
@@ -70,5 +79,8 @@ def build_report(
         lift_verdict=judge_holdout(knowledge, records, confidence, tolerance),
         answer=identified(policy, knowledge),
         warnings=warnings,
+        metrics=measure_metrics(knowledge, confidence),
+        shadow=measure_shadow(knowledge),
+        position_weights=position_weights(knowledge),
         **policy.findings(knowledge),
     )

@@ -5,7 +5,7 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import SearchProgress
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.identification.clustering import named_groups
-from armful.bandits.reporting.models import Identified, Verdict
+from armful.bandits.reporting.models.verdict import Identified, Verdict
 from armful.bandits.reporting.wording import amount, percent, quoted
 
 

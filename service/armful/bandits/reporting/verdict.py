@@ -10,7 +10,8 @@ from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.reporting.models import Lift, Verdict
+from armful.bandits.reporting.models.lift import Lift
+from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly
 from armful.bandits.types import Array, divide
@@ -21,6 +22,8 @@ STARVED = 0.2
 
 def is_personalised(policy: Policy, knowledge: Knowledge) -> bool:
     """Whether the best arm may differ from one request to the next."""
+    if policy.personalises(knowledge.problem):
+        return True
     unlisted = knowledge.problem.unlisted
     if policy.learns_ids and unlisted is not None:
         has_others = knowledge.ledger.tally().issued[0, unlisted] > 0

@@ -8,7 +8,7 @@ from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.usage import Recent, Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.reporting.models import Caution
+from armful.bandits.reporting.models.report import Caution
 from armful.bandits.reporting.wording import amount, counted, duration, quoted
 
 SILENT_DECISIONS = 100

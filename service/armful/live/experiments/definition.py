@@ -1,95 +1,26 @@
-"""An experiment as its owner describes it, and the changes that they may ask for."""
+"""An experiment as its owner describes it."""
 
-import math
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, RootModel, StrictBool, model_validator
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
 from armful import limits
 from armful.bandits.policies.registry import AnyPolicy
 from armful.bandits.policies.thompson import Thompson
-from armful.bandits.types import Label, Model
+from armful.bandits.sample_plan import SamplePlan
+from armful.bandits.types import Label, Model, Share
+from armful.live.experiments.arms import AnyArm
 from armful.live.experiments.fields import (
     Description,
     ExperimentId,
-    Features,
     Number,
-    Payload,
+    Overrides,
+    PositionWeights,
     Seconds,
+    Webhook,
 )
-
-
-class Prior(Model):
-    mean: Number
-    """The reward that you expect."""
-    weight: Annotated[Number, Field(gt=0)]
-    """How many decisions' worth of evidence that is."""
-
-
-class ArmSpec(Model):
-    id: Label
-    active: StrictBool = True
-    """A retired arm is not served. It keeps its history and its rewards in flight."""
-    payload: Payload = None
-    """Any JSON, returned with each decision for this arm."""
-    features: Features | None = None
-    """What `auto` or a `shared` model knows the arm by: any JSON object, or a vector."""
-    value: Number = 1.0
-    """Multiplies the expected reward when arms are compared. With a price, `price - cost`."""
-    price: Number | None = None
-    cost: Number | None = None
-    prior: Prior | None = None
-
-    @model_validator(mode="after")
-    def _value_follows_price(self) -> Self:
-        if self.price is None:
-            if self.cost:
-                raise ValueError("`cost` needs a `price`; without one, set `value`")
-            return self
-        margin = self.price - (self.cost or 0)
-        if "value" in self.model_fields_set and not math.isclose(self.value, margin):
-            raise ValueError("the `value` of an arm with a price is `price - cost`; leave it out")
-        if abs(margin) > limits.REWARD_MAGNITUDE:
-            raise ValueError(f"`price - cost` must be within ±{limits.REWARD_MAGNITUDE:g}")
-        vars(self).update(value=margin, cost=self.cost or 0.0)
-        return self
-
-
-def _expand_id(value: Any) -> Any:
-    return value if isinstance(value, dict | ArmSpec) else {"id": value}
-
-
-AnyArm = Annotated[ArmSpec, BeforeValidator(_expand_id, json_schema_input_type=ArmSpec | Label)]
-
-
-class NewArm(RootModel[AnyArm]):
-    """An id, or an arm in full."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"id": "yellow"}]})
-
-
-class RewardRules(Model):
-    type: Literal["binary", "real"] = "binary"
-    """`binary` takes 0, 1, true and false. `real` takes any number."""
-    min: Number | None = None
-    max: Number | None = None
-    window_seconds: Seconds = 86_400
-    """How long after a decision a reward counts."""
-    missing: Literal["zero", "ignore"] = "zero"
-    """Whether silence means a reward of 0, or that nothing was observed."""
-    aggregate: Literal["first", "last", "max", "sum"] = "first"
-    """What counts when one decision gets several rewards."""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.type == "binary" and (self.min not in (None, 0) or self.max not in (None, 1)):
-            raise ValueError('`min` and `max` need `"type": "real"`')
-        if self.type == "binary" and self.aggregate == "sum":
-            raise ValueError('a sum is not binary; use `"type": "real"`, or `"aggregate": "max"`')
-        if self.min is not None and self.max is not None and self.min >= self.max:
-            raise ValueError("`min` must be below `max`")
-        return self
+from armful.live.experiments.rules import Blocks, MetricRules, RewardRules
 
 
 class Definition(Model):
@@ -109,12 +40,35 @@ class Definition(Model):
     """For how long. By default, for ever."""
     control: Label | None = None
     """The baseline arm."""
-    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of traffic kept on the control, or on an even split, to measure lift."""
+    holdout: Share = 0.0
+    """The share of traffic kept on the call's `baseline`, the control or an even split, to measure
+    lift. With 1, the policy only watches and learns."""
+    holdout_by: Literal["decision", "subject"] = "decision"
+    """By `subject`, each stays on one side, and lowering `holdout` only moves people out of it."""
     pinned_arm: Label | None = None
     """Serve only this arm: to pause, or to ship the winner."""
     tolerance: Annotated[Number, Field(ge=0)] | None = None
     """Arms closer than this, in reward × value, are `equivalent`."""
+    position_weights: PositionWeights | None = None
+    """How often each position of a slate is seen, such as [1, 0.5, 0.2]. By default, learned."""
+    metrics: Annotated[dict[Label, MetricRules], Field(max_length=limits.METRICS)] = Field(
+        default_factory=dict
+    )
+    """Other outcomes to compare the arms on, by the name of their events."""
+    plan: SamplePlan | None = None
+    """The gain to look for. The verdict then comes sooner, and always ends."""
+    traffic: Share = 1.0
+    """The share of subjects enrolled. The rest get the control, and count nowhere."""
+    overrides: Overrides = Field(default_factory=dict)
+    """Subjects who get a given arm, and count nowhere."""
+    blocks: Blocks | None = None
+    """Allocate by permuted blocks, which keep the arms' sizes level."""
+    locked: StrictBool = False
+    """Refuse changes of design, `candidates` and deletion. It cannot be undone."""
+    webhook: Webhook | None = None
+    """A URL that is told of a verdict, a guardrail and a warning."""
+    archived: StrictBool = False
+    """Hidden from the list. It goes on serving."""
 
     @model_validator(mode="after")
     def _fill_in_what_is_implied(self) -> Self:
@@ -122,6 +76,13 @@ class Definition(Model):
             if "sticky" in self.model_fields_set:
                 raise ValueError('`sticky_seconds` needs `"sticky": true`')
             vars(self)["sticky"] = True
+        for cause, applies in (("the policy", self.policy.compares), ("`blocks`", self.blocks)):
+            if applies and not self.sticky:
+                if "sticky" in self.model_fields_set:
+                    raise ValueError(f'{cause} allocates subjects, so it needs `"sticky": true`')
+                vars(self)["sticky"] = True
+        if self.policy.compares and self.control is None and self.arms:
+            vars(self)["control"] = self.arms[0].id
         if not self.policy.serves_users:
             # A duel or a measurement that never comes back says nothing.
             implied = {"missing": "ignore"} | ({"type": "real"} if self.policy.row_length else {})
@@ -148,27 +109,6 @@ class Definition(Model):
                 raise ValueError(f"{arm.id!r} cannot be both pinned and retired")
             if arm.prior and self.reward.type == "binary" and not 0 <= arm.prior.mean <= 1:
                 raise ValueError(f"the prior mean of {arm.id!r} must be a rate from 0 to 1")
+        if len({arm.factor is None for arm in self.arms}) > 1:
+            raise ValueError("either every arm has a `factor`, or none does")
         return self
-
-
-class ExperimentPatch(Model):
-    """Fields left out stay as they are. Null clears one."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"pinned_arm": "blue"}]})
-
-    description: Description | None = None
-    policy: AnyPolicy = Thompson()
-    """A new policy starts from all that the log holds."""
-    pinned_arm: Label | None = None
-    tolerance: Annotated[Number, Field(ge=0)] | None = None
-
-
-class ArmPatch(Model):
-    """Fields left out stay as they are."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"active": False}]})
-
-    active: StrictBool = True
-    payload: Payload = None
-    value: Number = 1.0
-    cost: Number = 0.0

@@ -13,12 +13,15 @@ from pydantic import BaseModel
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.problem import Arm, Problem
+from armful.bandits.problem import Arm, Decided, Metric, Problem
 from armful.bandits.reporting.evidence import report_evidence
+from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.types import Array, RawFeatures
 from armful.errors import ArmfulError, Invalid, NotFound
-from armful.live.experiments.definition import ArmSpec, Definition
+from armful.live.experiments.arms import ArmSpec
+from armful.live.experiments.definition import Definition
 from armful.live.experiments.fields import EXPERIMENT_ID, STORED
+from armful.live.experiments.rules import OutcomeRules
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.storage import experiments, ids, learning
 from armful.storage.database import Connection
@@ -30,12 +33,25 @@ Vector = Literal["context", "features"]
 Lengths = dict[Vector, int]
 
 
+class MetricStart(BaseModel, frozen=True):
+    number: int
+    since: int | None
+    """When it was added, if that was after the experiment's creation."""
+
+
 class Setup(BaseModel, frozen=True):
     """What is stored of a definition: the owner's part, and what use has fixed since."""
 
     definition: Definition
     lengths: Lengths = {}
     unlisted_slot: int | None = None
+    first_holdout: float | None = None
+    """Set once `holdout` has been changed."""
+    metrics: dict[str, MetricStart] = {}
+    metrics_added: int = 0
+    verdict: Verdict | None = None
+    verdict_in_doubt: bool = False
+    """What it rested on has changed, so it stands only if the data still bear it out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +110,8 @@ class Experiment:
                 prior_mean=spec.prior.mean if spec.prior else 0.0,
                 prior_weight=spec.prior.weight if spec.prior else 0.0,
                 features=spec.features,
+                factor=spec.factor,
+                cost=spec.cost or 0.0,
             )
             for slot, spec in enumerate(self.arms)
         )
@@ -101,22 +119,31 @@ class Experiment:
         for id in (definition.control, definition.pinned_arm):
             if id is not None and id not in slots:
                 raise Invalid(f"{id!r} is not one of the arms that the report lists.")
+        verdict = None if self.setup.verdict_in_doubt else self.setup.verdict
         return Problem(
             arms,
-            binary=reward.type == "binary",
-            low=reward.min,
-            high=reward.max,
-            window=reward.window_seconds,
-            silence_is_zero=reward.missing == "zero",
-            first_is_final=reward.aggregate == "first",
+            **_counting(reward),
+            metrics=tuple(map(self._metric, definition.metrics)),
+            plan=definition.plan,
+            decided=Decided(slots.get(verdict.arm or "")) if verdict else None,
+            position_weights=tuple(definition.position_weights or ()) or None,
             priced=bool(definition.arms) and all(arm.price is not None for arm in definition.arms),
             sticky=definition.sticky,
             control=slots[definition.control] if definition.control else None,
             holdout=definition.holdout,
+            holdout_by_subject=definition.holdout_by == "subject",
+            first_holdout=self.setup.first_holdout,
+            traffic=definition.traffic,
+            strata=tuple(definition.blocks.strata) if definition.blocks else None,
             pinned=slots[definition.pinned_arm] if definition.pinned_arm else None,
             unlisted=self.setup.unlisted_slot,
             has_log=True,
         )
+
+    @cached_property
+    def quotes_prices(self) -> bool:
+        """Whether each call's prices have to be worked out."""
+        return self.problem.is_catalogue or self.policy.limits_prices
 
     @cached_property
     def active_slots(self) -> Array:
@@ -165,6 +192,8 @@ class Experiment:
         answer["expires_at"] = rfc3339(decision.created_at if imported else self.expiry(decision))
         if decision.value is not None:
             answer["value"] = decision.value
+        if decision.price is not None:
+            answer["price"] = decision.price
         if decision.stands_in_for is not None:
             answer["stands_in_for"] = decision.stands_in_for.hex()
         if decision.position is not None:
@@ -181,6 +210,17 @@ class Experiment:
             "pruned_before": self.pruned_before and rfc3339(self.pruned_before),
         }
 
+    def _metric(self, name: str) -> Metric:
+        rules, start = self.definition.metrics[name], self.setup.metrics[name]
+        return Metric(
+            name,
+            start.number,
+            None if start.since is None else start.since / SECOND,
+            **_counting(rules),
+            higher_is_better=rules.better == "higher",
+            guardrail=rules.guardrail,
+        )
+
     @cached_property
     def _answers(self) -> list[dict[str, Any]]:
         """The part of an answer that depends on the slot alone, with the fields in order."""
@@ -192,6 +232,20 @@ class Experiment:
                 answer["point" if spec.price is None else "price"] = arm.position
             answers.append(answer)
         return answers
+
+
+def _counting(rules: OutcomeRules) -> dict[str, Any]:
+    """The fields that `Problem` and `Metric` share."""
+    return {
+        "binary": rules.type == "binary",
+        "low": rules.min,
+        "high": rules.max,
+        "window": rules.window_seconds,
+        "silence_is_zero": rules.missing == "zero",
+        "first_is_final": rules.aggregate == "first",
+        "cap": rules.cap,
+        "covariate": rules.covariate,
+    }
 
 
 def load(connection: Connection, name: str | int) -> tuple[Experiment, ExperimentRow]:

@@ -7,6 +7,7 @@ import orjson
 from pydantic import (
     AfterValidator,
     Field,
+    HttpUrl,
     SerializeAsAny,
     StrictBool,
     StringConstraints,
@@ -21,7 +22,7 @@ from pydantic import (
 from armful import limits
 from armful.bandits.features.fields import MAX_TEXT
 from armful.bandits.features.storable import storable
-from armful.bandits.types import NO_NUL, Text
+from armful.bandits.types import NO_NUL, Label, Text
 
 EXPERIMENT_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
 STORED = "stored"
@@ -32,6 +33,26 @@ Description = Annotated[
     str, StringConstraints(max_length=limits.DESCRIPTION_CHARACTERS, pattern=NO_NUL)
 ]
 Seconds = Annotated[float, Field(ge=0.001, le=limits.DURATION_SECONDS)]
+Overrides = Annotated[dict[Label, Label], Field(max_length=limits.OVERRIDES)]
+PositionWeights = Annotated[
+    list[Annotated[float, Field(ge=1e-6, le=1e6)]],
+    Field(min_length=1, max_length=limits.SLATE_POSITIONS),
+]
+
+
+def _web_address(url: str) -> str:
+    try:
+        TypeAdapter(HttpUrl).validate_python(url)
+    except ValidationError:
+        raise ValueError("must be a full URL that starts with http:// or https://") from None
+    return url
+
+
+Webhook = Annotated[
+    str,
+    StringConstraints(max_length=limits.URL_CHARACTERS, pattern=r"^[^\x00-\x20]*$"),
+    AfterValidator(_web_address),
+]
 
 
 def _number(magnitude: float) -> Any:

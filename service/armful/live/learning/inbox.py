@@ -6,6 +6,7 @@ one whose numbers are all the same is that number alone.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,23 @@ NUMBERS = (
     "import_id",
     "reward",
     "delay",
+    "position",
+    "holdout",
+    "agreement",
+    "cluster",
+    "price",
 )
 SIGNS = ("issued", "observed", "late", "moved")
-DOCUMENTS = ("context", "features", "observation")
+DOCUMENTS = ("context", "features", "observation", "item")
+METRIC = ("metric", "measured", "amount")
 NO_SUBJECT, CANDIDATES = Call.NO_SUBJECT.value, Call.CANDIDATES.value
+FLAGGED = {
+    "deferred": Call.DEFERRED.value,
+    "baseline": Call.BASELINE.value,
+    "block": Call.IN_BLOCK.value,
+    "metrics": Call.HAS_METRICS.value,
+}
+"""Columns of which learning needs only to know whether they are set."""
 
 Columns = dict[str, Any]
 
@@ -43,6 +57,7 @@ class Changes:
     def __init__(self) -> None:
         self._decisions: list[Decision] = []
         self._signs: list[tuple[int, int, int, int]] = []
+        self._metrics: dict[int, tuple[str, int, float]] = {}  # by row
 
     def __len__(self) -> int:
         return len(self._decisions)
@@ -61,11 +76,18 @@ class Changes:
         self._decisions.append(row)
         self._signs.append((issued, observed, late, moved))
 
+    def add_metric(self, row: Decision, name: str, measured: int, amount: float) -> None:
+        self._metrics[len(self)] = name, measured, amount
+        self.add(row)
+
     def add_whole(self, decision: Decision, sign: int = 1) -> None:
         """Everything that the log holds of a decision."""
-        if not decision.void and decision.stands_in_for is None:
+        if decision.counts:
             observed, late = decision.reward is not None, decision.late_events or 0
             self.add(decision, sign, sign * observed, sign * late, sign * bool(decision.moved))
+            if decision.metrics:
+                for name, amount in orjson.loads(decision.metrics).items():
+                    self.add_metric(decision, name, sign, amount)
 
     def message(self) -> bytes:
         count = len(self)
@@ -76,6 +98,13 @@ class Changes:
         columns["call"] = [NO_SUBJECT]
         if not used.isdisjoint(("subject", "candidates", "value_given")):
             columns["call"] = [_call(row) for row in self._decisions]
+        for name in used.intersection(FLAGGED):
+            calls = zip(cycle(columns["call"]), log[name])
+            columns["call"] = [call | FLAGGED[name] * (own is not None) for call, own in calls]
+        columns["arm"] = log["arm"]
+        if self._metrics:
+            rows = [self._metrics.get(row, (None, 0, 0)) for row in range(count)]
+            columns.update(zip(METRIC, zip(*rows, strict=True), strict=True))
         if "value_given" in used:
             columns["value"] = [row.value if row.value_given else None for row in self._decisions]
         if "distribution" in used:
@@ -118,6 +147,13 @@ def events_of(messages: Iterable[bytes], problem: Problem) -> Events:
         array[np.isnan(array)] = blank
         return array
 
+    def optional(name: str, blank: float = np.nan) -> Array | None:
+        return numbers(name, blank).astype(type(blank)) if name in names else None
+
+    metric = None
+    if "metric" in names:  # one that has been removed since is passed over
+        places = {each.id: index for index, each in enumerate(problem.metrics)}
+        metric = np.array([[places.get(name, -1) for name in column("metric")]])
     held_out, moved = numbers("held_out", np.nan), numbers("moved")
     distributions = column("distribution", "") if problem.comparable else None
     return Events(
@@ -131,7 +167,7 @@ def events_of(messages: Iterable[bytes], problem: Problem) -> Events:
         delay=numbers("delay"),
         settled=numbers("import_id", -1) >= 0,
         late=numbers("late"),
-        value=numbers("value", np.nan) if "value" in names else None,
+        value=optional("value"),
         call=numbers("call").astype(int),
         moved=moved if moved.any() else None,
         distribution=None if distributions is None else _distributions(distributions, problem.size),
@@ -139,6 +175,16 @@ def events_of(messages: Iterable[bytes], problem: Problem) -> Events:
         features=column("features") if "features" in names else None,
         partner=numbers("partner", -1).astype(int),
         observation=_observations(column("observation")) if "observation" in names else None,
+        ids=column("arm", "") if problem.unlisted is not None else None,
+        position=optional("position", 0),
+        holdout=optional("holdout"),
+        agreement=optional("agreement"),
+        cluster=optional("cluster", -1),
+        items=column("item") if "item" in names else None,
+        price=optional("price"),
+        metric=metric,
+        measured=None if metric is None else numbers("measured") * (metric >= 0),
+        amount=optional("amount", 0.0),
     )
 
 

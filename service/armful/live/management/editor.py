@@ -9,13 +9,17 @@ import orjson
 from pydantic import ValidationError
 
 from armful import limits
+from armful.bandits.inference.planning import check_plan
 from armful.bandits.policies.base import Policy
+from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.types import Array
 from armful.errors import Conflict, Invalid, NotFound
-from armful.live.experiments.definition import ArmPatch, ArmSpec, Definition, ExperimentPatch
+from armful.live.experiments.arms import ArmSpec
+from armful.live.experiments.definition import Definition
 from armful.live.experiments.experiment import (
     Experiment,
     Lengths,
+    MetricStart,
     Setup,
     checked,
     load,
@@ -24,6 +28,7 @@ from armful.live.experiments.experiment import (
     wrong_length,
 )
 from armful.live.experiments.fields import STORED
+from armful.live.experiments.patches import ArmPatch, ExperimentPatch
 from armful.live.learning import archive, replay, states
 from armful.live.learning.cache import Cache
 from armful.live.runtime import workers
@@ -42,7 +47,7 @@ class Editor:
 
     def create(self, definition: Definition) -> tuple[Experiment, bool]:
         """The experiment, and whether it is new."""
-        setup = _completed(Setup(definition=definition))
+        setup = _completed(Setup(definition=definition), None)
         _check(Experiment(0, 0, 0, setup))
         try:
             with self._database.writing() as connection:
@@ -96,6 +101,16 @@ class Editor:
 
         return self._edit(self._key(id), change)
 
+    def store_verdict(self, experiment: Experiment, verdict: Verdict | None) -> Verdict | None:
+        """Keep `verdict`, or none, unless `experiment` was edited since. Returns what is stored."""
+
+        def change(setup: Setup) -> Setup:
+            if setup != experiment.setup:
+                return setup
+            return setup.model_copy(update={"verdict": verdict, "verdict_in_doubt": False})
+
+        return self._edit(experiment.key, change).setup.verdict
+
     def fix_lengths(self, key: int, lengths: Lengths) -> None:
         self._edit(key, lambda setup: with_lengths(setup, lengths))
 
@@ -109,7 +124,7 @@ class Editor:
     def _edit(self, key: int, change: Callable[[Setup], Setup]) -> Experiment:
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
             old, _ = load(lock.connection, key)
-            setup = _completed(change(old.setup))
+            setup = _completed(change(old.setup), self._clock())
             if setup.model_dump() == old.setup.model_dump():
                 return old
             new = replace(old, revision=old.revision + 1, setup=setup)
@@ -183,14 +198,25 @@ def _redefined(setup: Setup, **fields: Any) -> Setup:
         raise Invalid(describe(error.errors(), document)) from None
 
 
-def _completed(setup: Setup) -> Setup:
-    """`setup` with what its definition implies."""
+def _completed(setup: Setup, now: int | None) -> Setup:
+    """`setup` with what its definition implies. `now` is None for a new experiment."""
     lengths, slot = setup.lengths.copy(), setup.unlisted_slot
     for arm in setup.definition.arms:
         note_length(lengths, "features", arm.features)
     if slot is None and setup.definition.policy.scores_features:
         slot = len(setup.definition.arms)
-    return setup.model_copy(update={"lengths": lengths, "unlisted_slot": slot})
+    metrics, added = {}, setup.metrics_added
+    for name in setup.definition.metrics:
+        metrics[name] = setup.metrics.get(name) or MetricStart(number=added, since=now)
+        added += name not in setup.metrics
+    return setup.model_copy(
+        update={
+            "lengths": lengths,
+            "unlisted_slot": slot,
+            "metrics": metrics,
+            "metrics_added": added,
+        }
+    )
 
 
 def _check(experiment: Experiment) -> None:
@@ -198,6 +224,8 @@ def _check(experiment: Experiment) -> None:
     if len(problem.slots) < problem.arm_count:
         policy.refuse("has points too close together to tell apart. Widen its range.")
     policy.check(problem)
+    if problem.plan:
+        check_plan(problem.plan, problem, policy)
     if policy.contextual and not policy.scores_features:
         width = experiment.setup.lengths.get("context", 0) + 1
         if problem.size * policy.memory.slices * width**2 > limits.MODEL_CELLS:

@@ -17,7 +17,8 @@ import numpy as np
 
 from armful.bandits.evidence.models.fitted import Fitted
 from armful.bandits.reporting.history import build_history
-from armful.bandits.reporting.models import Caution, History, Report
+from armful.bandits.reporting.models.history import History
+from armful.bandits.reporting.models.report import Caution, Report
 from armful.bandits.reporting.report import build_report
 from armful.live.experiments.experiment import Experiment, checked, load, unknown_experiment
 from armful.live.learning.cache import LARGE_BYTES, Cache
@@ -25,7 +26,8 @@ from armful.live.learning.rebuild import Rebuilder
 from armful.live.learning.refitter import Refitter
 from armful.live.learning.states import State
 from armful.live.learning.update import Updater
-from armful.live.management import settling
+from armful.live.management import settling, verdicts
+from armful.live.management.editor import Editor
 from armful.live.runtime.clock import Clock
 from armful.live.runtime.threads import Threads, mark_as_seen
 from armful.storage import experiments, learning
@@ -51,6 +53,7 @@ class Reporter:
         updater: Updater,
         rebuilder: Rebuilder,
         refitter: Refitter,
+        editor: Editor,
         threads: Threads,
         clock: Clock,
         tuning: Tuning,
@@ -58,6 +61,7 @@ class Reporter:
         self._database, self._cache, self._updater = database, cache, updater
         self._rebuilder, self._refitter, self._threads = rebuilder, refitter, threads
         self._clock, self._seconds = clock, tuning.slow_seconds
+        self._editor = editor
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
@@ -67,13 +71,17 @@ class Reporter:
     async def history(self, id: str) -> History:
         return await self._shared(id, _history)
 
+    async def read(self, id: str, build: Callable[..., T], *options: Hashable) -> T:
+        """`build(state, *options)`, in a thread, on a private copy of the current state."""
+        return await self._shared(id, build, *options)
+
     async def _shared(self, id: str, build: Callable[..., T], *options: Hashable) -> T:
         name = (id, build, *options)
 
         async def in_turn() -> T:
             async with self._turns.setdefault(id, asyncio.Lock()):
                 del self._not_begun[name]  # whoever comes now may have written since
-                if build is not _history:
+                if build == self._report:
                     await self._await_fit(id)
                 return await self._build(id, lambda state: build(state, *options))
 
@@ -136,10 +144,13 @@ class Reporter:
             confidence=confidence,
             tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
             rng=np.random.default_rng(experiment.key),  # the same state gives the same report
+            given=verdicts.given(experiment, confidence, tolerance),
         )
         fitted = knowledge.get(Fitted)
         if state.needs_rebuild(self._clock()) or (fitted and fitted.unseen.voids):
             report.warnings.append(RELEARNING)
+        elif verdicts.is_official(experiment, confidence, tolerance):
+            verdicts.keep(self._editor, experiment, report.verdict, self._clock())
         return report
 
 

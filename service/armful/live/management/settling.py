@@ -59,7 +59,7 @@ def _settled_rows(
     for size in PAGE_ROWS:
         page = log.page(connection, experiment.key, after, size)
         for row in page:
-            uncounted = row.void or row.stands_in_for is not None or row.import_id is not None
+            uncounted = not row.counts or row.import_id is not None
             if uncounted or row.created_at / SECOND // tick < first_tick:
                 continue
             is_final = row.reward is not None and experiment.problem.first_is_final

@@ -1,30 +1,16 @@
 """Step 1 of a choose: checks each request against its experiment."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import orjson
 
 from armful.bandits.snapshot import Snapshot
-from armful.bandits.types import RawFeatures
 from armful.errors import ArmfulError, Conflict, Invalid
 from armful.live.experiments.experiment import Experiment, Lengths, note_length
+from armful.live.serving.options import Options
+from armful.live.serving.quotes import quote
 from armful.live.serving.requests import Candidate, ChooseRequest, RankRequest
 from armful.storage import ids
-
-
-@dataclass(slots=True)
-class Options:
-    """The eligible candidates of one request."""
-
-    ids: list[str]
-    slots: list[int]
-    values: list[float]
-    given: list[float | None]
-    """The values that the call gave."""
-    features: list[RawFeatures]
-    has_unread_features: bool = False
-    """Whether the call sent features to a policy that does not score by them."""
 
 
 class CheckedRequest(NamedTuple):
@@ -62,6 +48,8 @@ def check(
         eligible = len(experiment.active_slots if options is None else options.ids)
         if not eligible or not experiment.policy.serves_users:
             _check_can_decide(experiment, snapshot, request, eligible)
+        if experiment.quotes_prices:
+            options = quote(experiment, snapshot, request, options)
         if type(request) is RankRequest:
             positions = 1 if is_pinned(experiment, options) else min(request.k, eligible)
     except ArmfulError as error:

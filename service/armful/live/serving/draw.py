@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import DISTRIBUTION
-from armful.live.serving.check import CheckedRequest, Options
+from armful.live.serving.check import CheckedRequest
+from armful.live.serving.options import Options
 from armful.live.serving.requests import ChooseRequest
 from armful.live.serving.transaction import UNREAD_FEATURES
 
@@ -41,6 +42,15 @@ class Draw(NamedTuple):
     value: float
     value_given: bool | None
     candidate_values: str | None
+    candidate_features: str | None = None
+    baseline: str | None = None
+    holdout: float | None = None
+    agreement: float | None = None
+    cluster: int | None = None
+    item: str | None = None
+    price: float | None = None
+    block: int | None = None
+    deferred: bool | None = None
 
 
 def draw(
@@ -147,7 +157,7 @@ def _write_down(
         *zip(*values, strict=True),
         strict=False,
     )
-    return list(map(Draw._make, rows))
+    return list(starmap(Draw, rows))
 
 
 def _distributions(problem: Problem, arms: Array, distribution: Array) -> Any:

@@ -23,6 +23,8 @@ from armful.errors import Invalid
 from armful.live.experiments.fields import Features, Number
 from armful.validation import describe
 
+Price = Annotated[Number, Field(gt=0, le=limits.PRICE)]
+
 
 class Repeatable(Model):
     idempotency_key: Label | None = None
@@ -53,6 +55,18 @@ class Candidate(TypedDict):
     features: NotRequired[Features | None]
 
 
+@with_config(ConfigDict(extra="forbid"))
+class Item(TypedDict):
+    """What is to be priced, with today's `price` and `cost`."""
+
+    id: Label
+    price: Price
+    cost: NotRequired[Annotated[Number, Field(ge=0)] | None]
+    features: NotRequired[Features | None]
+    min_price: NotRequired[Annotated[Number, Field(ge=0)] | None]
+    max_price: NotRequired[Price | None]
+
+
 class ChooseRequest(Repeatable):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"subject": "user-7", "context": {"country": "FR"}}]}
@@ -66,6 +80,8 @@ class ChooseRequest(Repeatable):
         Annotated[list[Candidate | Label], Field(min_length=1, max_length=limits.ARMS)] | None
     ) = None
     """Choose among these arms only."""
+    item: Item | None = None
+    """Where arms have a `factor`, the item to price."""
 
     has_context: ClassVar[bool] = True
 

@@ -30,6 +30,11 @@ class Holdout(SettledEvidence):
         for column, amounts in enumerate(added):
             accumulate(self.timeline.sums, (bucket, side, column, events.arm), amounts * included)
 
+    @property
+    def has_compared(self) -> bool:
+        """Whether any decision counts towards the lift."""
+        return bool(self.timeline.sums.any())
+
     def settled(self, ledger: Ledger) -> tuple[Side, Side]:
         """The policy's side and the holdout's, each (R,).
 

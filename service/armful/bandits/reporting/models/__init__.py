@@ -1,0 +1,1 @@
+"""The report and the history, as the API sends them."""

@@ -1,0 +1,123 @@
+"""The report."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from armful.bandits.reporting.models.base import Interval, Output
+from armful.bandits.reporting.models.comparisons import Gain, MetricReport, Segment
+from armful.bandits.reporting.models.features import Features
+from armful.bandits.reporting.models.findings import CurvePoint, Demand, DuelTable
+from armful.bandits.reporting.models.lift import Lift, LiftVerdict, Shadow
+from armful.bandits.reporting.models.verdict import Identified, PlanProgress, Verdict
+
+
+class Traffic(Output):
+    """Decisions and their rewards. Voided decisions are left out."""
+
+    decisions: int
+    """How many decisions were made or imported."""
+    rewarded: int
+    """Decisions with a reward that counts."""
+    pending: int
+    """Decisions with no reward whose window is still open."""
+    reward_sum: float
+    """The sum of the rewards that count."""
+    mean: float | None
+    """The reward per decision, allowing for rewards still to come. Null with no data."""
+
+
+class ArmReport(Traffic):
+    """One arm's record."""
+
+    id: str
+    """The arm's id."""
+    active: bool
+    """False once the arm is retired."""
+    interval: Interval | None
+    """Where the true mean lies, if it is constant. Null while there is too little data. To
+    compare arms, read the verdict instead."""
+    probability_best: float | None
+    """The posterior chance of the highest reward × value among the active arms. It is a guide,
+    not a stopping rule. Null for duels and clustering."""
+    allocation: float
+    """The share of traffic that the arm gets now. If that depends on the call, its share of the
+    latest decisions."""
+    versus_control: Gain | None = None
+    """This arm less the control, if there is one and the two have been compared."""
+
+
+class Caution(Output):
+    """A sign that the experiment is not being used as intended."""
+
+    code: Literal[
+        "no_rewards",
+        "rewards_stopped",
+        "late_rewards",
+        "only_successes",
+        "context_ignored",
+        "features_dropped",
+        "sigma_too_low",
+        "values_ignored",
+        "no_subject",
+        "subjects_moved",
+        "holdout_paused",
+        "policy_disagrees",
+        "clock_skew",
+        "relearning",
+        "unconfirmed",
+        "guardrail",
+        "sample_ratio",
+        "dominant_subject",
+        "below_cost",
+    ]
+    """Stable, for programs."""
+    detail: str
+    """What was seen, and what to do about it."""
+
+
+class Report(Output):
+    """Everything that an experiment has shown so far."""
+
+    experiment_id: str
+    """The experiment's id."""
+    decisions: int
+    """All decisions, voided ones aside."""
+    arms: list[ArmReport]
+    """In the order in which they were added."""
+    unlisted: Traffic | None = None
+    """Under a shared model, the candidates that are not among the experiment's arms."""
+    verdict: Verdict
+    """Whether there is a winner."""
+    lift: Lift | None
+    """Null without a holdout, and until both sides have settled outcomes."""
+    lift_verdict: LiftVerdict | None
+    """The result of a personalised experiment. Null without a holdout."""
+    answer: Identified | None
+    """An identification policy's result, once it has one."""
+    warnings: list[Caution]
+    """Signs of a mistake in how the experiment is used."""
+
+    plan: PlanProgress | None = None
+    """With a `plan`, how far the experiment has come."""
+    metrics: list[MetricReport] = Field(default_factory=list)
+    """Each of the experiment's `metrics`."""
+    segments: list[Segment] | None = None
+    """With `by`, the arms within each value of that context field."""
+    shadow: Shadow | None = None
+    """How often the policy would have agreed with the baseline, while everyone was held out."""
+    position_weights: list[float] | None = None
+    """How often each position of a slate is seen, as a share of the first. Null with no slates."""
+
+    demand: list[Demand] | None = None
+    """Under `pricing`, the fitted demand at each price."""
+    curve: list[CurvePoint] | None = None
+    """Under `continuous`, the fitted reward along the range."""
+    best_point: float | None = None
+    """Under `continuous`, the point with the highest fitted reward."""
+    features: list[Features] | None = None
+    """Under a contextual policy, the features that matter."""
+    duels: DuelTable | None = None
+    """Under `condorcet`, who has beaten whom."""
+    groups: list[list[str]] | None = None
+    """Under clustering, the groups so far. Arms that are not yet placed are left out."""

@@ -1,0 +1,68 @@
+"""How outcomes are counted, and how a trial allocates."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
+
+from armful import limits
+from armful.bandits.types import Label, Model
+from armful.live.experiments.fields import (
+    Number,
+    Seconds,
+)
+
+
+class OutcomeRules(Model):
+    type: Literal["binary", "real"] = "binary"
+    """`binary` takes 0, 1, true and false. `real` takes any number."""
+    min: Number | None = None
+    max: Number | None = None
+    window_seconds: Seconds = 86_400
+    """How long after a decision a reward counts."""
+    missing: Literal["zero", "ignore"] = "zero"
+    """Whether silence means a reward of 0, or that nothing was observed."""
+    aggregate: Literal["first", "last", "max", "sum"] = "first"
+    """What counts when one decision gets several rewards."""
+    cap: Number | None = None
+    """A decision's total above this counts as this. The log keeps the true amount."""
+    covariate: Label | None = None
+    """A number in the context, known beforehand, that is used to narrow the intervals."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.type == "binary" and (self.min not in (None, 0) or self.max not in (None, 1)):
+            raise ValueError('`min` and `max` need `"type": "real"`')
+        if self.type == "binary" and self.aggregate == "sum":
+            raise ValueError('a sum is not binary; use `"type": "real"`, or `"aggregate": "max"`')
+        if self.type == "binary" and self.cap is not None:
+            raise ValueError('`cap` needs `"type": "real"`')
+        if self.cap is not None and self.cap <= (self.min or 0):
+            raise ValueError("`cap` must be above `min`, or above 0 if there is none")
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("`min` must be below `max`")
+        return self
+
+
+class RewardRules(OutcomeRules):
+    metric: Label | None = None
+    """The name of the events that are this experiment's reward."""
+
+
+class MetricRules(OutcomeRules):
+    better: Literal["higher", "lower"] = "higher"
+    guardrail: StrictBool = False
+    """An arm that is proved worse than the control on this metric is not shipped."""
+
+
+class Blocks(Model):
+    size: Annotated[StrictInt, Field(ge=2, le=limits.BLOCK_SIZE)] | None = None
+    """A multiple of the number of arms. By default, twice that number."""
+    strata: Annotated[list[Label], Field(max_length=limits.STRATA_FIELDS)] = []  # noqa: RUF012
+    """Context fields. Each combination of their values has blocks of its own."""
+    first: Annotated[StrictInt, Field(ge=1, le=10**9)] | None = None
+    """How many subjects blocks allocate before the policy takes over. By default, all."""
