@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.fitter import fit_afresh
-from armful.live.learning.inbox import Changes, learn
+from armful.live.learning.inbox import DISTRIBUTION, Changes, learn
 from armful.live.runtime.clock import SECOND
 from armful.live.runtime.workers import Progress
 from armful.offline.logs.row import LoggedRow
@@ -85,7 +86,7 @@ def logged_rows(source: Source) -> Iterator[LoggedRow]:
                     reward=row.reward,
                     probability=row.probability,
                     time=row.created_at / SECOND,
-                    subject=row.subject,
+                    subject=row.subject or None,  # an erased one is empty
                     context=_parsed(row.context),
                     features=_parsed(row.features),
                     candidates=_parsed(row.candidates),
@@ -101,7 +102,26 @@ def logged_rows(source: Source) -> Iterator[LoggedRow]:
                     candidate_values=_parsed(row.candidate_values),
                     stands_in_for=row.stands_in_for.hex() if row.stands_in_for else None,
                     reward_value=row.reward_value,
+                    candidate_features=_parsed(row.candidate_features),
+                    baseline=row.baseline,
+                    holdout_share=row.holdout,
+                    agreement=row.agreement,
+                    cluster=row.cluster,
+                    item=_parsed(row.item),
+                    price=row.price,
+                    block=row.block,
+                    block_share=None if row.block is None else _block_share(experiment, row),
+                    deferred=bool(row.deferred),
+                    unconfirmed=bool(row.unconfirmed),
+                    metrics=_parsed(row.metrics),
+                    void_reason=row.void_reason,
                 )
+
+
+def _block_share(experiment: Experiment, row: Decision) -> float:
+    if row.distribution is None:
+        return 1 / max(len(experiment.active_slots), 1)
+    return 1 / int(np.count_nonzero(np.frombuffer(row.distribution, DISTRIBUTION)))
 
 
 def _parsed(text: str | None) -> Any:

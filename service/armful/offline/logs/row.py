@@ -1,6 +1,7 @@
 """One past decision, as a file holds it and as evaluation reads it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from armful.bandits.types import RawFeatures
 
@@ -42,9 +43,29 @@ class LoggedRow:
     """The decision of a sticky subject in whose place this one was shown."""
     reward_value: float | None = None
     """Replaces `value` for a reward that was earned while a stand-in was shown."""
+    candidate_features: list[RawFeatures] | None = None
+    """Those of each of `candidates`. Empty if they were too large to log."""
+    baseline: str | None = None
+    """What the caller's own logic would have shown at this position."""
+    holdout_share: float | None = None
+    agreement: float | None = None
+    """The policy's own chance of what the holdout gets."""
+    cluster: int | None = None
+    """A hash of the subject, where the holdout is by subject."""
+    item: dict[str, Any] | None = None
+    price: float | None = None
+    """The quote for `item`."""
+    block: int | None = None
+    block_share: float | None = None
+    """The arm's share of its block. `probability` is its chance given the block's earlier rows."""
+    deferred: bool = False
+    unconfirmed: bool = False
+    metrics: dict[str, float] | None = None
+    """Totals by name. A name that is left out had no event. None if the log does not say."""
+    void_reason: str | None = None
     line: int = 0
     """Where a file has it, for messages."""
 
     @property
     def counts(self) -> bool:
-        return not self.void and self.stands_in_for is None
+        return not (self.void or self.unconfirmed) and self.stands_in_for is None

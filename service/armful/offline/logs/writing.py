@@ -16,7 +16,7 @@ from armful.offline.logs.spreadsheet import escaped
 
 Format = Literal["csv", "jsonl"]
 
-COLUMNS = tuple(field.name for field in fields(LoggedRow) if field.name != "line")
+COLUMNS = tuple(field.name for field in fields(LoggedRow) if field.name != "line")[:20]
 CHUNK_ROWS = 500
 
 _values = attrgetter(*COLUMNS)
