@@ -1,15 +1,17 @@
 """Tests whether the policy earns more than the holdout, by a confidence sequence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from armful.bandits.evidence.reports.clusters import Clusters
 from armful.bandits.evidence.reports.comparisons import Side
 from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.leader import DEFAULT_TOLERANCE, FORESEEABLE, GROWTHS
+from armful.bandits.inference.sequences import BURN_IN
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.types import Array
+from armful.bandits.types import Array, divide
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,22 @@ class LiftComparison:
     held: Side
     lift: Difference
     alpha: float
+    design_effect: Array
+    """How many outcomes say as much as one independent one."""
 
     @classmethod
     def of(cls, knowledge: Knowledge, confidence: float) -> "LiftComparison":
         served, held = knowledge[Holdout].settled(knowledge.ledger)
         lift = Difference.between(served, held, knowledge.problem.binary)
-        return cls(served, held, lift, 1 - confidence)
+        effect, has_enough = _dependence(knowledge)
+        # As if there were that many times fewer outcomes, each of which counts for more.
+        lift = replace(
+            lift,
+            variance=lift.variance * effect,
+            grain=lift.grain * effect,
+            known=lift.known & has_enough,
+        )
+        return cls(served, held, lift, 1 - confidence, effect)
 
     def differs(self) -> Array:
         differs: Array = np.abs(self.lift.value) > self.lift.radius(self.alpha)
@@ -42,9 +54,26 @@ class LiftComparison:
         tolerance: Array = DEFAULT_TOLERANCE * scale * np.abs(self.served.value)
         return tolerance
 
-    def outcomes_needed(self, tolerance: Array | float) -> Array:
-        """How many more would settle it, if the lift held. Infinite if there is no telling."""
+    def outcomes_needed(self, tolerance: Array | float, share: float) -> Array:
+        """How many more would settle it, if the lift held and `share` were held out.
+
+        Infinite if there is no telling.
+        """
         size = np.abs(self.lift.value)
         enough = self.lift.radius(self.alpha, GROWTHS[:, None]) < np.maximum(size, tolerance - size)
-        needed = (GROWTHS[enough.argmax(axis=0)] - 1) * (self.served.sums.n + self.held.sums.n)
+        lacking = (GROWTHS[enough.argmax(axis=0)] - 1) * self.lift.information
+        needed = divide(lacking, np.asarray(share * (1 - share)), otherwise=np.inf)
         return np.where(enough[-1] & (needed < FORESEEABLE), needed, np.inf)
+
+
+def _dependence(knowledge: Knowledge) -> tuple[Array, Array]:
+    """The design effect, and whether both sides have enough subjects or slates to tell it."""
+    clusters, ledger, runs = knowledge.get(Clusters), knowledge.ledger, knowledge.problem.runs
+    if clusters is None or not clusters.is_used:
+        return np.ones(runs), np.ones(runs, bool)
+    # Decisions that logged no share logged no cluster either, and count as independent.
+    older = knowledge[Holdout].unweighted_outcomes(ledger)
+    newer = clusters.outcomes(ledger)
+    affected = divide(newer, newer + older).max(axis=1)
+    has_enough = (clusters.units(ledger) + older).min(axis=1) >= BURN_IN
+    return 1 + affected * (clusters.design_effect(ledger) - 1), has_enough

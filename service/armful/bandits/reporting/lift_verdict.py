@@ -8,10 +8,15 @@ from armful.bandits.evidence.reports.holdout import Holdout
 from armful.bandits.evidence.reports.settled import waits
 from armful.bandits.inference.lift import LiftComparison
 from armful.bandits.knowledge import Knowledge
+from armful.bandits.reporting.lift import measured_against
 from armful.bandits.reporting.models.lift import LiftVerdict
 from armful.bandits.reporting.records import ArmStatistics
+from armful.bandits.reporting.shadow import RAMP_UP
 from armful.bandits.reporting.verdict import decisions_for, undiluted
-from armful.bandits.reporting.wording import duration, margin_of, percent, quoted, roughly
+from armful.bandits.reporting.wording import duration, margin_of, percent, roughly
+
+MANY_VISITS = 2.0
+"""From this design effect on, more decisions for the same subjects are of little help."""
 
 
 def judge_holdout(
@@ -23,7 +28,7 @@ def judge_holdout(
     margin = float(comparison.default_tolerance()[0]) if tolerance is None else tolerance
     visible = margin * undiluted(knowledge)
     verdict = partial(LiftVerdict, confidence=confidence, tolerance=margin or tolerance)
-    holdout = "an even split" if problem.control is None else quoted(problem, problem.control)
+    holdout = measured_against(knowledge)
     lift, sure = float(comparison.lift.value[0]), f"with {percent(confidence)} confidence"
     side = "ahead of" if lift > 0 else "behind"
 
@@ -45,22 +50,42 @@ def judge_holdout(
     standing = f"The policy is {side} {holdout} but that could be luck"
     if not lift:
         standing = f"The policy is level with {holdout} so far"
-    outcomes = comparison.outcomes_needed(visible)[0]
+    outcomes = comparison.outcomes_needed(visible, problem.holdout)[0]
     needed = roughly(decisions_for(outcomes, knowledge, records)) if np.isfinite(outcomes) else None
-    if problem.pinned is not None:
-        needed, outlook = None, "no verdict can come until you clear `pinned_arm`"
+    if cure := _cure(knowledge):
+        needed, outlook = None, f"no verdict can come until you {cure}"
     elif needed is None:
         outlook = "it is too early to say how much more traffic a verdict needs"
     elif needed:
         outlook = f"a verdict needs roughly {needed:,} more decisions"
+        if problem.holdout_by_subject and comparison.design_effect[0] >= MANY_VISITS:
+            outlook += ", for new subjects"
     else:
         outlook = "the decisions that have yet to settle may be enough for a verdict"
     return verdict(state="collecting", summary=f"{standing}; {outlook}.", decisions_needed=needed)
 
 
 def _without_data(knowledge: Knowledge, holdout: str) -> str:
-    summary = f"There are too few settled outcomes to compare the policy with {holdout}"
-    ready = knowledge[Holdout].timeline.next_closing()
-    if waits(knowledge.problem) and ready is not None and knowledge.ledger.pending().any():
+    problem = knowledge.problem
+    if problem.holdout == 1 and not knowledge[Holdout].has_compared:
+        return (
+            "In shadow mode nobody gets the policy's own choice, so it cannot be compared with "
+            f"{holdout}: {RAMP_UP}."
+        )
+    lacking = "subjects with settled outcomes" if problem.holdout_by_subject else "settled outcomes"
+    summary = f"There are too few {lacking} to compare the policy with {holdout}"
+    ready = knowledge[Holdout].next_closing()
+    if waits(problem) and ready is not None and knowledge.ledger.pending().any():
         return f"{summary}; more will settle within {duration(ready - knowledge.now)}."
-    return f"{summary}."
+    cure = _cure(knowledge)
+    return f"{summary}; no more will come until you {cure}." if cure else f"{summary}."
+
+
+def _cure(knowledge: Knowledge) -> str | None:
+    """What to do, if new decisions add nothing to the comparison."""
+    problem = knowledge.problem
+    if problem.pinned is not None:
+        return "clear `pinned_arm`"
+    if problem.holdout == 1:
+        return RAMP_UP
+    return None if problem.holdout else "set a `holdout` again"

@@ -1,54 +1,124 @@
-"""Outcomes on each side of the holdout."""
+"""Outcomes on each side of the holdout, weighted so that both sides cover the same moments.
+
+While a share h is held out, an outcome weighs h on the policy's side and 1 − h in the holdout.
+Each moment then counts for h (1 − h) on both sides, so a drifting base rate cancels however the
+share is changed, and shadow traffic counts for nothing. These are the overlap weights that
+`comparisons.py` uses between arms.
+"""
 
 import numpy as np
 
-from armful.bandits.events import Events, Group
+from armful.bandits.events import Call, Events, Group
 from armful.bandits.evidence.arms.ledger import Ledger, Sample
-from armful.bandits.evidence.base import accumulate
-from armful.bandits.evidence.reports.comparisons import Side, Weighted
-from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
+from armful.bandits.evidence.base import Evidence, accumulate
+from armful.bandits.evidence.reports.comparisons import NEGLIGIBLE, Side, Weighted
+from armful.bandits.evidence.reports.settled import Outcomes, SettlingTimeline
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array
+from armful.bandits.types import Array, divide
+
+PLAIN_COLUMNS = len(Sample._fields)
 
 
-class Holdout(SettledEvidence):
+class Holdout(Evidence):
     """Kept by arm, because an arm's value may change later."""
 
     key = "holdout"
-    stored = ("timeline",)
+    stored = ("timeline", "weighted", "held")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.timeline = SettlingTimeline(problem, (2, len(Sample._fields), problem.size))
+        # Plain sums by side, for decisions that logged no share. They all had the same one.
+        self.timeline = SettlingTimeline(problem, (2, PLAIN_COLUMNS, problem.size))
+        # The same for the others, by side and then by the power of the weight: 1 or 2.
+        self.weighted = SettlingTimeline(problem, (2, 2, PLAIN_COLUMNS, problem.size))
+        # The decisions in its holdout: those without a baseline, and those with one.
+        self.held = np.zeros((problem.runs, 2))
+
+    def keep_apart(self, cuts: Array) -> None:
+        if self.timeline.tick:
+            self.timeline.cut(cuts.tolist())
+            self.weighted.cut(cuts.tolist())
+
+    def advance(self, now: float) -> None:
+        self.timeline.advance(now)
+        self.weighted.advance(now)
 
     def update(self, events: Events) -> None:
         *own, valued = Outcomes.of(self.problem, events)
-        added = [*own, *valued]
-        self.timeline.widen(3, len(added))
-        bucket = self.timeline.locate(events)
-        side, included = events.group == Group.HOLDOUT, events.group != Group.NEITHER
-        for column, amounts in enumerate(added):
-            accumulate(self.timeline.sums, (bucket, side, column, events.arm), amounts * included)
+        added, side, weight = [*own, *valued], events.group == Group.HOLDOUT, weights(events)
+        if (unweighted := np.isnan(weight)).any():
+            self.timeline.widen(3, len(added))
+            bucket = self.timeline.locate(events)
+            for column, amounts in enumerate(added):
+                cell = bucket, side, column, events.arm
+                accumulate(self.timeline.sums, cell, amounts * unweighted)
+        if (weight := np.nan_to_num(weight)).any():
+            self.weighted.widen(4, len(added))
+            bucket = self.weighted.locate(events)
+            for power, factor in enumerate((weight, weight**2)):
+                for column, amounts in enumerate(added):
+                    index = bucket, side, power, column, events.arm
+                    accumulate(self.weighted.sums, index, amounts * factor)
+            accumulate(self.held, (has_baseline(events),), events.issued * side * (weight > 0))
 
     @property
     def has_compared(self) -> bool:
         """Whether any decision counts towards the lift."""
-        return bool(self.timeline.sums.any())
+        return bool(self.timeline.sums.any() or (self.weighted.sums > NEGLIGIBLE).any())
+
+    @property
+    def baseline_share(self) -> float | None:
+        """The share of the first run's holdout that got a caller's baseline, if it has any."""
+        held = self.held[0].sum() + self.timeline.sums[0, :, 1, 0].sum()
+        return float(self.held[0, 1] / held) if held > 0 else None
+
+    def next_closing(self) -> float | None:
+        """The time by which the oldest open bucket will have closed."""
+        return self.timeline.next_closing() or self.weighted.next_closing()
 
     def settled(self, ledger: Ledger) -> tuple[Side, Side]:
-        """The policy's side and the holdout's, each (R,).
-
-        The holdout's share never changes, so both cover the same moments without weights.
-        """
-        served, held = self.timeline.matured(ledger).transpose(1, 2, 0, 3)
-        return self._pooled(served), self._pooled(held)
-
-    def _pooled(self, columns: Array) -> Side:
-        own, (n, total, squares, *valued) = self.problem.values, columns
-        given, sizes, value_squares, worth, worth_squares = valued or np.zeros((5, *n.shape))
-        count, earned = n.sum(axis=1), (total * own + worth).sum(axis=1)
-        return Side.of_worth(
-            Weighted(count, earned, count, earned, (squares * own**2 + worth_squares).sum(axis=1)),
-            ((n - given) * np.abs(own) + sizes).sum(axis=1),
-            ((n - given) * own**2 + value_squares).sum(axis=1),
+        """The policy's side and the holdout's, each (R,)."""
+        sums = self._pooled(self.weighted.matured(ledger)) + self._unweighted(ledger)
+        served, held = (
+            Side.of_worth(Weighted(*first[:2], *second[:3]), *second[3:])
+            for first, second in sums.transpose(2, 3, 0, 1)
         )
+        return served, held
+
+    def unweighted_outcomes(self, ledger: Ledger) -> Array:
+        """(R, 2): on each side, the settled outcomes of decisions that logged no share."""
+        return np.asarray(self.timeline.matured(ledger)[:, :, 0].sum(axis=-1))
+
+    def _unweighted(self, ledger: Ledger) -> Array:
+        """The plain sums with their weights. The sides' sizes tell what the share was."""
+        sums = self._pooled(self.timeline.matured(ledger))  # (5, R, 2)
+        counts = sums[0]
+        weight = divide(counts[:, ::-1], counts.sum(axis=1, keepdims=True))
+        return np.stack([sums * weight, sums * weight**2], axis=-1)
+
+    def _pooled(self, columns: Array) -> Array:
+        """(5, ...) from (..., columns, K): sums of 1, reward × value, its square, |v| and v²."""
+        own, (n, total, squares, *valued) = self.problem.values, np.moveaxis(columns, -2, 0)
+        given, sizes, value_squares, worth, worth_squares = valued or [0.0] * 5
+        by_arm = [
+            n,
+            total * own + worth,
+            squares * own**2 + worth_squares,
+            (n - given) * np.abs(own) + sizes,
+            (n - given) * own**2 + value_squares,
+        ]
+        return np.array([sums.sum(axis=-1) for sums in by_arm])
+
+
+def weights(events: Events) -> Array:
+    """(R, n): the other side's share. It is 0 on neither side, and NaN if none was logged."""
+    share = np.nan if events.holdout is None else events.holdout
+    weight = np.where(events.group == Group.HOLDOUT, 1 - share, share)
+    return np.where(events.group == Group.NEITHER, 0.0, weight)
+
+
+def has_baseline(events: Events) -> Array:
+    """(R, n)"""
+    if events.call is None:
+        return np.zeros(events.arm.shape, bool)
+    return np.asarray(events.call & Call.BASELINE.value > 0)

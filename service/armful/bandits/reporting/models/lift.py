@@ -4,6 +4,8 @@ from typing import Literal
 
 from armful.bandits.reporting.models.base import Estimate, Output
 
+Against = Literal["baseline", "control", "even_split", "mixed"]
+
 
 class Lift(Estimate):
     """What the policy earned per decision beyond what the holdout earned."""
@@ -14,6 +16,8 @@ class Lift(Estimate):
     """Reward × value per decision, in the holdout."""
     relative: float | None
     """`value` as a share of `holdout_mean`, if that is positive."""
+    against: Against
+    """What the holdout got. `mixed` means that only some calls sent a `baseline`."""
 
 
 class LiftVerdict(Output):
@@ -32,4 +36,16 @@ class LiftVerdict(Output):
 
 
 class Shadow(Output):
-    """What shadow traffic has shown."""
+    """The decisions made while `holdout` was 1. They teach the policy, and prove no lift."""
+
+    active: bool
+    """Whether `holdout` is 1 now."""
+    decisions: int
+    """How many there were. Each position of a slate is one."""
+    agreement: float | None
+    """How often the policy would have chosen the baseline itself, or else the control. Null if
+    there was neither."""
+    recent_agreement: float | None
+    """The same for the latest 1,000 of them."""
+    summary: str
+    """What this shows and what it cannot, in plain sentences."""
