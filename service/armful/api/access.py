@@ -2,40 +2,72 @@
 
 import hmac
 from collections.abc import Mapping
-from enum import IntEnum
 from functools import lru_cache
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from starlette.types import Scope
+
+from armful.api import viewer
 from armful.errors import Forbidden, Unauthorized
 from armful.settings import Settings, is_loopback
 
+Role = Literal["admin", "client", "viewer"]
 
-class Access(IntEnum):
-    PUBLIC = 0
-    CLIENT = 1
-    ADMIN = 2
+
+class Caller(NamedTuple):
+    role: Role
+    name: str | None
+    """That of the key, or else its role. None on a server with no keys."""
+
+
+CALLER = "caller"
+"""Where the gate leaves the `Caller` in a request's state."""
+ANYONE = Caller("admin", None)
 
 
 class Guard:
     def __init__(self, settings: Settings) -> None:
-        self._keys = [(key.encode(), Access.ADMIN) for key in settings.admin_keys]
-        self._keys += [(key.encode(), Access.CLIENT) for key in settings.client_keys]
+        roles: dict[Role, list[str]] = {
+            "admin": settings.admin_keys,
+            "client": settings.client_keys,
+            "viewer": settings.viewer_keys,
+        }
+        names = settings.names
+        self._keys = [
+            (key.encode(), Caller(role, names.get(key, role)))
+            for role, keys in roles.items()
+            for key in keys
+        ]
         self._any_host = settings.no_auth
 
-    def check(self, headers: Mapping[bytes, bytes], needed: Access) -> None:
+    def admit(self, scope: Scope, headers: Mapping[bytes, bytes], is_traffic: bool) -> Caller:
+        """The caller, if their key opens this route. What is not listed takes the admin key."""
         if not self._keys:
             self._check_origin(headers)
-        elif needed > Access.PUBLIC and self._granted(headers) < needed:
+            return ANYONE
+        caller = self._identify(headers)
+        if caller.role == "client" and not is_traffic:
             raise Forbidden("The client key only decides and rewards. Use the admin key.")
+        if caller.role == "viewer" and not viewer.may_call(scope["method"], scope["path"]):
+            raise Forbidden(
+                "The viewer key only reads experiments and their results. Use the admin key."
+            )
+        return caller
 
-    def _granted(self, headers: Mapping[bytes, bytes]) -> Access:
+    def admit_anyone(self, headers: Mapping[bytes, bytes]) -> None:
+        """For the routes that need no key."""
+        if not self._keys:
+            self._check_origin(headers)
+
+    def _identify(self, headers: Mapping[bytes, bytes]) -> Caller:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         offered = headers.get(b"x-api-key") or (
             token.strip() if scheme.lower() == b"bearer" else b""
         )
-        for key, access in self._keys:
+        for key, caller in self._keys:
             if hmac.compare_digest(offered, key):
-                return access
+                return caller
         problem = "That key is not known" if offered else "A key is needed"
         raise Unauthorized(f"{problem}. Send `Authorization: Bearer KEY` or `X-API-Key: KEY`.")
 

@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from armful.api import problems
-from armful.api.access import Access, Guard
+from armful.api.access import CALLER, Guard
 from armful.api.protocol import ARRIVED
 from armful.api.routing import Incoming, Route
 from armful.errors import ArmfulError, overloaded, shutting_down
@@ -62,9 +62,10 @@ class Gate:
         self._requests += 1
         try:
             route, parameters = self._match(scope)
-            is_public = not route and (path in PUBLIC_PATHS or path.startswith(PUBLIC_PREFIX))
-            needed = Access.CLIENT if route else Access.PUBLIC if is_public else Access.ADMIN
-            self._guard.check(headers, needed)
+            if not route and (path in PUBLIC_PATHS or path.startswith(PUBLIC_PREFIX)):
+                self._guard.admit_anyone(headers)
+            else:
+                scope["state"][CALLER] = self._guard.admit(scope, headers, route is not None)
             if self._requests > service.tuning.requests_at_once and path != "/healthz":
                 raise overloaded("The server is overloaded: too many requests are under way.")
             if route is None:
@@ -72,8 +73,8 @@ class Gate:
                 await self._app(scope, receive if to_disk else counting_bytes, noting_status)
             else:
                 route.check_query(scope)
-                arrived = scope["state"].get(ARRIVED, False)
-                call = Incoming(service, headers, counting_bytes, arrived)
+                arrived, caller = scope["state"].get(ARRIVED, False), scope["state"][CALLER]
+                call = Incoming(service, headers, counting_bytes, arrived, caller.name)
                 response = await route.respond(call, parameters)
                 status = response.status_code
                 await response(scope, receive, send)

@@ -13,7 +13,8 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
 from armful import limits
-from armful.api import bodies, parsing, problems
+from armful.api import bodies, parsing, problems, viewer
+from armful.api.access import ANYONE, CALLER
 from armful.errors import Invalid, TooSlow
 from armful.live.service import Service
 
@@ -62,7 +63,9 @@ class Incoming:
 
 
 async def _incoming(request: Request) -> Incoming:
-    return Incoming(request.state.service, dict(request.scope["headers"]), request.receive)
+    role, name = request.scope["state"].get(CALLER, ANYONE)  # a public route has none
+    service, headers = request.state.service, dict(request.scope["headers"])
+    return Incoming(service, headers, request.receive, caller=name, is_viewer=role == "viewer")
 
 
 Call = Annotated[Incoming, Depends(_incoming)]
@@ -72,7 +75,7 @@ Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page 
 
 
 class Route(APIRoute):
-    """Refuses unknown query parameters, and reads a `body` without FastAPI's layers.
+    """Refuses unknown query parameters, reads a `body` quickly, and redacts a viewer's answer.
 
     An endpoint with a `body` takes nothing else but its path's parameters and a `call`. FastAPI
     still writes its OpenAPI entry from the signature.
@@ -86,9 +89,14 @@ class Route(APIRoute):
 
         async def handle(request: Request) -> Response:
             self.check_query(request.scope)
+            call = await _incoming(request)
             if self.body_model is None:
-                return await handle_without_body(request)
-            return await self.respond(await _incoming(request), request.path_params)
+                response = await handle_without_body(request)
+            else:
+                response = await self.respond(call, request.path_params)
+            if call.is_viewer and (redact := viewer.ROUTES[request.method, self.path]):
+                return reply(redact(orjson.loads(response.body)))
+            return response
 
         return handle
 

@@ -23,6 +23,12 @@ def serve(
     client_key: Annotated[
         str | None, _option("Opens deciding and rewarding.", "CLIENT_KEY")
     ] = None,
+    viewer_key: Annotated[
+        str | None, _option("Opens reading results, with no subject or context.", "VIEWER_KEY")
+    ] = None,
+    key_names: Annotated[
+        str | None, _option("NAME=KEY pairs, for the record of changes.", "KEY_NAMES")
+    ] = None,
     no_auth: Annotated[
         bool, Option("--no-auth", help="Listen beyond loopback with no key. Or set ARMFUL_NO_AUTH.")
     ] = False,

@@ -1,4 +1,6 @@
-"""Health and metrics."""
+"""Health, metrics, and what a key opens."""
+
+from typing import Literal
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -13,6 +15,18 @@ router = APIRouter(
     responses=declared(422),
     generate_unique_id_function=lambda route: route.name,
 )
+
+
+class Key(schemas.ResponseBody):
+    name: str | None
+    """What the record of changes calls it. Null on a server with no keys."""
+    access: Literal["admin", "viewer"]
+
+
+@router.get("/key", response_model=Key, responses=declared(401, 403))
+async def get_key(call: Call) -> Response:
+    """The name of the key that was sent, and what it opens."""
+    return reply({"name": call.caller, "access": "viewer" if call.is_viewer else "admin"})
 
 
 @router.get("/healthz", response_model=schemas.Health, responses=declared(403))

@@ -1,5 +1,7 @@
 """Reads experiments and their logs. Every method blocks."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -14,6 +16,9 @@ from armful.storage.records import Decision
 
 Page = dict[str, Any]
 
+EXPERIMENTS_AT_ONCE = 50
+ERASED = ""
+
 
 class Reader:
     def __init__(self, database: Database, clock: Clock) -> None:
@@ -26,11 +31,14 @@ class Reader:
     def source(self, id: str) -> Source:
         return Source(self._database.url, self.experiment(id), self._clock())
 
-    def experiments(self, cursor: str | None, limit: int) -> Page:
+    def experiments(self, cursor: str | None, limit: int, archived: bool = False) -> Page:
+        """With `archived`, those that are archived are listed among the others."""
         with self._database.reading() as connection:
-            rows = experiments.page(connection, number_in(cursor), limit + 1)
-        items = [experiment.view() for experiment in readable(rows[:limit])]
-        return page(items, str(rows[limit - 1].key) if len(rows) > limit else None)
+            stored = every_experiment(connection, number_in(cursor))
+            listed = (each for each in stored if archived or not each.definition.archived)
+            found = list(islice(listed, limit + 1))
+        items = [experiment.view() for experiment in found[:limit]]
+        return page(items, str(found[limit - 1].key) if len(found) > limit else None)
 
     def decision(self, decision_id: str) -> dict[str, Any]:
         id = ids.parse_decision(decision_id)
@@ -39,17 +47,28 @@ class Reader:
             if id not in found:
                 raise unknown_decision()
             experiment, _ = load(connection, ids.experiment_of(id))
-            return _views(connection, experiment, [found[id]])[0]
+            return views(connection, experiment, [found[id]])[0]
 
-    def decisions(self, id: str, cursor: str | None, limit: int, newest_first: bool) -> Page:
-        after = ids.parse_decision(cursor) if cursor else None
-        if cursor and after is None:
-            raise _bad_cursor()
+    def decisions(
+        self,
+        id: str,
+        cursor: str | None,
+        limit: int,
+        newest_first: bool,
+        only: log.Filter | None = None,
+    ) -> Page:
+        after = decision_in(cursor)
         with self._database.reading(consistent=True) as connection:
             experiment, _ = load(connection, checked(id))
-            rows = log.page(connection, experiment.key, after, limit + 1, newest_first)
-            items = _views(connection, experiment, rows[:limit])
+            rows = log.page(connection, experiment.key, after, limit + 1, newest_first, only)
+            items = views(connection, experiment, rows[:limit])
         return page(items, rows[limit - 1].id.hex() if len(rows) > limit else None)
+
+
+def every_experiment(connection: Connection, after: int = 0) -> Iterator[Experiment]:
+    while rows := experiments.page(connection, after, EXPERIMENTS_AT_ONCE):
+        yield from readable(rows)
+        after = rows[-1].key
 
 
 def page(items: list[Any], next_cursor: str | None) -> Page:
@@ -62,11 +81,18 @@ def number_in(cursor: str | None) -> int:
     return int(cursor or 0)
 
 
+def decision_in(cursor: str | None) -> bytes | None:
+    after = ids.parse_decision(cursor) if cursor else None
+    if cursor and after is None:
+        raise _bad_cursor()
+    return after
+
+
 def _bad_cursor() -> Invalid:
     return Invalid("`cursor` must be the `next_cursor` of the page before, unchanged.")
 
 
-def _views(
+def views(
     connection: Connection, experiment: Experiment, rows: list[Decision]
 ) -> list[dict[str, Any]]:
     events = log.reward_events(connection, rows)
@@ -74,18 +100,34 @@ def _views(
         experiment.answer(row)
         | {
             "created_at": rfc3339(row.created_at),
-            "subject": row.subject,
+            "subject": row.subject or None,
             "context": _parsed(row.context),
+            "erased": row.subject == ERASED,
             "features": _parsed(row.features),
             "candidates": _parsed(row.candidates),
             "candidate_values": _parsed(row.candidate_values),
+            "candidate_features": _parsed(row.candidate_features),
+            "baseline": row.baseline,
+            "item": _parsed(row.item),
+            "block": row.block,
             "holdout": bool(row.held_out),
+            "holdout_share": row.holdout,
+            "agreement": row.agreement,
+            "deferred": bool(row.deferred),
+            "confirmed": not row.unconfirmed,
             "imported": row.import_id is not None,
             "void": bool(row.void),
+            "void_reason": row.void_reason,
             "reward": None if row.void else row.reward,
+            "metrics": _parsed(row.metrics),
             "observation": _parsed(row.observation),
             "reward_events": [
-                {"reward": event.value, "status": event.status, "time": rfc3339(event.created_at)}
+                {
+                    "reward": event.value,
+                    "status": event.status,
+                    "time": rfc3339(event.created_at),
+                    "reason": event.reason,
+                }
                 for event in events.get(row.id, [])
             ],
         }
