@@ -1,7 +1,7 @@
 """Holds simulated outcomes back, so that policies meet delay as they do in the server."""
 
 from dataclasses import fields, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -88,7 +88,7 @@ def _arrival(events: Events) -> Array:
     return arrival
 
 
-def _columns(events: Events) -> dict[str, Array]:
+def _columns(events: Events) -> dict[str, Any]:
     values = {field.name: getattr(events, field.name) for field in fields(events)}
     return {
         name: np.broadcast_to(value, events.arm.shape + value.shape[2:])
