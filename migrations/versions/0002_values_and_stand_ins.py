@@ -1,4 +1,4 @@
-"""More of each decision in the log, and tables for archives, aliases, blocks and changes.
+"""More of each decision in the log, and five small tables.
 
 No row is rewritten, so this takes a moment however long the log is. The new columns are null in
 the old rows, and stored states and inbox messages are read with their new arrays empty.
@@ -26,6 +26,7 @@ def upgrade() -> None:
     op.add_column("decisions", sa.Column("item", sa.Text(), nullable=True))
     op.add_column("decisions", sa.Column("price", sa.Double(), nullable=True))
     op.add_column("decisions", sa.Column("block", sa.Integer(), nullable=True))
+    op.add_column("decisions", sa.Column("shuffled", sa.SmallInteger(), nullable=True))
     op.add_column("decisions", sa.Column("deferred", sa.Boolean(), nullable=True))
     op.add_column("decisions", sa.Column("unconfirmed", sa.Boolean(), nullable=True))
     op.add_column("decisions", sa.Column("metrics", sa.Text(), nullable=True))
@@ -44,6 +45,12 @@ def upgrade() -> None:
         sa.Column("previous", sa.Text(), nullable=False, index=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("subject", "previous"),
+    )
+    op.create_table(
+        "listeners",
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("experiment", sa.Integer(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("metric", "experiment"),
     )
     op.create_table(
         "blocks",

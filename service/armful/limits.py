@@ -37,6 +37,11 @@ BLOCK_SIZE = 1_000
 REASON_CHARACTERS = 1_000
 URL_CHARACTERS = 2_000
 
+CATALOGUE_ITEMS = 50_000
+CATALOGUE_RECORDS = 400_000
+"""An item at one price is a record."""
+ITEM_TERMS = 32
+
 LOGGED_CANDIDATES = 100
 LOGGED_FEATURE_BYTES = 32 << 10
 """Of one call's candidates together, as JSON. A call with more is left out of evaluation."""

@@ -79,6 +79,8 @@ class Events:
     """The chosen candidates' ids, if some may not be arms."""
     position: Array | None = None
     """In a slate, from 1. 0 for a decision that stands alone."""
+    shuffled: Array | None = None
+    """The slate's length if its order was drawn at random, or else 0."""
     holdout: Array | None = None
     """The share that was held out on that call. NaN where it was not logged."""
     agreement: Array | None = None

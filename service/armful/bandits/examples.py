@@ -33,6 +33,7 @@ class Example:
         problem = Problem(arms, binary=bool(np.isin(reward, (0, 1)).all()))
         ones = np.ones(reward.shape)
         events = Events(
+            distribution=np.full((1, 1, len(arms)), 1 / len(arms)),
             arm=np.repeat(np.arange(len(arms)), counts)[None],
             time=0 * ones,
             issued=ones,

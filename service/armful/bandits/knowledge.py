@@ -9,7 +9,6 @@ import numpy as np
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.reports.rounding import Rounding
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
@@ -27,12 +26,14 @@ class Knowledge:
         self.now = 0.0
         self.has_traces = False
         """Whether evidence that is not reversible still shows a voided decision."""
+        self.predates_positions = False
+        """Whether it comes from a release that learned slates without their positions."""
         self.misdated = (0.0, 0.0)
         """For decisions dated in the future: the time assigned to them, and their latest date."""
         self.ledger = Ledger(problem)
         self.evidence: dict[str, Evidence] = {}
         for item in (self.ledger, *evidence):
-            if self.evidence.setdefault(item.key, item) is not item:
+            if self.evidence.setdefault(item.key, item) is not item and not item.shared:
                 raise ValueError(f"Two pieces of evidence have the key {item.key!r}. Name one.")
 
     def __getitem__(self, wanted: type[E] | tuple[type[E], str | None]) -> E:
@@ -49,6 +50,8 @@ class Knowledge:
         """Move the clock to `now` and take in `events`."""
         if events is not None and not events.count:
             events = None
+        if events is not None and events.position is not None and self.predates_positions:
+            events, self.has_traces = replace(events, position=None, shuffled=None), True
         if events is not None and self.problem.cap is not None:
             uncapped, capped = events.reward, np.minimum(events.reward, self.problem.cap)
             events = replace(events, reward=capped, uncapped=uncapped)
@@ -77,7 +80,7 @@ class Knowledge:
 
     def needs_rebuild(self, now: float) -> bool:
         """Whether the state differs from what replaying the log at the time `now` would give."""
-        spoilt = any(isinstance(item, Rounding) and item.spoilt for item in self.evidence.values())
+        spoilt = any(item.spoilt for item in self.evidence.values())
         was_ahead = self.now > now + CLOCK_TOLERANCE
         has_caught_up = 0 < self.misdated[1] <= now + CLOCK_TOLERANCE / 2
         return self.has_traces or was_ahead or has_caught_up or spoilt
@@ -86,6 +89,7 @@ class Knowledge:
         arrays = {
             "now": np.array([self.now]),
             "has_traces": np.array([self.has_traces]),
+            "predates_positions": np.array([self.predates_positions]),
             "misdated": np.array(self.misdated),
         }
         for key, item in self.evidence.items():
@@ -95,6 +99,7 @@ class Knowledge:
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Load a dump. Evidence that it does not hold stays empty."""
         self.now = float(arrays["now"][0])
+        self.predates_positions = bool(arrays.get("predates_positions", [True])[0])
         if "misdated" in arrays:
             self.has_traces = bool(arrays["has_traces"][0])
             self.misdated = float(arrays["misdated"][0]), float(arrays["misdated"][1])

@@ -11,6 +11,13 @@ from armful.bandits.query import Query
 from armful.bandits.types import Array
 
 
+class Guard(Protocol):
+    """A limit on the policy's chances, which binds the floor too."""
+
+    def restrain(self, chances: Array, query: Query) -> Array:
+        """(R, B|1, C): `chances`, moved to keep within the limit."""
+
+
 @dataclass(frozen=True)
 class Scores:
     """Play the eligible arm with the highest score × value, in a row picked at random."""
@@ -19,6 +26,7 @@ class Scores:
     """(R, M, K) posterior draws, or (R, 1, K) for an index. +inf means "try this first"."""
     explore: Array | float = 0.0
     """(R,): the share of uniform play, on top of the floor."""
+    guard: Guard | None = None
 
 
 class Scorer(Protocol):
@@ -42,6 +50,7 @@ class Contextual:
 
     scorer: Scorer
     explore: Array | float = 0.0
+    guard: Guard | None = None
 
     def score(self, query: Query) -> Array:
         return self.scorer.score(query)

@@ -6,6 +6,8 @@ from typing import Any
 
 from armful.bandits.types import Array, FeatureRows
 
+NO_BASELINE, UNAVAILABLE = -1, -2
+
 
 @dataclass(frozen=True)
 class Query:
@@ -30,7 +32,8 @@ class Query:
     prices: Array | None = None
     """(R|1, B, C): the quotes, if they are not the arms' own prices."""
     baseline: Array | None = None
-    """(B,): the candidate that the caller would show, or −1. In a slate, those of its positions."""
+    """(B,): the candidate that the caller would show, `NO_BASELINE` or `UNAVAILABLE`. In a slate,
+    those of its first positions."""
     held: Array | None = None
     """(B,): 1 or 0 if the subject's hash has settled whether they are held out, or else NaN."""
 

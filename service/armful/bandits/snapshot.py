@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from armful.bandits.events import Group
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances, Contextual, Pairs, Scores
 from armful.bandits.policies.base import Policy
-from armful.bandits.query import Query
+from armful.bandits.query import NO_BASELINE, Query
 from armful.bandits.types import Array, Rng, divide
 
 BANK_DRAWS = 256
@@ -29,6 +30,23 @@ class Choice:
     """(R, B|1, C)"""
     group: Array
     partner: Array | None = None
+    agreement: Array | None = None
+    """(R, B|1): with a holdout, the policy's own chance of what the holdout gets."""
+    shuffled: bool = False
+    """Whether the order of a slate was drawn at random."""
+
+
+class _Sides(NamedTuple):
+    own: Array
+    """The policy's distribution."""
+    holdout: Array
+    share: Array
+    """(R|1, B|1, 1): the chance of being held out."""
+    applies: Array
+    """(R|1, B|1, 1): whether the request is on either side."""
+
+    def mixed(self) -> Array:
+        return np.asarray((1 - self.share) * self.own + self.share * self.holdout)
 
 
 class Snapshot:
@@ -49,6 +67,8 @@ class Snapshot:
         self.plan = policy.plan(knowledge, rng, draws)
         self.answer = policy.answer(knowledge)
         tally = ledger.tally()
+        self.shuffle_share = 0.0
+        """The share of slates whose order is drawn at random."""
         self.decisions = tally.issued.sum(axis=1)
         # Until there is an outcome or a prior, only chance could tell the arms apart.
         unheard = ~(tally.observed + ledger.timeline.closed[:, 0]).any(axis=1)
@@ -61,13 +81,12 @@ class Snapshot:
         """(R, B|1, C): each candidate's chance."""
         if isinstance(self.plan, Pairs):
             return np.asarray(self._cells(self.plan, query).sum(axis=-1))
-        own, control, share = self._sides(query)
-        return np.asarray((1 - share) * own + share * control)
+        return self._sides(query).mixed()
 
     def choose(self, query: Query, rng: Rng) -> Choice:
         """Draws one arm for each request of each run."""
         shape = (self.problem.runs, query.requests)
-        group, partner = np.full(shape, Group.NEITHER, np.int8), None
+        group, partner, agreement = np.full(shape, Group.NEITHER, np.int8), None, None
         if isinstance(self.plan, Pairs):
             cells = self._cells(self.plan, query)
             drawn = _draw(cells.reshape(*cells.shape[:2], -1), shape, rng)
@@ -75,53 +94,76 @@ class Snapshot:
             partner = query.arms[partner] if self.plan.duel else partner
             distribution = cells.sum(axis=-1)
         else:
-            distribution, control, share = self._sides(query)
+            sides = self._sides(query)
+            distribution = sides.own
             column = _draw(distribution, shape, rng)
             if self.problem.holdout:
-                held = rng.random(shape) < share[..., 0]
-                column = np.where(held, _draw(control, shape, rng), column)
-                group = np.where(held, Group.HOLDOUT, Group.POLICY) * (share[..., 0] > 0)
-                distribution = (1 - share) * distribution + share * control
+                held = rng.random(shape) < sides.share[..., 0]
+                column = np.where(held, _draw(sides.holdout, shape, rng), column)
+                group = np.where(held, Group.HOLDOUT, Group.POLICY) * sides.applies[..., 0]
+                distribution, agreement = sides.mixed(), (sides.own * sides.holdout).sum(axis=-1)
         probability = np.take_along_axis(distribution, column[..., None], axis=-1)[..., 0]
-        return Choice(column, probability, distribution, group, partner)
+        return Choice(column, probability, distribution, group, partner, agreement)
 
     def rank(self, query: Query, positions: int, rng: Rng) -> Choice:
         """Draws a slate for one request of one run, whose candidates are all eligible.
 
-        Each probability is the chance that this arm takes this position.
+        Each probability is the chance that this arm takes this position. A held-out slate ends
+        where its baseline does, and the positions beyond that are on neither side.
         """
-        size = len(query.arms)
+        size, (bank, even) = len(query.arms), self._slate_bank(query, rng)
+        order, shuffle = self._holdout_order(query), self.shuffle_share
+        if (forced := query.arms == self._forced[0]).any():
+            bank, even = np.where(forced, np.inf, np.minimum(bank, -LOWEST)), 0.0
+            order, shuffle = None, 0.0
+        share = 0.0 if order is None else float(self._shares(query)[0, 0, 0])
+        tied = np.zeros((1, size))
+        banks = [bank, tied, tied if order is None else order]
+        side = rng.choice(len(banks), p=[(1 - share) * (1 - even), (1 - share) * even, share])
+        row = banks[side][rng.integers(len(banks[side]))]
+        column = np.lexsort((rng.random(size), -row))[:positions]
+        shuffled = side == 1 or bool(side == 0 and shuffle and rng.random() < shuffle)
+        column = rng.permutation(column) if shuffled and side == 0 else column
+
+        own = _position_chances(bank, positions)
+        own = (1 - even) * ((1 - shuffle) * own + shuffle * own.mean(axis=0)) + even / size
+        distribution, group, agreement = own, np.full(positions, Group.NEITHER), None
+        if order is not None:
+            covered = positions if query.baseline is None else min(len(query.baseline), positions)
+            held, distribution = _position_chances(order, positions), own.copy()
+            distribution[:covered] += share * (held - own)[:covered]
+            group[:covered] = Group.HOLDOUT if side == 2 else Group.POLICY
+            column = column[:covered] if side == 2 else column
+            agreement = (own * held).sum(axis=-1)[None, : len(column)]
+        distribution, group = distribution[None, : len(column)], group[None, : len(column)]
+        probability = distribution[:, np.arange(len(column)), column]
+        return Choice(column[None], probability, distribution, group, None, agreement, shuffled)
+
+    def _slate_bank(self, query: Query, rng: Rng) -> tuple[Array, float]:
+        """(M, C) scores by which to order a slate, and the share of slates that ignore them."""
         if isinstance(self.plan, Chances):
             # Sorting log-weights plus Gumbel noise draws arms in proportion, without replacement.
             weights = self.plan.weights[0, query.arms]
-            bank, even = np.log(np.maximum(weights, 1e-300))[None], self.floor
+            bank = np.log(np.maximum(weights, 1e-300))[None]
             if len(np.unique(weights[weights > 0])) > 1:  # equal weights are simply ties
-                bank = bank + rng.gumbel(size=(BANK_DRAWS, size))
-        else:
-            assert not isinstance(self.plan, Pairs)
-            bank = self._scores(self.plan, query)[0, 0]
-            even = float(self._even_share(self.plan, query)[0, 0, 0])
-        forced = query.arms == self._forced[0]
-        control = query.arms == self.problem.control
-        share = self.problem.holdout * (self.problem.control is None or control.any())
-        tied = np.zeros((1, size))
-        if forced.any():
-            bank, even, share = np.where(forced, np.inf, np.minimum(bank, -LOWEST)), 0.0, 0.0
-        banks = [bank, tied, tied + control]
-        shares = [(1 - share) * (1 - even), (1 - share) * even, share]
-        side = rng.choice(len(banks), p=shares)
-        row = banks[side][rng.integers(len(banks[side]))]
-        column = np.lexsort((rng.random(size), -row))[:positions]
-        distribution = shares[0] * _position_chances(bank, positions) + shares[1] / size
-        if share:
-            distribution += share * _position_chances(banks[2], positions)
-        group = (Group.HOLDOUT if side == 2 else Group.POLICY) if share else Group.NEITHER
-        probability = distribution[np.arange(positions), column]
-        groups = np.full((1, positions), group)
-        return Choice(column[None], probability[None], distribution[None], groups)
+                bank = bank + rng.gumbel(size=(BANK_DRAWS, len(weights)))
+            return bank, self.floor
+        assert not isinstance(self.plan, Pairs)
+        even = float(self._even_share(self.plan, query)[0, 0, 0])
+        return self._scores(self.plan, query)[0, 0], even
 
-    def _sides(self, query: Query) -> tuple[Array, Array, Array]:
-        """The policy's distribution, the holdout's, and the holdout's share (R|1, B|1, 1)."""
+    def _holdout_order(self, query: Query) -> Array | None:
+        """(1, C) scores that order a held-out slate, or None if none can be held out."""
+        if not self.problem.holdout:
+            return None
+        if query.baseline is None:
+            control = query.arms == self.problem.control
+            return control[None] * 1.0 if self.problem.control is None or control.any() else None
+        order = np.zeros((1, len(query.arms)))
+        order[0, query.baseline] = np.arange(len(query.baseline), 0, -1)
+        return order if len(query.baseline) else None
+
+    def _sides(self, query: Query) -> _Sides:
         eligible = _eligible(query)
         uniform = eligible / eligible.sum(axis=-1, keepdims=True)
         if isinstance(self.plan, Chances):
@@ -132,17 +174,29 @@ class Snapshot:
             assert not isinstance(self.plan, Pairs)
             even = self._even_share(self.plan, query)
             own = (1 - even) * _win_chances(self._scores(self.plan, query)) + even * uniform
+            if self.plan.guard:
+                own = self.plan.guard.restrain(own, query)
 
-        control, share = uniform, np.full((1, 1, 1), self.problem.holdout)
+        holdout, applies = uniform, np.full((1, 1, 1), self.problem.holdout > 0)
         if self.problem.holdout and self.problem.control is not None:
             is_control = (query.arms == self.problem.control) & eligible
             applies = is_control.any(axis=-1, keepdims=True)
-            control, share = np.where(applies, is_control, uniform), share * applies
+            holdout = np.where(applies, is_control, uniform)
+        if self.problem.holdout and query.baseline is not None:
+            baseline = query.baseline[None, :, None]
+            holdout = np.where(baseline >= 0, baseline == np.arange(len(query.arms)), holdout)
+            applies = np.where(baseline == NO_BASELINE, applies, baseline >= 0)
         if self._forced.max() >= 0:
             is_forced = (query.arms == self._forced[:, None, None]) & eligible
-            applies = is_forced.any(axis=-1, keepdims=True)
-            own, share = np.where(applies, is_forced, own), share * ~applies
-        return own, control, share
+            is_pinned = is_forced.any(axis=-1, keepdims=True)
+            own, applies = np.where(is_pinned, is_forced, own), applies & ~is_pinned
+        return _Sides(own, holdout, self._shares(query) * applies, applies)
+
+    def _shares(self, query: Query) -> Array:
+        """(1, B|1, 1): each request's chance of being held out, given its subject."""
+        if query.held is None:
+            return np.full((1, 1, 1), self.problem.holdout)
+        return np.where(np.isnan(query.held), self.problem.holdout, query.held)[None, :, None]
 
     def _scores(self, plan: Scores | Contextual, query: Query) -> Array:
         """(R, B|1, M, C), with values applied and −inf for ineligible arms."""

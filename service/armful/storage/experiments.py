@@ -6,7 +6,15 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from armful.storage import bulk
 from armful.storage.records import ExperimentRow
-from armful.storage.tables import archives, changes, experiments, inbox, states, unfinished_imports
+from armful.storage.tables import (
+    archives,
+    changes,
+    experiments,
+    inbox,
+    listeners,
+    states,
+    unfinished_imports,
+)
 
 
 def create(connection: Connection, id: str, definition: str, created_as: str, now: int) -> None:
@@ -58,7 +66,7 @@ def erase(connection: Connection, key: int) -> None:
 
 
 def _drop_learning(connection: Connection, key: int) -> None:
-    for table in (states, archives, inbox, unfinished_imports, changes):
+    for table in (states, archives, inbox, unfinished_imports, changes, listeners):
         connection.execute(delete(table).where(table.c.experiment == key))
 
 

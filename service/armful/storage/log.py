@@ -104,7 +104,7 @@ def prunable(
     last = connection.scalar(ahead.order_by(decisions.c.id).offset(limit - 1).limit(1))
     query = select(decisions).where(decisions.c.id > after, decisions.c.id <= (last or end))
     if keep_subjects:
-        query = query.where(decisions.c.subject.is_(None))
+        query = query.where(or_(decisions.c.subject.is_(None), decisions.c.subject == ""))
     rows = connection.execute(query.where(_VISIBLE).order_by(decisions.c.id))
     return list(map(Decision._make, rows)), last
 

@@ -38,6 +38,7 @@ class Decision(NamedTuple):
     item: str | None = None
     price: float | None = None
     block: int | None = None
+    shuffled: int | None = None
     deferred: bool | None = None
     subject: str | None = None
     context: str | None = None

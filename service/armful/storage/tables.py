@@ -86,6 +86,7 @@ decisions = Table(
     Column("item", Text),
     Column("price", Double),  # the quote, if it is not the arm's own price
     Column("block", Integer),  # counted from 1 in each stratum
+    Column("shuffled", SmallInteger),  # the length of the slate, if its order was random
     Column("deferred", Boolean),
     Column("subject", Text),
     Column("context", Text),
@@ -129,6 +130,14 @@ aliases = Table(
     Column("subject", Text, primary_key=True),
     Column("previous", Text, primary_key=True, index=True),
     Column("created_at", BigInteger, nullable=False),
+)
+
+# Which experiments name each metric, so that an event finds them on any replica.
+listeners = Table(
+    "listeners",
+    metadata,
+    Column("metric", Text, primary_key=True),
+    Column("experiment", Integer, primary_key=True, autoincrement=False),
 )
 
 # The open block of each stratum, and under the bare key how many subjects blocks have taken.

@@ -17,6 +17,13 @@ class Evidence(Stateful, ABC):
     """Identifies this evidence in `Knowledge` and in storage. Each class sets a default."""
     reversible: ClassVar[bool] = True
     """Whether taking a decision back leaves no trace of it. If not, a void needs a rebuild."""
+    shared: ClassVar[bool] = False
+    """Whether several readers may ask for it. They then get one instance."""
+
+    @property
+    def spoilt(self) -> bool:
+        """Whether taking a huge number back has left its sums too inexact to use."""
+        return False
 
     @classmethod
     def key_for(cls, name: str | None) -> str:

@@ -22,7 +22,9 @@ def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
     """Needs the experiment's lock or a consistent read."""
     stored = learning.load_archive(connection, experiment.key)
     if stored is not None or experiment.pruned_before is None:
-        return experiment.knowledge(stored)
+        knowledge = experiment.knowledge(stored)
+        knowledge.predates_positions = False
+        return knowledge
     # Pruned before there were archives, so it is whatever the log does not account for.
     knowledge = states.read(connection, experiment.key, lambda: now).knowledge
     for page in replay.pages(lambda: nullcontext(connection), experiment.key):
@@ -30,7 +32,7 @@ def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
     blank = experiment.knowledge(None)
     for key in knowledge.evidence.keys() & {Rounding.key, Search.key, Commitment.key}:
         knowledge.evidence[key] = blank.evidence[key]
-    knowledge.has_traces = False
+    knowledge.has_traces = knowledge.predates_positions = False
     return knowledge
 
 

@@ -50,6 +50,7 @@ class Draw(NamedTuple):
     item: str | None = None
     price: float | None = None
     block: int | None = None
+    shuffled: int | None = None
     deferred: bool | None = None
 
 

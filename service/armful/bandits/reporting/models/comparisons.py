@@ -13,3 +13,11 @@ class MetricReport(Output):
 
 class Segment(Output):
     """The decisions whose context had one value of a field."""
+
+
+class Breakdown(Output):
+    """Which decisions a report's segments cover."""
+
+
+class CovariateUse(Output):
+    """What a covariate has done for the intervals."""

@@ -40,3 +40,7 @@ class DuelTable(Output):
     """How many of their duels have a result."""
     eliminated: list[str]
     """The arms shown not to be the winner."""
+
+
+class Catalogue(Output):
+    """The items of a catalogue together."""

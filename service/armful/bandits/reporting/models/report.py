@@ -5,9 +5,15 @@ from typing import Literal
 from pydantic import Field
 
 from armful.bandits.reporting.models.base import Interval, Output
-from armful.bandits.reporting.models.comparisons import Gain, MetricReport, Segment
+from armful.bandits.reporting.models.comparisons import (
+    Breakdown,
+    CovariateUse,
+    Gain,
+    MetricReport,
+    Segment,
+)
 from armful.bandits.reporting.models.features import Features
-from armful.bandits.reporting.models.findings import CurvePoint, Demand, DuelTable
+from armful.bandits.reporting.models.findings import Catalogue, CurvePoint, Demand, DuelTable
 from armful.bandits.reporting.models.lift import Lift, LiftVerdict, Shadow
 from armful.bandits.reporting.models.verdict import Identified, PlanProgress, Verdict
 
@@ -69,7 +75,10 @@ class Caution(Output):
         "guardrail",
         "sample_ratio",
         "dominant_subject",
+        "covariate_unusable",
         "below_cost",
+        "too_many_items",
+        "price_out_of_reach",
     ]
     """Stable, for programs."""
     detail: str
@@ -104,6 +113,12 @@ class Report(Output):
     """Each of the experiment's `metrics`."""
     segments: list[Segment] | None = None
     """With `by`, the arms within each value of that context field."""
+    breakdown: Breakdown | None = None
+    """With `by`, which decisions the `segments` cover."""
+    capped: int | None = None
+    """With `reward.cap`, how many decisions' totals were above it."""
+    covariate: CovariateUse | None = None
+    """With `reward.covariate`, what it has done for the intervals."""
     shadow: Shadow | None = None
     """How often the policy would have agreed with the baseline, while everyone was held out."""
     position_weights: list[float] | None = None
@@ -111,6 +126,8 @@ class Report(Output):
 
     demand: list[Demand] | None = None
     """Under `pricing`, the fitted demand at each price."""
+    catalogue: Catalogue | None = None
+    """Where arms have a `factor`, the items together."""
     curve: list[CurvePoint] | None = None
     """Under `continuous`, the fitted reward along the range."""
     best_point: float | None = None
