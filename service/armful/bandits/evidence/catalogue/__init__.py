@@ -1,0 +1,1 @@
+"""What a catalogue has offered and sold, by item and price."""

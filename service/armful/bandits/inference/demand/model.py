@@ -1,0 +1,124 @@
+"""The pooled model of a catalogue: what is believed of each item's demand, and of a new one's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armful.bandits.evidence.catalogue.items import Item, term_arrays
+from armful.bandits.evidence.catalogue.records import Column, Records
+from armful.bandits.evidence.catalogue.sales import Sales
+from armful.bandits.features.items import item_terms
+from armful.bandits.inference.demand.common import Common
+from armful.bandits.inference.demand.curve import Curve
+from armful.bandits.inference.demand.fitting import Fit, fit_curves
+from armful.bandits.inference.demand.likelihood import Likelihood
+from armful.bandits.inference.demand.traits import Traits
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.types import Array, divide
+
+STALE_SHARE = 0.01
+"""A model is fitted again once the offers have changed by this share,"""
+STALE_PER_RECORD, STALE_EVENTS = 0.25, 100
+"""or by enough to repay the work, which grows with the records,"""
+STALE_SECONDS = 30
+"""or once it is this old."""
+FADED = 1e-9
+JITTER = 1e-9
+
+
+class Beliefs(NamedTuple):
+    """About B items. The second axis has the item as one of the rest, then as an odd one."""
+
+    means: Array
+    """(B, 2, P)"""
+    roots: Array
+    """(B, 2, P, P), of the covariances."""
+    oddness: Array
+    """(B,)"""
+    orders: Array
+    """(B,): how many it has had."""
+    shift: Array
+    """(B,): the curve's z at the item's list price."""
+
+
+class DemandModel:
+    """Of one run. It never changes. Arrays by item have a last row for any new item."""
+
+    def __init__(self, knowledge: Knowledge, run: int, before: "DemandModel | None") -> None:
+        sales, problem = knowledge[Sales], knowledge.problem
+        records = sales.runs[run]
+        self.changes, self.made_at = records.changes, knowledge.now
+        self.offers = float(records.sums[:, Column.OFFERS].sum())
+        self.curve = Curve.through(problem.positions[problem.listed])
+        self.rows = records.items.rows.copy()
+        self.traits = Traits.of(records.items.terms, records.items.numbers)
+
+        used = records.sums[:, Column.OFFERS] > 0.5
+        item, sums, count = records.item[used], records.sums[used], len(self.rows) + 1
+        x, log_list = sums.T[[Column.LOG_FACTOR, Column.LOG_LIST]] / sums[:, Column.OFFERS]
+        totals = (np.bincount(item, sums[:, c], count) for c in (Column.LOG_LIST, Column.OFFERS))
+        self.usual = divide(*totals, otherwise=np.nan)
+        """The mean log of each item's list price."""
+        self.tried = np.array([np.full(count, np.inf), np.zeros(count)])
+        """The lowest and the highest price at which each item has been offered."""
+        np.minimum.at(self.tried[0], item, np.exp(x + log_list))
+        np.maximum.at(self.tried[1], item, np.exp(x + log_list))
+
+        heard = sales.heard(run, _in_flight(knowledge, run))[used]
+        sold, squares = sums.T[[Column.SOLD, Column.SQUARES]] * (sums[:, Column.SOLD] > FADED)
+        terms = self.curve.terms(x, log_list - self.usual[item])
+        likelihood = Likelihood(item, count, terms, heard, sold, squares)
+        features = self.traits.matrix(records.items.terms, records.items.numbers)
+        features.resize((count, features.shape[1]))
+        common = Common(features, self.curve.size)
+        self.fit: Fit = fit_curves(
+            self.curve, likelihood, common, self.traits.fields, before.fit if before else None
+        )
+        self.orders = likelihood.orders
+        self._means = np.stack([self.fit.curves, self.fit.odd_curves], axis=1)
+        covariances = np.stack([self.fit.covariances(), self.fit.odd_covariance], axis=1)
+        self._roots = np.linalg.cholesky(covariances + JITTER * np.eye(self.curve.size))
+
+    @classmethod
+    def of(cls, knowledge: Knowledge, run: int = 0) -> "DemandModel":
+        """The last one fitted to this knowledge, unless that is stale."""
+        records = knowledge[Sales].runs[run]
+        model = records.last_fit if isinstance(records.last_fit, DemandModel) else None
+        if model is None or model._is_stale(knowledge, records):
+            model = records.last_fit = cls(knowledge, run, model)
+        return model
+
+    def find(self, items: Sequence[Item]) -> Array:
+        return np.array([self.rows.get(item["id"], -1) for item in items])
+
+    def beliefs(self, rows: Array, list_prices: Array) -> Beliefs:
+        shift = np.nan_to_num(np.log(list_prices) - self.usual[rows])
+        oddness = self.fit.oddness[rows]
+        return Beliefs(self._means[rows], self._roots[rows], oddness, self.orders[rows], shift)
+
+    def about(self, items: Sequence[Item]) -> Beliefs:
+        """A new item is expected to be like those that share its features."""
+        rows = self.find(items)
+        beliefs = self.beliefs(rows, np.array([item["price"] for item in items]))
+        if len(self.traits.keys) and len(new := np.flatnonzero(rows < 0)):
+            terms = term_arrays([item_terms(items[at].get("features")) for at in new.tolist()])
+            at, columns, values = self.traits.entries(*terms)
+            for term, part in self.fit.common.parts.items():
+                effects = np.bincount(at, values * self.fit.weights[part][columns], len(new))
+                beliefs.means[new, :, term] += effects[:, None]
+        return beliefs
+
+    def _is_stale(self, knowledge: Knowledge, records: Records) -> bool:
+        enough = min(STALE_SHARE * self.offers, STALE_EVENTS + STALE_PER_RECORD * len(records.keys))
+        is_old = knowledge.problem.clock == "seconds" and (
+            knowledge.now - self.made_at > STALE_SECONDS
+        )
+        return records.changes - self.changes > enough or is_old
+
+
+def _in_flight(knowledge: Knowledge, run: int) -> float:
+    ledger, memory = knowledge.ledger, knowledge[Sales].memory
+    if not len(ledger.timeline.starts):
+        return 0.0
+    return float(ledger.in_flight(memory.weight(ledger.timeline.ages()))[run].sum())
