@@ -15,7 +15,7 @@ PRICED = [Arm("a", value=5, position=5), Arm("b", value=9, position=9)]
     [
         ("pricing", {}, problem(), "a `price` on every arm"),
         ("pricing", {}, problem([*PRICED, Arm("c")], priced=True), "a `price` on every arm"),
-        ("pricing", {}, problem(PRICED, priced=True, binary=False), "binary rewards"),
+        ("pricing", {}, problem(PRICED, priced=True, binary=False, low=-1), "below 0"),
         ("continuous", {"low": 0, "high": 1}, problem(), "makes its own arms"),
         ("exp3", {}, REAL, "known range"),
         ("exp3", {}, problem(PRICED), "cannot weigh arms"),

@@ -1,4 +1,4 @@
-"""Thompson sampling over a demand curve that falls with the price.
+"""Thompson sampling over a demand curve, for one product or for a catalogue.
 
 The higher price sells less often, but earns 8 an offer against 5.
 
@@ -10,50 +10,120 @@ The higher price sells less often, but earns 8 an offer against 5.
 {'10': 0.0, '20': 1.0}
 """
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+from pydantic import AfterValidator, Field
 
-from armful.bandits.evidence.base import accumulate
-from armful.bandits.inference.conjugate import beta_draws
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.catalogue.sales import RECENT, Sales
+from armful.bandits.inference.demand.model import DemandModel
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.plans import Scores
+from armful.bandits.plans import Contextual, Scores
 from armful.bandits.policies.forgetful import Forgetful
+from armful.bandits.prices.guard import PriceGuard
+from armful.bandits.prices.ladder import todays_rung
+from armful.bandits.prices.pooled import QuoteScorer
+from armful.bandits.prices.quoting import Quoter
+from armful.bandits.prices.single import LadderRecord, draw_demand
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array, Rng, positive_part
+from armful.bandits.types import Rng, Share
 
 BOLDNESS = 1.5
 """Narrows the draws that decide. Neighbouring prices earn nearly the same, so telling them apart
 with a posterior's full care costs more than it gains."""
 REPORT_DRAWS = 1_000
+TRIED_OUTCOMES = 30
+"""`max_step` moves on from an arm once it has this many."""
+
+
+def _is_an_ending(ending: float) -> float:
+    if round(ending, 4) != ending or (ending >= 1 and (ending % 1 or ending < 5)):
+        raise ValueError(
+            "give decimals, such as 0.99, or the last digits of a whole price, as in 99"
+        )
+    return ending
 
 
 class Pricing(Forgetful):
-    """Finds the price that earns the most margin, knowing that higher prices sell no better.
+    """Finds the price that earns the most margin, for one product or each item of a catalogue.
 
-    Thompson sampling in which each draw of the conversion rates is bent into the nearest falling
-    curve, so that every offer also tells about other prices. That is a heuristic rather than an
-    exact posterior, and it assumes no shape of demand beyond the fall.
+    Where arms have a `price`, each draw of the sales is bent into the nearest falling curve, so
+    that every offer also tells about other prices. That is a heuristic rather than an exact
+    posterior, and it assumes no shape of demand beyond the fall. Where they have a `factor`, each
+    item's curve is drawn about one that all the items share.
     """
 
     name: Literal["pricing"] = "pricing"
+    min_margin: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The least share of a price that is left after the cost. 0 forbids selling at a loss."""
+    max_step: Annotated[float, Field(gt=0, le=10)] | None = None
+    """The largest move beyond the prices tried so far, as a share: 0.1 is 10%."""
+    max_loss: Share | None = None
+    """The share of the profit at today's price that exploring may cost."""
+    ending: Annotated[float, Field(ge=0, lt=10_000), AfterValidator(_is_an_ending)] | None = None
+    """Quotes are rounded to end in this, such as 0.99, or 99 where prices are whole numbers."""
+
+    @property
+    def limits_prices(self) -> bool:
+        return (self.min_margin, self.max_step, self.max_loss, self.ending) != (None,) * 4
+
+    @property
+    def lowest_reward(self) -> float:
+        return 0.0
+
+    def personalises(self, problem: Problem) -> bool:
+        return problem.is_catalogue
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        if not problem.priced or np.isnan(problem.positions[problem.listed]).any():
-            self.refuse("needs a `price` on every arm.")
-        if not problem.binary:
-            self.refuse("needs binary rewards: report 1 for a sale, and it works out the margin.")
+        prices = problem.positions[problem.listed]
+        if problem.is_catalogue and self.memory.window:
+            self.refuse("forgets a catalogue's sales by a half-life, and not by a window.")
+        if not problem.is_catalogue and (not problem.priced or np.isnan(prices).any()):
+            self.refuse("needs a `price` on every arm, or a `factor` on every arm.")
+        if (problem.low or 0) < 0:
+            self.refuse("takes the quantity sold as its reward, so `reward.min` cannot be below 0.")
+        for name in ("max_step", "max_loss"):
+            if getattr(self, name) is not None and todays_rung(problem) is None:
+                self.refuse(f"needs a `control`, the arm with today's price, for `{name}`.")
+        if (self.max_step, self.ending) != (None, None) and (prices <= 0).any():
+            self.refuse("needs prices above 0 for `max_step` and `ending`.")
 
-    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
-        return Scores(self._conversions(knowledge, rng, draws, BOLDNESS))
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        evidence = super().evidence(problem)
+        if problem.is_catalogue:
+            half_life = self.memory.half_life
+            evidence.append(
+                Sales(problem, half_life).named(RECENT) if half_life else Sales(problem)
+            )
+        return evidence
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores | Contextual:
+        problem, counts = knowledge.problem, self.counts(knowledge)
+        if problem.is_catalogue:
+            models = [DemandModel.of(knowledge, run) for run in range(problem.runs)]
+            scorer = QuoteScorer(knowledge, models, rng)
+            guard = PriceGuard(self._quoters(knowledge, models), scorer, self.max_loss)
+            return Contextual(scorer, guard=guard)
+        bank = draw_demand(counts, rng, draws, BOLDNESS)
+        if not self.limits_prices:
+            return Scores(bank)
+        quoters = self._quoters(knowledge, [None] * problem.runs)
+        allowed = np.zeros((problem.runs, problem.size), bool)
+        for row, quoter in zip(allowed, quoters, strict=True):
+            row[list(quoter.ladder)] = True
+        guard = PriceGuard(quoters, LadderRecord.of(counts), self.max_loss, allowed)
+        return Scores(bank * allowed[:, None], guard=guard)
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
-        # A fixed seed, so that the same evidence gives the same report.
-        bank = self._conversions(knowledge, np.random.default_rng(0), REPORT_DRAWS, 1.0)[0]
-        low, middle, high = np.quantile(bank, [0.025, 0.5, 0.975], axis=0).tolist()
         problem, values = knowledge.problem, knowledge.ledger.values()[0].tolist()
+        if problem.is_catalogue:
+            return {}
+        # A fixed seed, so that the same evidence gives the same report.
+        bank = draw_demand(self.counts(knowledge), np.random.default_rng(0), REPORT_DRAWS, 1.0)[0]
+        low, middle, high = np.quantile(bank, [0.025, 0.5, 0.975], axis=0).tolist()
         demand = [
             {
                 "arm": arm.id,
@@ -67,22 +137,12 @@ class Pricing(Forgetful):
         by_price = np.argsort(problem.positions)
         return {"demand": [demand[slot] for slot in by_price if problem.listed[slot]]}
 
-    def _conversions(self, knowledge: Knowledge, rng: Rng, draws: int, weight: float) -> Array:
-        """(R, M, K), with each offer counted `weight` times."""
-        counts, runs = self.counts(knowledge), knowledge.problem.runs
-        prices, rung = np.unique(knowledge.problem.positions, return_inverse=True)
-        sales, offers = np.zeros((2, runs, len(prices)))  # arms of one price share their record
-        weights = weight * knowledge.problem.listed
-        accumulate(sales, (rung,), weights * positive_part(counts.total))
-        accumulate(offers, (rung,), weights * counts.n)
-        rates = beta_draws(1 + sales, 1 + positive_part(offers - sales), rng, draws)
-        return _falling(rates, offers[:, None] + 2)[..., rung]
-
-
-def _falling(rates: Array, weights: Array) -> Array:
-    """The nearest rates, in weighted squares, that never rise along the last axis."""
-    # Each row is set below the one before, so that one pass over all of them keeps them apart.
-    drop = 2.0 * np.arange(rates.size // rates.shape[-1]).reshape(*rates.shape[:-1], 1)
-    weights = np.broadcast_to(weights, rates.shape).flatten()
-    fitted = isotonic_regression((rates - drop).ravel(), weights=weights, increasing=False).x
-    return np.asarray(np.clip(fitted.reshape(rates.shape) + drop, 0, 1))
+    def _quoters(self, knowledge: Knowledge, models: Sequence[DemandModel | None]) -> list[Quoter]:
+        problem, tally = knowledge.problem, knowledge.ledger.tally()
+        heard = tally.issued - knowledge.ledger.in_flight()
+        tried = (heard if problem.silence_is_zero else tally.observed) >= TRIED_OUTCOMES
+        rules = self.min_margin, self.ending, self.max_step
+        return [
+            Quoter(problem, *rules, np.flatnonzero(own & problem.listed).tolist(), model)
+            for own, model in zip(tried, models, strict=True)
+        ]

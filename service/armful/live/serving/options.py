@@ -1,5 +1,6 @@
 """What one request may be given."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from armful.bandits.types import RawFeatures
@@ -19,7 +20,7 @@ class Options:
     """Whether the call sent features to a policy that does not score by them."""
     prices: list[float] | None = None
     """The quotes, if they are not the arms' own prices."""
-    allowed: tuple[float, float] | None = None
-    """The lowest and the highest price that an earlier quote may have, to be shown again."""
+    allowed: Container[float] | None = None
+    """The prices that an earlier quote may have, to be shown again."""
     are_named: bool = True
     """Whether the call named them, or limits left some arm out. If not, they are not logged."""

@@ -17,10 +17,13 @@ from armful.bandits.types import Array, positive_part, raw_rows
 
 YOUTHS = np.array([1 / 512, 1 / 32, 1 / 2])
 """The half-lives of the counts of young offers, as shares of the reward's window."""
+RECENT = "recent"
+"""The name of the instance that a policy with a half-life keeps besides the report's."""
 
 
 class Sales(Evidence):
     key = "sales"
+    shared = True
     stored = ("now", "offers", "recent_below_cost", "dropped")  # and each run's records
 
     def __init__(self, problem: Problem, half_life: float | None = None) -> None:

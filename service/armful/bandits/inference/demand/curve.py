@@ -59,4 +59,4 @@ class Curve:
 
     def variances(self, deviations: tuple[float, ...]) -> Array:
         """(P,), from one of the tuples above."""
-        return np.array([*deviations[:-1], *deviations[-1:] * len(self.knots)]) ** 2
+        return np.array([each**2 for each in deviations[:-1] + deviations[-1:] * len(self.knots)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from armful.bandits.evidence.catalogue.items import Item, term_arrays
 from armful.bandits.evidence.catalogue.records import Column, Records
-from armful.bandits.evidence.catalogue.sales import Sales
+from armful.bandits.evidence.catalogue.sales import RECENT, Sales
 from armful.bandits.features.items import item_terms
 from armful.bandits.inference.demand.common import Common
 from armful.bandits.inference.demand.curve import Curve
@@ -36,29 +36,35 @@ class Beliefs(NamedTuple):
     """(B, 2, P, P), of the covariances."""
     oddness: Array
     """(B,)"""
-    orders: Array
-    """(B,): how many it has had."""
     shift: Array
     """(B,): the curve's z at the item's list price."""
+
+    def of(self, contrasts: Array) -> tuple[Array, Array]:
+        """(B, C): the mean and the standard deviation of curve · contrast, for (B|1, C, P)."""
+        means = (contrasts[:, None] @ self.means[..., None])[..., 0]
+        variances = ((contrasts[:, None] @ self.roots) ** 2).sum(axis=-1)
+        weights = np.stack([1 - self.oddness, self.oddness], axis=1)[..., None]
+        mean = (weights * means).sum(axis=1)
+        return mean, np.sqrt((weights * (variances + (means - mean[:, None]) ** 2)).sum(axis=1))
 
 
 class DemandModel:
     """Of one run. It never changes. Arrays by item have a last row for any new item."""
 
     def __init__(self, knowledge: Knowledge, run: int, before: "DemandModel | None") -> None:
-        sales, problem = knowledge[Sales], knowledge.problem
+        sales, problem = _sales(knowledge), knowledge.problem
         records = sales.runs[run]
         self.changes, self.made_at = records.changes, knowledge.now
         self.offers = float(records.sums[:, Column.OFFERS].sum())
-        self.curve = Curve.through(problem.positions[problem.listed])
+        self.curve = Curve.through(np.array([arm.factor for arm in problem.arms if arm.factor]))
         self.rows = records.items.rows.copy()
         self.traits = Traits.of(records.items.terms, records.items.numbers)
 
         used = records.sums[:, Column.OFFERS] > 0.5
         item, sums, count = records.item[used], records.sums[used], len(self.rows) + 1
         x, log_list = sums.T[[Column.LOG_FACTOR, Column.LOG_LIST]] / sums[:, Column.OFFERS]
-        totals = (np.bincount(item, sums[:, c], count) for c in (Column.LOG_LIST, Column.OFFERS))
-        self.usual = divide(*totals, otherwise=np.nan)
+        offers = np.bincount(item, sums[:, Column.OFFERS], count)
+        self.usual = divide(np.bincount(item, sums[:, Column.LOG_LIST], count), offers, np.nan)
         """The mean log of each item's list price."""
         self.tried = np.array([np.full(count, np.inf), np.zeros(count)])
         """The lowest and the highest price at which each item has been offered."""
@@ -75,7 +81,6 @@ class DemandModel:
         self.fit: Fit = fit_curves(
             self.curve, likelihood, common, self.traits.fields, before.fit if before else None
         )
-        self.orders = likelihood.orders
         self._means = np.stack([self.fit.curves, self.fit.odd_curves], axis=1)
         covariances = np.stack([self.fit.covariances(), self.fit.odd_covariance], axis=1)
         self._roots = np.linalg.cholesky(covariances + JITTER * np.eye(self.curve.size))
@@ -83,24 +88,21 @@ class DemandModel:
     @classmethod
     def of(cls, knowledge: Knowledge, run: int = 0) -> "DemandModel":
         """The last one fitted to this knowledge, unless that is stale."""
-        records = knowledge[Sales].runs[run]
+        records = _sales(knowledge).runs[run]
         model = records.last_fit if isinstance(records.last_fit, DemandModel) else None
         if model is None or model._is_stale(knowledge, records):
             model = records.last_fit = cls(knowledge, run, model)
         return model
 
-    def find(self, items: Sequence[Item]) -> Array:
-        return np.array([self.rows.get(item["id"], -1) for item in items])
-
     def beliefs(self, rows: Array, list_prices: Array) -> Beliefs:
         shift = np.nan_to_num(np.log(list_prices) - self.usual[rows])
         oddness = self.fit.oddness[rows]
-        return Beliefs(self._means[rows], self._roots[rows], oddness, self.orders[rows], shift)
+        return Beliefs(self._means[rows], self._roots[rows], oddness, shift)
 
-    def about(self, items: Sequence[Item]) -> Beliefs:
+    def about(self, items: Sequence[Item], list_prices: Array) -> Beliefs:
         """A new item is expected to be like those that share its features."""
-        rows = self.find(items)
-        beliefs = self.beliefs(rows, np.array([item["price"] for item in items]))
+        rows = np.array([self.rows.get(item["id"], -1) for item in items], int)
+        beliefs = self.beliefs(rows, list_prices)
         if len(self.traits.keys) and len(new := np.flatnonzero(rows < 0)):
             terms = term_arrays([item_terms(items[at].get("features")) for at in new.tolist()])
             at, columns, values = self.traits.entries(*terms)
@@ -117,8 +119,12 @@ class DemandModel:
         return records.changes - self.changes > enough or is_old
 
 
+def _sales(knowledge: Knowledge) -> Sales:
+    return knowledge.get(Sales, RECENT) or knowledge[Sales]
+
+
 def _in_flight(knowledge: Knowledge, run: int) -> float:
-    ledger, memory = knowledge.ledger, knowledge[Sales].memory
+    ledger, memory = knowledge.ledger, _sales(knowledge).memory
     if not len(ledger.timeline.starts):
         return 0.0
     return float(ledger.in_flight(memory.weight(ledger.timeline.ages()))[run].sum())

@@ -42,5 +42,72 @@ class DuelTable(Output):
     """The arms shown not to be the winner."""
 
 
+class Step(Output):
+    """One arm of a catalogue."""
+
+    arm: str
+    """The arm's id."""
+    factor: float
+    """What it multiplies an item's price by."""
+    best_for: int
+    """How many items are expected to earn the most at it, within the limits."""
+
+
 class Catalogue(Output):
-    """The items of a catalogue together."""
+    """The items of a catalogue together. `GET /experiments/{id}/items` has each one."""
+
+    items: int
+    """How many have been offered or imported."""
+    offers: int
+    """Their decisions."""
+    sales: float
+    """The units that they have sold."""
+    profit: float
+    """Each sale's price less its cost at the time, added up."""
+    elasticity: float | None
+    """That of a typical item: with 2, a price 1% higher sells 2% less. Null with no sales."""
+    interval: Interval | None
+    """Where `elasticity` plausibly lies."""
+    spread: float | None
+    """How far an item's elasticity usually is from what its features suggest."""
+    unusual: int
+    """How many items respond to price unlike the rest."""
+    gain: float | None
+    """How much more the items would earn at their best prices than at their list prices, as a
+    share. It is the model's estimate; `lift` is a measurement."""
+    steps: list[Step]
+    """The active arms, from the lowest factor up."""
+    forgotten: int
+    """How many records of an item at a price were dropped to keep within the size limit. The
+    other figures leave them out."""
+
+
+class CatalogueItem(Output):
+    """One item's record, and what is believed of its demand."""
+
+    id: str
+    """The item's id."""
+    price: float
+    """Its list price, as last sent."""
+    cost: float | None
+    """Its cost, as last sent."""
+    offers: int
+    """Its decisions, imported ones included."""
+    sales: float
+    """The units that it has sold."""
+    profit: float
+    """Each sale's price less its cost at the time, added up."""
+    elasticity: float
+    """With 2, a price 1% higher sells 2% less. With few sales, it comes mostly from other items."""
+    interval: Interval
+    """Where `elasticity` lies, with a chance of 95% by the model."""
+    best_price: float | None
+    """The quote that is expected to earn the most. Null if the limits allow none. `max_step` may
+    not have reached it yet."""
+    best_arm: str | None
+    """The arm that gives that quote."""
+    gain: float | None
+    """How much more `best_price` is expected to earn than `price`, as a share. Null if `price`
+    makes no profit."""
+    unusual: bool
+    """Whether it responds to price unlike the rest, and so is priced on its own record."""

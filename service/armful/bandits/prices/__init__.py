@@ -1,0 +1,1 @@
+"""Which prices may be quoted, and how much exploring them may cost."""

@@ -1,0 +1,221 @@
+"""Turns arms into prices, and leaves out those beyond a limit.
+
+It runs for every call, on a handful of numbers, so it is plain Python.
+
+>>> from armful.bandits.problem import Arm
+>>> shop = Problem(tuple(Arm(str(factor), factor=factor) for factor in (0.8, 1, 1.25)))
+>>> lamp = {"id": "lamp", "price": 20, "cost": 15}
+>>> Quoter(shop, min_margin=0.2, ending=0.99).quotes(range(3), lamp).prices
+[19.99, 24.99]
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import floor, inf
+from typing import NamedTuple
+
+from armful.bandits.evidence.catalogue.items import Item
+from armful.bandits.inference.demand.model import DemandModel
+from armful.bandits.prices.ladder import todays_rung
+from armful.bandits.problem import Problem
+from armful.errors import Invalid
+
+SLACK = 1 + 1e-12
+"""A price exactly on a computed limit is within it, whichever way the arithmetic rounded."""
+FARTHEST_ROUNDING = 0.5
+"""As a share of the price. With an `ending` of 0.99, 0.20 is not quoted as 0.99."""
+
+
+class Grid(NamedTuple):
+    """The prices `offset` + n × `period`."""
+
+    offset: float
+    period: float
+
+    @classmethod
+    def ending_in(cls, ending: float) -> "Grid":
+        return cls(ending, 1 if ending < 1 else 10 ** len(str(int(ending))))
+
+    def around(self, price: float) -> tuple[float, float]:
+        """The prices on either side of this one, the nearer first."""
+        below = floor((price - self.offset) / self.period + 1e-7) * self.period + self.offset
+        below, above = round(below, 6), round(below + self.period, 6)
+        return (below, above) if 0 < below >= 2 * price - above else (above, below)
+
+    def has(self, price: float) -> bool:
+        steps = (price - self.offset) / self.period
+        return abs(steps - round(steps)) < 1e-6
+
+
+CENTS = Grid(0.0, 0.01)
+
+
+@dataclass(slots=True)
+class Allowed:
+    """The earlier quotes that may be shown again."""
+
+    low: float
+    high: float
+    ending: Grid | None
+
+    def __contains__(self, price: object) -> bool:
+        assert isinstance(price, float | int)
+        return self.low <= price <= self.high and (not self.ending or self.ending.has(price))
+
+
+class Quotes(NamedTuple):
+    kept: list[int]
+    """Indices into the slots that were asked for. The next two lists go with these."""
+    prices: list[float]
+    margins: list[float]
+    allowed: Allowed
+
+
+@dataclass(frozen=True)
+class Quoter:
+    """The limits of one run at one moment."""
+
+    problem: Problem
+    min_margin: float | None = None
+    ending: float | None = None
+    max_step: float | None = None
+    tried: Sequence[int] = ()
+    """The slots that have had enough offers for `max_step` to move on from them."""
+    model: DemandModel | None = None
+    """In a catalogue, it knows the prices at which each item has been offered."""
+
+    def quotes(self, slots: Iterable[int], item: Item | None = None) -> Quotes:
+        """A catalogue needs the `item`. The lists are empty if no price is allowed."""
+        return self._ladder_quotes(slots) if item is None else self._item_quotes(slots, item)
+
+    def refusal(self, slots: Sequence[int], item: Item | None = None) -> Invalid:
+        """Why there are no quotes."""
+        arms, base = self.problem.arms, item["price"] if item else 1
+        prices = [base * (arms[slot].factor or arms[slot].position or 0) for slot in slots]
+        set_by_item = {name: (item or {}).get(name) for name in ("min_price", "max_price")}
+        settings = {name: getattr(self, name) for name in ("min_margin", "max_step", "ending")}
+        named = [f"`{name}` {x:g}" for name, x in (settings | set_by_item).items() if x is not None]
+        subject = f" for {item['id']!r}, which costs {item.get('cost') or 0:g}" if item else ""
+        return Invalid(
+            f"No price is allowed{subject}: those on offer, from {min(prices):g} to "
+            f"{max(prices):g}, are all ruled out by {' or '.join(named)}. Loosen a limit, or "
+            f"{'change the `price` of the item' if item else 'add an arm within them'}.",
+            "no_allowed_price",
+        )
+
+    def reachable(self, slots: Iterable[int]) -> set[int]:
+        """Those of these arms that `max_step` can come to, by way of the others."""
+        (low, high), reached = self._tried_rungs, set()
+        for slot in sorted(slots, key=lambda slot: abs(self._rung(slot)[0] - self._today)):
+            (shown, least, most), (lowest, highest) = self._rung(slot), self._reach(low, high)
+            if lowest <= shown <= highest:
+                reached.add(slot)
+                low, high = min(low, most), max(high, least)
+        return reached
+
+    @cached_property
+    def ladder(self) -> dict[int, float]:
+        """Where arms have prices of their own: the quote of each one that is allowed, by slot."""
+        lowest, highest = self._reach(*self._tried_rungs)
+        quotes = {}
+        for slot, arm in enumerate(self.problem.arms):
+            if arm.position is not None:
+                low = max(lowest, self._least_for(arm.cost))
+                if (price := _rounded(arm.position, self._grid, low, highest)) is not None:
+                    quotes[slot] = price
+        return quotes
+
+    @cached_property
+    def _grid(self) -> Grid | None:
+        return None if self.ending is None else Grid.ending_in(self.ending)
+
+    @cached_property
+    def _factors(self) -> list[float]:
+        return [arm.factor or 0.0 for arm in self.problem.arms]
+
+    @cached_property
+    def _today(self) -> float:
+        return todays_rung(self.problem) or 0.0
+
+    @cached_property
+    def _tried_rungs(self) -> tuple[float, float]:
+        """The lowest and the highest."""
+        low = high = self._today
+        for slot in self.tried:
+            _, least, most = self._rung(slot)
+            low, high = min(low, most), max(high, least)
+        return low, high
+
+    def _rung(self, slot: int) -> tuple[float, float, float]:
+        """An arm's factor or quote. Then the least and the most that it may have been so far,
+        since `ending` may be new."""
+        arm = self.problem.arms[slot]
+        rung = shown = arm.factor or arm.position or 0.0
+        if self._grid and arm.factor is None:
+            shown = self._grid.around(rung)[0]
+        return shown, min(rung, shown), max(rung, shown)
+
+    def _reach(self, lowest: float, highest: float) -> tuple[float, float]:
+        if self.max_step is None:
+            return -inf, inf
+        return lowest * (1 - self.max_step) / SLACK, highest * (1 + self.max_step) * SLACK
+
+    def _least_for(self, cost: float) -> float:
+        return -inf if self.min_margin is None else cost / (1 - self.min_margin) / SLACK
+
+    def _ladder_quotes(self, slots: Iterable[int]) -> Quotes:
+        quotes = Quotes([], [], [], Allowed(-inf, inf, self._grid))
+        for index, slot in enumerate(slots):
+            if (price := self.ladder.get(slot)) is not None:
+                quotes.kept.append(index)
+                quotes.prices.append(price)
+                quotes.margins.append(price - self.problem.arms[slot].cost)
+        return quotes
+
+    def _item_quotes(self, slots: Iterable[int], item: Item) -> Quotes:
+        listed, cost = item["price"], item.get("cost") or 0.0
+        low = least = max(item.get("min_price") or 0.0, self._least_for(cost))
+        high = most = item.get("max_price") or inf
+        if self.max_step is not None:
+            lowest, highest = self._reach(*self._tried_prices(item))
+            low, high = max(low, lowest), min(high, highest)
+        grid = self._grid or (CENTS if listed >= 1 and CENTS.has(listed) else None)
+        kept, prices, factors = [], [], self._factors
+        for index, slot in enumerate(slots):
+            if (price := _rounded(listed * factors[slot], grid, low, high)) is not None:
+                kept.append(index)
+                prices.append(price)
+        # An earlier quote outlasts a small change in the list price, but not a large one.
+        rounding = grid.period if grid else 0.0
+        least = max(least, listed * self._factor_range[0] / SLACK - rounding)
+        most = min(most, listed * self._factor_range[1] * SLACK + rounding)
+        margins = [price - cost for price in prices]
+        return Quotes(kept, prices, margins, Allowed(least, most, self._grid))
+
+    @cached_property
+    def _factor_range(self) -> tuple[float, float]:
+        factors = [factor for factor in self._factors if factor]
+        return min(factors), max(factors)
+
+    def _tried_prices(self, item: Item) -> tuple[float, float]:
+        """An item moves on from its own prices, as far as the catalogue has tried its factors."""
+        assert self.model is not None
+        listed, (lowest, highest) = item["price"], self._tried_rungs
+        own_low, own_high = self.model.tried[:, self.model.rows.get(item["id"], -1)].tolist()
+        today = listed * self._today
+        return max(min(own_low, today), listed * lowest), min(
+            max(own_high, today), listed * highest
+        )
+
+
+def _rounded(price: float, grid: Grid | None, low: float, high: float) -> float | None:
+    """The quote, or None. Rounding goes the long way if the short way would cross a limit."""
+    if grid is None:
+        return price if low <= price <= high else None
+    quote, other = grid.around(price)
+    if not low <= quote <= high:
+        if not (low <= price <= high and low <= other <= high):
+            return None
+        quote = other
+    return quote if abs(quote - price) <= FARTHEST_ROUNDING * price else None
