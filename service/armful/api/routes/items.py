@@ -18,7 +18,9 @@ router.responses |= declared(404)
 
 Search = Annotated[
     str,
-    Query(max_length=limits.TEXT_CHARACTERS, description="Only ids that contain this, in any case."),
+    Query(
+        max_length=limits.TEXT_CHARACTERS, description="Only ids that contain this, in any case."
+    ),
 ]
 
 

@@ -4,6 +4,7 @@ from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.allocation import Allocation
+from armful.bandits.reporting.catalogue import describe_catalogue, judge_catalogue
 from armful.bandits.reporting.checks import check_comparison
 from armful.bandits.reporting.control import versus_control
 from armful.bandits.reporting.disagreement import find_disagreement
@@ -12,6 +13,7 @@ from armful.bandits.reporting.lift_verdict import judge_holdout
 from armful.bandits.reporting.metrics import measure_metrics
 from armful.bandits.reporting.models.report import Caution, Report
 from armful.bandits.reporting.models.verdict import Verdict
+from armful.bandits.reporting.price_warnings import price_warnings
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.search import identified, judge_search, reconcile
 from armful.bandits.reporting.serving import position_weights
@@ -43,8 +45,12 @@ def build_report(
     best = records.probability_best().tolist() if policy.serves_users else [None] * problem.size
     warnings = [*find_warnings(policy, knowledge), *check_comparison(knowledge, confidence)]
     warnings += [Caution(code=code, detail=text) for code, text in policy.cautions(knowledge)]
+    warnings += price_warnings(policy, knowledge)
+    catalogue = describe_catalogue(policy, knowledge)
     if progress and not policy.serves_users:
         verdict = judge_search(policy, progress, knowledge)
+    elif catalogue and policy.personalises(problem):
+        verdict = judge_catalogue(catalogue, lift, knowledge, confidence)
     elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
@@ -82,5 +88,6 @@ def build_report(
         metrics=measure_metrics(knowledge, confidence),
         shadow=measure_shadow(knowledge),
         position_weights=position_weights(knowledge),
+        catalogue=catalogue,
         **policy.findings(knowledge),
     )
