@@ -1,9 +1,9 @@
 import shutil
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.dashboard.tab import PATIENCE_MS, Tab
 from tests.support.needs import missing
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
@@ -15,23 +15,31 @@ FLAGS = [
     "--no-first-run",
     "--disable-gpu",  # emulating one is slower than drawing without
 ]
-PATIENCE_MS = 60_000
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="package")
+def playwright():
     """Not for the session: while Playwright's event loop runs, `asyncio.run` fails."""
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="package")
+def browser(playwright):
     path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         missing("Chromium or Chrome")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+    # Playwright turns the back-forward cache off, and people's browsers have it on.
+    usual = ["--disable-back-forward-cache"]
+    return playwright.chromium.launch(executable_path=path, args=FLAGS, ignore_default_args=usual)
 
 
-@pytest.fixture
-def server(sqlite_server):
-    return sqlite_server
+@pytest.fixture(scope="package")
+def tab(browser, sqlite_server):
+    """Shared by most tests, since loading the page costs more than using it."""
+    with Tab(browser, sqlite_server.url) as tab:
+        yield tab
 
 
 @pytest.fixture
@@ -41,19 +49,11 @@ def refusals():
 
 
 @pytest.fixture
-def page(browser, server, refusals):
-    """A tab, whose test fails on a console error, an alert or a request to another host.
+def page(tab, refusals):
+    with tab.lent(refusals) as page:
+        yield page
 
-    Chromium reports each breach of a content security policy as a console error.
-    """
-    errors, hosts = [], set()
-    with browser.new_context(base_url=server.url) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        tab = context.new_page()
-        tab.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        tab.on("pageerror", lambda error: errors.append(error.stack))
-        tab.on("dialog", lambda alert: (errors.append(f"alert: {alert.message}"), alert.dismiss()))
-        tab.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-        yield tab
-    assert [error for error in errors if not any(known in error for known in refusals)] == []
-    assert hosts - {""} == {urlsplit(server.url).netloc}
+
+@pytest.fixture
+def api(one_api):
+    return one_api

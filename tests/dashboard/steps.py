@@ -1,6 +1,53 @@
 """What the dashboard's tests do again and again."""
 
+import re
+import uuid
+
 from playwright.sync_api import expect
+
+from tests.support.server import ok
+
+MARKUP = "<img src=x onerror=alert(1)>"
+PHONE = {"width": 360, "height": 740}
+REPORTED = {"missing": "ignore"}
+
+
+def stored(api, id):
+    return ok(api.get(f"/experiments/{id}"))
+
+
+def start_creating(page, goal):
+    id = uuid.uuid4().hex
+    page.goto("/#/new")
+    field(page, "Name").fill(id)
+    page.get_by_role("radio", name=goal).check()
+    return id
+
+
+def finish_creating(page, api, id):
+    button(page, "Create experiment").click()
+    expect(page).to_have_url(re.compile(f"#/experiments/{id}$"))
+    expect(section(page, "Verdict")).to_be_visible()
+    return stored(api, id)
+
+
+def field(within, label):
+    return within.get_by_label(label, exact=True)
+
+
+def is_faulted(control, words):
+    """The field is marked, focused and explained, where it can be seen."""
+    expect(control).to_have_accessible_description(re.compile(re.escape(words)))
+    expect(control).to_have_attribute("aria-invalid", "true")
+    expect(control).to_be_focused()
+    expect(control.page.get_by_role("alert").filter(has_text=words)).to_be_in_viewport()
+
+
+def hold(page, pattern, method):
+    """Keeps matching requests from the server. Gives a list of them, each with a `continue_`."""
+    held = []
+    page.route(pattern, lambda r: held.append(r) if r.request.method == method else r.fallback())
+    return held
 
 
 def visit(page, id):
@@ -51,3 +98,10 @@ def come_back(page):
 
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def downloaded(page):
+    """The text of the file that the open dialog fetches."""
+    with page.expect_download() as saved:
+        confirm(page, "Download")
+    return saved.value.path().read_text()

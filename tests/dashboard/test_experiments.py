@@ -1,59 +1,36 @@
+"""An experiment's page, under the usual policies."""
+
 import re
-import uuid
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import (
+    MARKUP,
+    PHONE,
+    REPORTED,
     arm_row,
     button,
     come_back,
     confirm,
+    downloaded,
+    field,
+    finish_creating,
     fits_the_screen,
     play,
     plotted,
     section,
+    start_creating,
+    stored,
     visit,
 )
 from tests.support.server import ok
 
-MARKUP = "<img src=x onerror=alert(1)>"
-PHONE = {"width": 360, "height": 740}
-REPORTED = {"missing": "ignore"}
 
-
-@pytest.fixture
-def api(server):
-    return server.api
-
-
-def stored(api, id):
-    return ok(api.get(f"/experiments/{id}"))
-
-
-def start_creating(page):
-    id = uuid.uuid4().hex
-    page.goto("/#/new")
-    page.get_by_label("Name", exact=True).fill(id)
-    return id
-
-
-def finish_creating(page, api, id):
-    button(page, "Create experiment").click()
-    expect(page).to_have_url(re.compile(f"#/experiments/{id}$"))
-    expect(section(page, "Verdict")).to_contain_text("Waiting for the first decision")
-    return stored(api, id)
-
-
-def test_an_experiment_is_created_watched_trimmed_shipped_and_unpinned(page, api):
-    id = start_creating(page)
-    page.get_by_label("Run an A/B test").check()
-    page.get_by_label("Arms").fill("old\nnew\n\n odd ")
-    page.get_by_text("More settings").click()
-    page.get_by_label("If no reward arrives").select_option("ignore")
-    assert finish_creating(page, api, id)["control"] == "old"
-
+def test_an_experiment_is_watched_trimmed_shipped_and_unpinned(page, api):
+    id = api.create(["old", "new", "odd"], policy="uniform", control="old", reward=REPORTED)
     play(api, id, 900, lambda decision: decision["arm"] == "new")
+    visit(page, id)
     verdict = section(page, "Verdict")
     expect(verdict.get_by_role("heading")).to_have_text("“new” wins")
     expect(verdict).to_contain_text("900")
@@ -80,39 +57,6 @@ def test_an_experiment_is_created_watched_trimmed_shipped_and_unpinned(page, api
     page.keyboard.press("Enter")
     expect(verdict.get_by_role("heading")).to_have_text("“new” wins")
     assert stored(api, id)["pinned_arm"] is None
-
-
-def test_the_form_makes_a_price_ladder_and_shows_its_demand(page, api):
-    id = start_creating(page)
-    page.get_by_label("Find a price").check()
-    page.get_by_label("Prices").fill("9 1,200")
-    button(page, "Create experiment").click()
-    expect(page.get_by_role("alert")).to_contain_text("without commas")
-    page.get_by_label("Prices").fill("20 9 12.5")
-    page.get_by_label("Cost of one sale").fill("2")
-    arms = finish_creating(page, api, id)["arms"]
-    assert [arm["value"] for arm in arms] == [18, 7, 10.5]
-
-    play(api, id, 300, lambda decision: decision["price"] < 15)
-    page.reload()
-    demand = sorted(api.report(id)["demand"], key=lambda step: step["price"])
-    sold = plotted(page, "Demand at each price")["Sold"]
-    assert sold == pytest.approx([step["conversion"] for step in demand], abs=0.05)
-
-
-def test_any_policy_can_be_chosen_and_a_refusal_keeps_what_was_typed(page, api, refusals):
-    refusals.append("422")
-    id = start_creating(page)
-    page.get_by_label("Choose a policy").check()
-    page.get_by_label("Policy", exact=True).select_option("cluster_rows")
-    page.get_by_label("groups", exact=True).fill("1")
-    page.get_by_label("features", exact=True).fill("2")
-    page.get_by_label("Arms").fill("a\nb\nc")
-    button(page, "Create experiment").click()
-    expect(page.get_by_role("alert")).to_contain_text("groups")
-    page.get_by_label("groups", exact=True).fill("2")
-    policy = finish_creating(page, api, id)["policy"]
-    assert (policy["name"], policy["groups"], policy["features"]) == ("cluster_rows", 2, 2)
 
 
 def test_markup_and_odd_names_stay_text_and_fit_a_phone(page, api):
@@ -215,8 +159,7 @@ def test_a_range_duels_and_clusters_each_show_their_own_findings(page, api):
 
 
 def test_personalising_shows_who_prefers_what_and_which_fields_are_noise(page, api):
-    id = start_creating(page)
-    page.get_by_label("Personalise").check()
+    id = start_creating(page, "Personalise")
     page.get_by_label("Arms").fill(f"plain\n{MARKUP}")
     assert finish_creating(page, api, id)["policy"]["name"] == "auto"
 
@@ -236,38 +179,52 @@ def test_personalising_shows_who_prefers_what_and_which_fields_are_noise(page, a
     assert fits_the_screen(page)
 
 
-def test_a_deleted_experiment_is_said_to_be_gone(page, api, refusals):
-    refusals.append("404")
-    id = api.create()
+def test_a_new_arm_in_a_long_table_is_in_view(page, api):
+    id = api.create([f"arm-{number}" for number in range(15)], reward=REPORTED)
+    play(api, id, 300, lambda decision: False)
     visit(page, id)
-    button(page, "Delete experiment").click()
-    confirm(page, "Delete")
-    assert api.get(f"/experiments/{id}").status_code == 404
-    page.go_back()
-    expect(page.get_by_role("heading", name="There is no such experiment")).to_be_visible()
+    button(page, "Add an arm").click()
+    field(page, "Name").fill("newcomer")
+    confirm(page, "Add")
+    expect(arm_row(page, "newcomer")).to_be_visible()
+    page.goto("/#/nowhere")
+    visit(page, id)  # it has had no decision, so only its share of the traffic keeps it in view
+    expect(arm_row(page, "newcomer")).to_be_visible()
 
 
-def test_the_simulator_compares_regret_and_can_be_cancelled(page, api):
-    page.goto("/#/simulator")
-    rates, run = page.get_by_label("True success rates"), button(page, "Run simulation")
-    rates.fill("10, many")
-    run.click()
-    expect(page.get_by_role("alert")).to_contain_text("“many” is not one")
+def test_figures_that_seem_to_disagree_are_explained(page, api):
+    id = api.create(policy="uniform", reward=REPORTED)
+    for arm, successes in (("a", 20), ("b", 32)):
+        decisions = api.choose_many(id, 100, candidates=[arm])
+        api.reward_many((decision, n < successes) for n, decision in enumerate(decisions))
+    visit(page, id)
+    expect(section(page, "Verdict")).to_contain_text(re.compile(r"Successes\s*52"))
+    expect(arm_row(page, "b")).to_contain_text("97%")
+    expect(section(page, "Arms")).to_contain_text("“Chance best” often runs this high by luck")
 
-    rates.fill("10%, 50%")
-    page.get_by_label("Epsilon-greedy").uncheck()
-    page.get_by_label("Decisions").fill("500")
-    run.click()
-    expect(page.get_by_role("heading", name="Thompson sampling lost the least")).to_be_visible()
-    regret = plotted(page, "Regret of each policy")
-    assert list(regret) == ["Thompson sampling", "Even split"]
-    standard_error = 0.4 * (500 / 4 / 50) ** 0.5
-    assert regret["Even split"][-1] == pytest.approx(500 * 0.4 / 2, abs=5 * standard_error)
+    for arm in "ab":
+        ok(api.patch(f"/experiments/{id}/arms/{arm}", json={"active": False}))
+    come_back(page)
+    expect(section(page, "Verdict").get_by_role("heading")).to_have_text("No arm is active")
 
-    page.get_by_label("Decisions").fill("1000000")
-    run.click()
-    expect(page.get_by_role("progressbar")).to_be_visible()
-    with page.expect_response(lambda response: response.request.method == "DELETE") as cancelled:
-        button(page, "Cancel").click()
-    assert ok(api.get(cancelled.value.url))["state"] == "cancelled"
-    expect(page.get_by_role("progressbar")).to_have_count(0)
+    tuned = api.create(None, policy={"name": "continuous", "low": 0, "high": 2, "grid_points": 3})
+    play(api, tuned, 5, lambda decision: True)
+    curve = [{"point": n, "mean": n / 4, "interval": [0, 1]} for n in range(3)]
+    report = api.report(tuned) | {"curve": curve, "best_point": 1}
+    page.route("**/report", lambda route: route.fulfill(json=report))
+    visit(page, tuned)
+    expect(section(page, "Verdict")).to_contain_text("highest at 2, but less is known there")
+
+
+def test_the_starter_commands_and_the_log_stay_within_reach(page, api):
+    id = api.create()
+    decision = api.choose(id, subject="Zoë")
+    visit(page, id)
+    expect(section(page, "Send the first decision").locator("pre").first).to_be_visible()
+    api.reward(decision)
+    come_back(page)
+    section(page, "Data").get_by_text("Starter commands").click()
+    expect(section(page, "Data").locator("pre").first).to_contain_text(f"{id}/choose")
+
+    button(page, "Download the log").click()
+    assert "Zoë" in downloaded(page)

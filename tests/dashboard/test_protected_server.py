@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import button, come_back, section, visit
+from tests.dashboard.tab import Tab
 from tests.support.needs import missing
 from tests.support.server import Server, ok
 
@@ -27,6 +28,12 @@ def server(protected_server, refusals):
     yield protected_server
     for experiment in ok(protected_server.api.get("/experiments"))["items"]:
         ok(protected_server.api.delete(f"/experiments/{experiment['id']}"))
+
+
+@pytest.fixture
+def page(browser, server, refusals):
+    with Tab(browser, server.url) as tab, tab.lent(refusals) as page:
+        yield page
 
 
 def sign_in(page, key=KEY):

@@ -1,10 +1,11 @@
 // Calls to the service.
 
-import { adminKey, askForKey } from "./key.js";
+import { askForKey, currentKey } from "./key.js";
 
 /** The server's address, with any prefix that a proxy adds, ending in a slash. */
 export const BASE = new URL(".", location.href).href;
 const READ_TIMEOUT_MS = 30_000;
+const SAVE_MS = 60_000;
 
 export class ApiError extends Error {
   /** `status` is 0 if there was no answer. */
@@ -14,20 +15,27 @@ export class ApiError extends Error {
   }
 }
 
-/** The answer's JSON. If the server wants a key, this waits until the user has given one. */
-export async function call(method, path, options = {}) {
-  const used = adminKey();
-  try {
-    return await send(method, path, used, options);
-  } catch (error) {
-    if (error.code !== "unauthorized" && error.code !== "forbidden") throw error;
-    const isReplaced = adminKey() && adminKey() !== used;
-    if (!isReplaced) await askForKey((key) => send("GET", "policies?limit=1", key, {}));
-    return call(method, path, options);
-  }
+/** The answer's JSON. `body` is sent as JSON, unless it is a file. */
+export const call = async (method, path, options) => jsonOf(await request(method, path, options));
+
+export const get = (path) => call("GET", path, { patience: READ_TIMEOUT_MS });
+
+/** Saves an answer as a file. A plain link could not carry the key. */
+export async function download(path, name) {
+  const response = await request("GET", path);
+  const file = await response.blob().catch(() => {
+    throw new ApiError("The download broke off, so nothing was saved.");
+  });
+  const href = URL.createObjectURL(file);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), SAVE_MS);
 }
 
-export const get = (path) => call("GET", path);
+/** Parameters that are null or undefined are left out. */
+export function withQuery(path, parameters) {
+  const given = Object.entries(parameters).filter(([, value]) => value != null);
+  return `${path}?${new URLSearchParams(given)}`;
+}
 
 /** The items of all pages. */
 export async function getAll(path) {
@@ -41,27 +49,53 @@ export async function getAll(path) {
   return items;
 }
 
+/** The API takes an exact repeat for a harmless retry, but to a person it is a taken name. */
+export async function create(experiment) {
+  const response = await request("POST", "experiments", { body: experiment });
+  if (response.status === 201) return jsonOf(response);
+  throw new ApiError("That experiment exists.", response.status, "experiment_exists");
+}
+
 export function armPath(id, arm) {
   // After a plain slash, a browser would resolve the names "." and ".." away.
   const slash = /^\.\.?$/.test(arm) ? "%2F" : "/";
   return `experiments/${id}/arms${slash}${encodeURIComponent(arm)}`;
 }
 
-async function send(method, path, key, { body, headers }) {
+/** If the server wants a key, this waits until the user has given one. */
+async function request(method, path, options = {}) {
+  const used = currentKey();
+  try {
+    return await send(method, path, used, options);
+  } catch (error) {
+    if (error.code !== "unauthorized" && error.code !== "forbidden") throw error;
+    const isReplaced = currentKey() && currentKey() !== used;
+    if (!isReplaced) await askForKey((key) => send("GET", "policies?limit=1", key, {}));
+    return request(method, path, options);
+  }
+}
+
+async function send(method, path, key, { body, headers, patience }) {
   // A header holds bytes, and the server compares the key's UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(key ?? ""));
   const response = await fetch(BASE + path, {
     method,
     headers: { ...headers, ...(key && { Authorization: `Bearer ${bytes}` }) },
-    body: JSON.stringify(body),
+    body: body instanceof Blob ? body : JSON.stringify(body),
     cache: "no-store",
-    signal: method === "GET" ? AbortSignal.timeout(READ_TIMEOUT_MS) : null,
+    signal: patience ? AbortSignal.timeout(patience) : null,
   }).catch(() => {
     throw new ApiError("The server cannot be reached.");
   });
-  if (response.status === 204) return null;
-  const answer = await response.json().catch(() => null);
-  if (response.ok && answer) return answer;
-  const detail = answer?.detail ?? `The server's answer (${response.status}) could not be read.`;
-  throw new ApiError(detail, response.status, answer?.code);
+  if (response.ok) return response;
+  const { detail, code } = (await jsonOf(response)) ?? {};
+  throw detail ? new ApiError(detail, response.status, code) : unreadable(response);
 }
+
+async function jsonOf(response) {
+  if (response.status === 204) return null;
+  return response.json().catch(() => Promise.reject(unreadable(response)));
+}
+
+const unreadable = ({ status }) =>
+  new ApiError(`The server's answer (${status}) could not be read.`, status);

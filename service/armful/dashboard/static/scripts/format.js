@@ -65,6 +65,8 @@ export const range = (interval, format) => `${format(interval[0])} to ${format(i
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+
 export function duration(seconds) {
   const [unit, length] = UNITS.find(([, length]) => seconds % length === 0) ?? UNITS.at(-1);
   return `${exact(seconds / length)} ${unit}${seconds === length ? "" : "s"}`;

@@ -1,7 +1,8 @@
 // The admin key: asked for when the server wants it, and kept until the tab closes.
 
+import { field } from "./forms/fields.js";
+import { form } from "./forms/form.js";
 import { html, nothing, render } from "./html.js";
-import { field, form } from "./parts/forms.js";
 
 const STORED_AS = "armful.key";
 const REFUSALS = {
@@ -14,21 +15,19 @@ const [signIn, signOut, page] = ["sign-in", "sign-out", "page"].map((id) =>
 );
 let asking = null;
 
-export const adminKey = () => sessionStorage.getItem(STORED_AS);
+export const currentKey = () => sessionStorage.getItem(STORED_AS);
 
 /** Resolves once `check` has accepted a key. The page is only hidden, so its forms are kept. */
 export function askForKey(check) {
   asking ??= new Promise((resolve) => {
     async function submit({ key }) {
-      await check(key.trim()).catch((error) => {
-        throw new Error(REFUSALS[error.code] ?? error.message);
-      });
-      sessionStorage.setItem(STORED_AS, key.trim());
+      await check(key);
+      sessionStorage.setItem(STORED_AS, key);
       showPrompt(nothing);
       asking = null;
       resolve();
     }
-    showPrompt(prompt(submit, Boolean(adminKey())));
+    showPrompt(prompt(submit, Boolean(currentKey())));
     sessionStorage.removeItem(STORED_AS);
   });
   return asking;
@@ -53,13 +52,17 @@ const prompt = (submit, hadKey) => html`
     ${form({
       submit,
       action: "Sign in",
-      fields: field("Admin key", "key", { type: "password", required: true }),
+      fields: field("Admin key", "key", { type: "password", required: true, refusals: REFUSALS }),
     })}
   </section>
 `;
 
-signOut.hidden = !adminKey();
+signOut.hidden = !currentKey();
 signOut.addEventListener("click", () => {
-  sessionStorage.removeItem(STORED_AS);
+  sessionStorage.clear();
   location.reload();
 });
+
+// The Back button can bring a page out of the browser's memory, as it was before signing out.
+addEventListener("pagehide", () => (document.body.hidden = true));
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

@@ -1,68 +1,57 @@
 // What people set out to do, and the experiment that suits each.
+//
+// A goal's `fields` are in view and its `more` are folded away. `define` turns their values into
+// an experiment. Defaults are left unsaid, as some policies have their own.
 
-import { field, numbersIn } from "../parts/forms.js";
+import { menu, number, sideBySide } from "../forms/fields.js";
+import { need } from "../forms/reading.js";
+import { armsField, holdout, rewardType, rewardWindow, silence, stickiness } from "./common.js";
 
-const armsField = (hint = "") =>
-  field("Arms", "arms", {
-    rows: 4,
-    required: true,
-    placeholder: "current\nshorter\nwith photo",
-    hint: `The options to choose between, one on each line. ${hint}`,
-  });
+const STARTS = [
+  [undefined, "Personalise from the start"],
+  [true, "Run in shadow beside my own logic first"],
+];
 
-const number = (label, name, settings) =>
-  field(label, name, { type: "number", required: true, ...settings });
+const reward = sideBySide(rewardType(), rewardWindow);
+const usual = sideBySide(silence, stickiness());
 
-export const armsIn = (text) =>
-  text
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean);
+export const earnGoal = {
+  name: "earn",
+  title: "Earn the most",
+  detail: "Shift traffic to the best option while learning.",
+  fields: [armsField(), reward],
+  more: [usual, holdout()],
+  define: (values) => ({ ...values, policy: "thompson" }),
+};
 
-/** `define` turns the values of `fields` into part of an experiment's definition. */
-export const GOALS = {
-  earn: {
-    title: "Earn the most",
-    detail: "Shift traffic to the best option while learning.",
-    fields: () => armsField(),
-    define: ({ arms }) => ({ arms: armsIn(arms), policy: "thompson" }),
-  },
-  test: {
-    title: "Run an A/B test",
-    detail: "Split traffic evenly, for a clear answer.",
-    fields: () => armsField("The first is the control."),
-    define: ({ arms }) => ({ arms: armsIn(arms), policy: "uniform", control: armsIn(arms)[0] }),
-  },
-  personalise: {
-    title: "Personalise",
-    detail: "Learn which option suits which visitor.",
-    holdout: 10,
-    fields: () => armsField("Send what you know of a visitor as the `context` of each call."),
-    define: ({ arms }) => ({ arms: armsIn(arms), policy: "auto" }),
-  },
-  price: {
-    title: "Find a price",
-    detail: "Learn which price makes the most profit.",
-    fields: () => [
-      field("Prices", "prices", {
-        required: true,
-        placeholder: "9 12.50 15 19",
-        hint: "With spaces between them, and a point for decimals.",
-      }),
-      number("Cost of one sale", "cost", { value: 0 }),
-    ],
-    define({ prices, cost }) {
-      if (/\d,\d/.test(prices)) throw new Error("Write prices without commas, as in 9 12.50 1200.");
-      const arm = (price) => ({ id: String(price), price, cost: Number(cost) });
-      return { arms: numbersIn(prices, "Prices").map(arm), policy: "pricing" };
-    },
-  },
-  tune: {
-    title: "Tune a number",
-    detail: "Find the best value in a range.",
-    fields: () => [number("Lowest value", "low"), number("Highest value", "high")],
-    define: ({ low, high }) => ({
-      policy: { name: "continuous", low: Number(low), high: Number(high) },
+export const personaliseGoal = {
+  name: "personalise",
+  title: "Personalise",
+  detail: "Learn which ad or option suits which visitor.",
+  fields: [
+    armsField("Leave it empty if each call brings its own `candidates`.", false),
+    menu("To begin with", "shadow", STARTS, {
+      hint: "In shadow, everyone sees the `baseline` that your call names, until you ramp up.",
     }),
-  },
+    reward,
+  ],
+  more: [usual, ({ values }) => !values.shadow && holdout(0.1)],
+  define: ({ shadow, ...values }) => ({ ...values, policy: "auto", ...(shadow && { holdout: 1 }) }),
+};
+
+export const rangeFields = sideBySide(
+  number("Lowest value", "low", { required: true }),
+  number("Highest value", "high", {
+    required: true,
+    check: (high, { low }) => need(!(high <= low), "This must be above the lowest value."),
+  }),
+);
+
+export const tuneGoal = {
+  name: "tune",
+  title: "Tune a number",
+  detail: "Find the best value in a range.",
+  fields: [rangeFields, reward],
+  more: [usual, holdout()],
+  define: ({ low, high, ...values }) => ({ ...values, policy: { name: "continuous", low, high } }),
 };

@@ -1,15 +1,18 @@
 // The table of arms.
 
 import { count, plural } from "../format.js";
+import { matches, search } from "../forms/fields.js";
 import { html, nothing } from "../html.js";
 import { card, placeholder, showMore } from "../parts/card.js";
-import { search } from "../parts/forms.js";
 import { swatch } from "../parts/palette.js";
 import { columnsFor } from "./columns.js";
 import { badge } from "./standing.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 50;
+const NOTABLE_SHARE = 0.1;
+const MOST_NEWCOMERS = 5;
+const TEMPTING_CHANCE = 0.9;
 
 export class ArmsTable {
   #redraw;
@@ -18,6 +21,8 @@ export class ArmsTable {
   #sortedBy = null;
   /** Each arm's place. A refresh leaves it alone, so that no button moves under the pointer. */
   #places = new Map();
+  /** Arms that stay in view wherever their place is. */
+  #notable = new Set();
 
   constructor(redraw) {
     this.#redraw = redraw;
@@ -27,16 +32,14 @@ export class ArmsTable {
     const { report, traits, actions } = view;
     const isLong = report.arms.length > FIRST_ROWS;
     if (isLong && !this.#places.size) this.#arrange(report.arms, (arm) => arm.decisions);
-    for (const { id } of report.arms) {
-      if (!this.#places.has(id)) this.#places.set(id, this.#places.size);
-    }
+    this.#takeNoteOf(view);
     const found = report.arms
-      .filter((arm) => arm.id.toLowerCase().includes(this.#query))
+      .filter((arm) => matches(arm.id, this.#query))
       .sort((a, b) => this.#places.get(a.id) - this.#places.get(b.id));
-    const shown = found.slice(0, this.#limit);
+    const shown = found.filter((arm, place) => place < this.#limit || this.#notable.has(arm.id));
     const add = html`<button type="button" @click=${actions.addArm}>Add an arm</button>`;
     const tools = html`
-      ${isLong ? search("Find an arm", (query) => this.#find(query)) : nothing}
+      ${isLong ? search("Find an arm", this.#query, (query) => this.#find(query)) : nothing}
       ${traits.isRange ? nothing : add}
     `;
     const none = placeholder(this.#query ? "No arm has that name." : "No arms are listed.");
@@ -47,6 +50,14 @@ export class ArmsTable {
         ${showMore(shown.length, found.length, () => this.#lengthen())}
       `,
     );
+  }
+
+  #takeNoteOf({ experiment, report: { arms, verdict } }) {
+    const newcomers = arms.filter(({ id }) => !this.#places.has(id));
+    for (const { id } of newcomers) this.#places.set(id, this.#places.size);
+    const busy = arms.filter((arm) => arm.allocation >= NOTABLE_SHARE);
+    const ids = [...busy, ...newcomers.slice(-MOST_NEWCOMERS)].map((arm) => arm.id);
+    for (const id of [...ids, experiment.control, verdict.arm]) this.#notable.add(id);
   }
 
   #table(view, shown) {
@@ -110,6 +121,9 @@ function note({ report, traits }) {
     hasDots &&
       verdict.reason === "contextual" &&
       "Each arm has its own audience, so these are not a ranking.",
+    verdict.state === "collecting" &&
+      arms.some((arm) => arm.probability_best >= TEMPTING_CHANCE) &&
+      "“Chance best” often runs this high by luck. The verdict allows for that, so wait for it.",
     unlisted?.decisions && `${plural(unlisted.decisions, "decision")} went to unlisted candidates.`,
   ];
   return sentences.filter(Boolean).join(" ");
@@ -152,7 +166,9 @@ function buttons({ experiment, traits, actions }, { id, active }) {
   const isPinned = id === experiment.pinned_arm;
   const shipping = isPinned ? button("Unpin", actions.unpin) : button("Ship", actions.ship);
   const retiring = active ? button("Retire", actions.retire) : button("Restore", actions.restore);
-  return html`
-    ${traits.earns && active ? shipping : nothing}${traits.isRange || isPinned ? nothing : retiring}
-  `;
+  return [
+    (traits.hasPrices || traits.hasValues) && active && button("Edit", actions.editArm),
+    traits.earns && active && shipping,
+    !traits.isRange && !isPinned && retiring,
+  ].filter(Boolean);
 }

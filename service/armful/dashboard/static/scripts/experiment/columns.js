@@ -53,12 +53,15 @@ function reward({ traits, colourOf }, shown) {
   };
 }
 
-/** Left out where the arms are named after their prices. */
-function price({ experiment: { arms } }) {
-  if (arms.every((arm) => arm.price == null || arm.id.includes(arm.price))) return null;
-  const prices = new Map(arms.map((arm) => [arm.id, arm.price]));
-  const value = (arm) => prices.get(arm.id);
-  return { title: "Price", value, cell: (arm) => exact(value(arm)) };
+function price({ experiment: { arms }, traits }) {
+  if (!traits.hasPrices) return null;
+  const byId = new Map(arms.map((arm) => [arm.id, arm]));
+  return {
+    title: "Price",
+    value: ({ id }) => byId.get(id)?.price,
+    cell: ({ id }) =>
+      html`${exact(byId.get(id)?.price)} <small>cost ${exact(byId.get(id)?.cost)}</small>`,
+  };
 }
 
 function worth({ traits }) {

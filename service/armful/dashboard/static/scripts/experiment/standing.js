@@ -9,13 +9,26 @@ export const named = (arm) => html`“<bdi>${arm}</bdi>”`;
 
 export const badge = ({ tone, label }) => html`<span class="badge ${tone}">${label}</span>`;
 
-/** A `label` with its `tone`, a `headline`, a `summary` and any arm that is fit to `ship`. */
+/**
+ * A `label` with its `tone`, a `headline`, a `summary`, any arm that is fit to `ship`, and whether
+ * the experiment `needsAttention`.
+ */
 export function standingOf(experiment, report) {
   return { tone: "neutral", summary: report.verdict.summary, ...assess(experiment, report) };
 }
 
-function assess({ pinned_arm: pinned }, report) {
+function assess({ pinned_arm: pinned, policy, arms }, report) {
   const { state, arm, reason } = report.verdict;
+  const takesCandidates = policy.name === "auto" || policy.shared;
+  if (!takesCandidates && arms.length && !arms.some(({ active }) => active)) {
+    return {
+      tone: "bad",
+      label: "Stopped",
+      headline: "No arm is active",
+      summary: "Every call for a decision is refused until an arm is restored or added.",
+      needsAttention: true,
+    };
+  }
   if (pinned != null) {
     return {
       tone: "info",
@@ -52,7 +65,12 @@ function assess({ pinned_arm: pinned }, report) {
 function personalised(verdict) {
   const standings = {
     ahead: { tone: "good", label: "Paying off", headline: "Personalising pays off" },
-    behind: { tone: "warn", label: "Behind", headline: "The holdout is doing better" },
+    behind: {
+      tone: "warn",
+      label: "Behind",
+      headline: "The holdout is doing better",
+      needsAttention: true,
+    },
     equivalent: { tone: "info", label: "No gain", headline: "Personalising makes no difference" },
   };
   const learning = { label: "Learning", headline: "Learning who likes what" };
@@ -75,14 +93,16 @@ function amongMany({ arms }) {
   };
 }
 
-function alongRange({ best_point: best, arms }) {
+function alongRange({ best_point: best, curve, arms }) {
   if (!arms.some((arm) => arm.rewarded)) {
     const summary = "The best value will show here once rewards arrive.";
     return { label: "Learning", headline: "Too early to call", summary };
   }
+  const peak = curve.reduce((a, b) => (b.mean > a.mean ? b : a)).point;
+  const doubt = ` The curve is highest at ${exact(peak)}, but less is known there.`;
   return {
     label: "Learning",
     headline: `The best value so far is ${exact(best)}`,
-    summary: "This is an estimate from the fitted curve, and may move as more rewards arrive.",
+    summary: `This may move as more rewards arrive.${peak === best ? "" : doubt}`,
   };
 }

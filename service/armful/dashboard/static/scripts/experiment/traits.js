@@ -26,6 +26,7 @@ export function traitsOf({ experiment: { policy, reward, arms }, report }) {
     hasValues,
     valueOf,
     isRange: policy.name === "continuous",
+    isCatalogue: arms.some((arm) => arm.factor != null),
     hasPrices: arms.some((arm) => arm.price != null),
     /** Duels and measurements earn nothing, so they have no arm to ship. */
     earns: !isClustering && policy.name !== "condorcet",

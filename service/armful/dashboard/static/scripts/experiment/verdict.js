@@ -1,6 +1,6 @@
 // The top of an experiment's page: the verdict, the totals and any warnings.
 
-import { count, rate, signed } from "../format.js";
+import { amount, count, rate, signed } from "../format.js";
 import { html, nothing } from "../html.js";
 import { facts } from "../parts/card.js";
 import { prose } from "../parts/notices.js";
@@ -30,7 +30,7 @@ export function verdict({ experiment, report, traits, actions }) {
         </div>
         ${isPinned || canShip ? button : nothing}
       </div>
-      ${report.decisions ? totals(report) : nothing}
+      ${report.decisions ? totals(experiment, report, traits) : nothing}
     </section>
     <div class="warnings">
       ${report.warnings.map(
@@ -41,11 +41,14 @@ export function verdict({ experiment, report, traits, actions }) {
   `;
 }
 
-function totals({ decisions, arms, unlisted, lift }) {
+function totals({ reward }, { decisions, arms, unlisted, lift }, traits) {
   const sum = (name) => arms.reduce((total, arm) => total + arm[name], unlisted?.[name] ?? 0);
+  let outcomes = ["Results", count(sum("rewarded"))];
+  if (traits.earns && reward.type === "binary") outcomes = ["Successes", count(sum("reward_sum"))];
+  else if (traits.earns) outcomes = ["Total reward", amount(sum("reward_sum"))];
   return facts("totals", [
     ["Decisions", count(decisions)],
-    ["Rewards", count(sum("rewarded"))],
+    outcomes,
     ["Awaiting a reward", count(sum("pending"))],
     direction(lift) && lift.relative != null && ["Lift", signed(rate)(lift.relative)],
   ]);

@@ -4,12 +4,14 @@ import { get } from "../api.js";
 import { actionsOn } from "../experiment/actions.js";
 import { ArmsTable } from "../experiment/arms.js";
 import { demandCharts, rangeChart } from "../experiment/curves.js";
+import { dataCard } from "../experiment/data.js";
 import { duelMatrix } from "../experiment/duels.js";
 import { featuresCard } from "../experiment/features.js";
 import { groupsCard } from "../experiment/groups.js";
 import { historyCharts } from "../experiment/history.js";
 import { liftCard } from "../experiment/lift.js";
-import { firstStepsCard, settingsCard } from "../experiment/setup.js";
+import { settingsCard } from "../experiment/settings.js";
+import { firstStepsCard } from "../experiment/starters.js";
 import { traitsOf } from "../experiment/traits.js";
 import { verdict } from "../experiment/verdict.js";
 import { html, nothing } from "../html.js";
@@ -19,10 +21,9 @@ import { colourArms, NEUTRAL } from "../parts/palette.js";
 
 export function experimentPage({ show, signal, id }) {
   const live = new Live(load, draw, signal);
-  const actions = actionsOn(id, live);
+  const actions = actionsOn(id, live, signal);
   const table = new ArmsTable(draw);
   let colours = new Map();
-  let beganEmpty;
 
   async function load() {
     const parts = ["", "/report", "/history"].map((part) => get(`experiments/${id}${part}`));
@@ -54,13 +55,12 @@ export function experimentPage({ show, signal, id }) {
     const traits = traitsOf({ experiment, report });
     const view = { experiment, report, history, traits, actions, colours, colourOf };
     // The commands stay until the second of them has been run too.
-    beganEmpty ??= !report.decisions;
-    const isNew = beganEmpty && report.decisions < 10 && !report.arms.some((arm) => arm.rewarded);
+    const isNew = report.decisions < 10 && !report.arms.some((arm) => arm.rewarded);
     return html`
       ${verdict(view)} ${isNew ? firstStepsCard(experiment) : nothing}
       ${report.decisions ? findings(view) : nothing} ${table.draw(view)} ${historyCharts(view)}
       ${liftCard(view)} ${report.features && report.decisions ? featuresCard(view) : nothing}
-      ${settingsCard(view)}
+      ${settingsCard(view)} ${dataCard(view, isNew)}
     `;
   }
 

@@ -1,144 +1,133 @@
-// All experiments, newest first, each with where it stands.
+// All experiments, each with where it stands. Those that need someone come first.
 
-import { get, getAll } from "../api.js";
-import { badge, standingOf } from "../experiment/standing.js";
-import { count, plural } from "../format.js";
+import { getAll } from "../api.js";
+import { standingOf } from "../experiment/standing.js";
+import { count } from "../format.js";
+import { matches, search } from "../forms/fields.js";
 import { html, nothing } from "../html.js";
+import { keep, recall } from "../kept.js";
+import { Reports } from "../list/reports.js";
+import { table, welcome } from "../list/table.js";
 import { Live } from "../live.js";
-import { card, placeholder, showMore } from "../parts/card.js";
-import { commands, firstRound } from "../parts/commands.js";
-import { search } from "../parts/forms.js";
+import { placeholder, showMore } from "../parts/card.js";
 import { liveSwitch, loading, trouble } from "../parts/notices.js";
 
 const ROWS = 20;
 const SEARCHABLE_FROM = 8;
 
+const needsAttention = ({ report, standing }) =>
+  report?.warnings.length > 0 || standing?.needsAttention === true;
+const isDecided = ({ standing }) => standing?.ship != null;
+const urgency = (row) => 2 * needsAttention(row) + isDecided(row);
+
+const FILTERS = {
+  All: ({ experiment }) => !experiment.archived,
+  "Need attention": (row) => !row.experiment.archived && needsAttention(row),
+  "Ready to ship": (row) => !row.experiment.archived && isDecided(row),
+  Archived: ({ experiment }) => experiment.archived,
+};
+
 export function listPage({ show, signal }) {
   const live = new Live(load, draw, signal);
-  const reports = new Map();
-  let [query, limit] = ["", ROWS];
-  let [beganEmpty, isFetchingReports] = [undefined, false];
+  const reports = new Reports(draw, signal);
+  let view = { query: "", filter: "All", limit: ROWS, ...recall("list") };
+  let beganEmpty;
 
-  const matching = (experiments) =>
-    experiments.filter(({ id, description }) =>
-      `${id} ${description ?? ""}`.toLowerCase().includes(query),
-    );
+  function rowsOf(experiments) {
+    const row = (experiment) => {
+      const { report, error } = reports.of(experiment.id);
+      return { experiment, report, error, standing: report && standingOf(experiment, report) };
+    };
+    return experiments.map(row).sort((a, b) => urgency(b) - urgency(a));
+  }
+
+  const matching = (rows) =>
+    rows
+      .filter(FILTERS[view.filter])
+      .filter(({ experiment: { id, description } }) =>
+        matches(`${id} ${description ?? ""}`, view.query),
+      );
+
+  function fetchReports(experiments) {
+    const idsOf = (rows) => rows.map(({ experiment }) => experiment.id);
+    const rows = rowsOf(experiments);
+    const shown = matching(rows).slice(0, view.limit);
+    return reports.refresh(idsOf(shown), idsOf(rows.filter(FILTERS.All)));
+  }
 
   async function load() {
     const experiments = (await getAll("experiments")).reverse();
     beganEmpty ??= !experiments.length;
-    const reporting = fetchReports(matching(experiments).slice(0, limit));
+    const reporting = fetchReports(experiments);
     if (live.data) await reporting; // the first time, the names need not wait
     return experiments;
   }
 
-  /** One at a time, and only for the rows on screen, since a report is work for the server. */
-  async function fetchReports(experiments) {
-    if (isFetchingReports) return;
-    isFetchingReports = true;
-    for (const { id } of experiments) {
-      if (signal.aborted) break;
-      reports.set(id, await get(`experiments/${id}/report`).catch(() => reports.get(id)));
-      draw();
-    }
-    isFetchingReports = false;
-  }
-
-  function narrow(newQuery, newLimit) {
-    [query, limit] = [newQuery, newLimit];
+  function narrow(change) {
+    keep("list", (view = { ...view, limit: ROWS, ...change }));
     draw();
-    fetchReports(
-      matching(live.data)
-        .slice(0, limit)
-        .filter(({ id }) => !reports.has(id)),
-    );
+    fetchReports(live.data);
   }
 
-  function list(experiments) {
-    const found = matching(experiments);
-    const shown = found.slice(0, limit);
+  function filters(rows) {
+    const offered = Object.entries(FILTERS)
+      .map(([name, test]) => [name, rows.filter(test).length])
+      .filter(([name, number]) => number || name === "All" || name === view.filter);
+    const button = ([filter, number]) => html`
+      <button
+        type="button"
+        aria-pressed=${filter === view.filter}
+        @click=${() => narrow({ filter })}
+      >
+        ${filter} <span class="muted">${count(number)}</span>
+      </button>
+    `;
+    const isSearchable = rows.length >= SEARCHABLE_FROM || view.query;
     return html`
-      ${
-        experiments.length >= SEARCHABLE_FROM
-          ? search("Find an experiment", (text) => narrow(text, ROWS))
-          : nothing
-      }
+      <div class="filters">
+        ${offered.length > 1 || isSearchable ? offered.map(button) : nothing}
+        ${
+          isSearchable
+            ? search("Find an experiment", view.query, (query) => narrow({ query }))
+            : nothing
+        }
+      </div>
+    `;
+  }
+
+  function list(rows) {
+    const found = matching(rows);
+    const shown = found.slice(0, view.limit);
+    return html`
+      ${filters(rows)}
       <div class="card flush">
-        ${shown.length ? table(shown, reports) : placeholder("No experiment matches.")}
-        ${showMore(shown.length, found.length, () => narrow(query, limit + ROWS))}
+        ${shown.length ? table(shown) : placeholder("No experiment matches.")}
+        ${showMore(shown.length, found.length, () => narrow({ limit: view.limit + ROWS }))}
       </div>
     `;
   }
 
   function draw() {
+    const rows = rowsOf(live.data ?? []);
     // The commands stay after the first is run, until the last has been.
-    const isUsed = [...reports.values()].some((report) => report?.arms.some((a) => a.rewarded));
-    const isNew = live.data && (!live.data.length || (beganEmpty && !isUsed));
+    const isUsed = rows.some(({ report }) => report?.arms.some((arm) => arm.rewarded));
+    const isNew = live.data && (!rows.length || (beganEmpty && !isUsed));
+    const failed = matching(rows)
+      .slice(0, view.limit)
+      .find((row) => row.error);
+    const error = live.error ?? failed?.error;
     show(html`
       <header class="page-head">
         <h1>Experiments</h1>
         <div class="tools">
-          ${liveSwitch(live)}<a class="button primary" href="#/new">New experiment</a>
+          ${liveSwitch(live, error)}<a class="button primary" href="#/new">New experiment</a>
         </div>
       </header>
-      ${trouble(live)} ${live.data || live.error ? nothing : loading}
-      ${live.data?.length ? list(live.data) : nothing} ${isNew ? welcome() : nothing}
+      ${trouble(live, error)} ${live.data || error ? nothing : loading}
+      ${rows.length ? list(rows) : nothing} ${isNew ? welcome() : nothing}
     `);
   }
 
   draw();
   live.refresh();
 }
-
-const table = (experiments, reports) => html`
-  <table class="stacking experiments">
-    <thead>
-      <tr>
-        <th scope="col">Experiment</th>
-        <th scope="col" class="wide">Status</th>
-        <th scope="col">Arms</th>
-        <th scope="col">Decisions</th>
-      </tr>
-    </thead>
-    <tbody>
-      ${experiments.map((experiment) => row(experiment, reports.get(experiment.id)))}
-    </tbody>
-  </table>
-`;
-
-const row = (experiment, report) => html`
-  <tr>
-    <th scope="row">
-      <a href="#/experiments/${experiment.id}">${experiment.id}</a>
-      ${experiment.description ? html`<p class="hint">${experiment.description}</p>` : nothing}
-    </th>
-    <td class="wide">${report ? status(experiment, report) : "…"}</td>
-    <td data-label="Arms">${count(report?.arms.filter((arm) => arm.active).length)}</td>
-    <td data-label="Decisions">${count(report?.decisions)}</td>
-  </tr>
-`;
-
-function status(experiment, report) {
-  const standing = standingOf(experiment, report);
-  const warnings = { tone: "warn", label: plural(report.warnings.length, "warning") };
-  return html`
-    ${badge(standing)} ${report.warnings.length ? badge(warnings) : nothing}
-    <p class="hint">${standing.headline}</p>
-  `;
-}
-
-const welcome = () =>
-  card(
-    {
-      title: "Start your first experiment",
-      note: `An experiment tries several options, called arms, and sends more traffic to those that
-        do well. Use the button above, or run these three commands.`,
-    },
-    html`
-      ${commands([
-        ["Create an experiment", "experiments", { id: "banner", arms: ["red", "green", "blue"] }],
-        ...firstRound("banner"),
-      ])}
-      <p class="hint">To look around with simulated traffic first, run <code>armful demo</code>.</p>
-    `,
-  );

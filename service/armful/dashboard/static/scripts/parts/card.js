@@ -15,6 +15,11 @@ export const card = ({ title, note, tools = nothing }, body) => html`
   </section>
 `;
 
+export const button = (text, onClick, kind = nothing) =>
+  html`<button type="button" class=${kind} @click=${onClick}>${text}</button>`;
+
+export const fold = (title, body) => html`<details><summary>${title}</summary>${body}</details>`;
+
 export const placeholder = (text) => html`<p class="placeholder">${text}</p>`;
 
 /** Each fact is a label and a value. Those that are false are left out. */
@@ -32,7 +37,7 @@ export function showMore(shown, total, onClick) {
   return html`
     <div class="more">
       <span class="hint">Showing ${count(shown)} of ${count(total)}</span>
-      <button type="button" class="small" @click=${onClick}>Show more</button>
+      ${button("Show more", onClick, "small")}
     </div>
   `;
 }

@@ -2,7 +2,7 @@
 
 import { BASE } from "../api.js";
 import { html, nothing } from "../html.js";
-import { adminKey } from "../key.js";
+import { currentKey } from "../key.js";
 import { toast } from "./notices.js";
 
 const NEXT_LINE = " \\\n  ";
@@ -24,12 +24,12 @@ const keyNote = html`<p class="hint">Your key is covered here, and included when
 /** Each step is a title, a path and the body to post there. */
 export const commands = (steps) => html`
   <ol class="commands">${steps.map(command)}</ol>
-  ${adminKey() ? keyNote : nothing}
+  ${currentKey() ? keyNote : nothing}
 `;
 
 function command([title, path, body]) {
   const url = /^[\w:/.-]+$/.test(BASE) ? BASE + path : quoted(BASE + path);
-  const key = adminKey() && html`<span class="secret">${escaped(adminKey())}</span>`;
+  const key = currentKey() && html`<span class="secret">${escaped(currentKey())}</span>`;
   const header = key ? html`${NEXT_LINE}-H 'X-API-Key: ${key}'` : nothing;
   const data = `${NEXT_LINE}-d ${quoted(JSON.stringify(body))}`;
   return html`

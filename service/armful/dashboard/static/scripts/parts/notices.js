@@ -13,6 +13,13 @@ export function toast(message) {
   toastTimer = setTimeout(() => element.replaceChildren(), TOAST_MS);
 }
 
+/** Says that `work` is under way for as long as it is, and then why it failed, if it did. */
+export function whileSaying(message, work) {
+  toast(message);
+  clearTimeout(toastTimer);
+  return work.catch((error) => toast(`That failed. ${error.message}`));
+}
+
 /** One of the server's sentences, which mark code with backticks and quote the names of arms. */
 export const prose = (sentence) =>
   sentence.split(/("[^"]*"|`[^`]+`)/).map((part, index) => {
@@ -32,20 +39,21 @@ export const deadEnd = (title, detail) => html`
 `;
 
 /** Why a `Live` page is not up to date, if it is not. */
-export function trouble({ error, data, paused }) {
+export function trouble(live, error = live.error) {
   if (!error) return nothing;
   return html`
     <p class="notice bad trouble" role="alert">
       <strong>${prose(error.message)}</strong>
-      ${data ? "What you see may be out of date." : nothing}
-      ${paused ? nothing : "Trying again…"}
+      ${live.data ? "What you see may be out of date." : nothing}
+      ${live.paused ? nothing : "Trying again…"}
     </p>
   `;
 }
 
-export function liveSwitch(live) {
-  const state = live.paused ? "Paused" : live.error ? "Offline" : "Live";
-  const action = live.paused ? "resume updates" : "pause updates";
+export function liveSwitch(live, error = live.error) {
+  let [state, action, act] = ["Live", "pause updates", () => live.toggle()];
+  if (live.paused) [state, action] = ["Paused", "resume updates"];
+  else if (error) [state, action, act] = ["Out of date", "try again now", () => live.refresh()];
   return html`
     <button
       type="button"
@@ -53,7 +61,7 @@ export function liveSwitch(live) {
       data-state=${state}
       title=${`Click to ${action}`}
       aria-label=${`${state}: ${action}`}
-      @click=${() => live.toggle()}
+      @click=${act}
     >
       ${state}
     </button>

@@ -1,6 +1,6 @@
 // Runs a simulation as a job on the server.
 
-import { call, get } from "../api.js";
+import { ApiError, call, get } from "../api.js";
 
 const POLL_MS = 300;
 
@@ -13,6 +13,6 @@ export async function simulate(body, onProgress, signal) {
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     job = await get(`jobs/${job.id}`);
   }
-  if (job.error) throw new Error(job.error.detail);
+  if (job.error) throw new ApiError(job.error.detail, 0, job.error.code);
   return job.result;
 }

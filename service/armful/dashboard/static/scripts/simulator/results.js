@@ -1,14 +1,15 @@
 // How the policies compared.
 
-import { aligned, amount, count, plural, share } from "../format.js";
+import { aligned, amount, count, listed, plural, rate, share } from "../format.js";
 import { html } from "../html.js";
-import { card } from "../parts/card.js";
+import { card, facts } from "../parts/card.js";
 import { chart } from "../parts/chart.js";
 import { prose } from "../parts/notices.js";
 import { COLOURS, swatch } from "../parts/palette.js";
+import { table } from "../parts/table.js";
 import { titleOf } from "./contenders.js";
 
-export function comparison({ results, horizon, runs, warnings }) {
+export function comparison({ results, rates, horizon, runs, warnings }) {
   const rows = results.map((result, index) => ({
     ...result,
     name: titleOf(result.policy),
@@ -20,18 +21,19 @@ export function comparison({ results, horizon, runs, warnings }) {
     ${card(
       {
         title: headline(ranked, runs),
-        note: `Regret is the successes lost by not always showing the best arm, so lower is better.
-          Lines average ${plural(runs, "run")} of ${plural(horizon, "decision")}, and bands are
-          their margins of error.`,
+        note: `With true rates of ${listed(rates.map(rate))}, over ${plural(runs, "run")} of
+          ${plural(horizon, "decision")}. Bands are the margins of error.`,
       },
       regretChart(rows),
     )}
-    <div class="card flush">${table(ranked)}</div>
+    <div class="card flush">
+      ${table("Results by policy", [NAME, ...COLUMNS], ranked)} ${facts("meanings", MEANINGS)}
+    </div>
   `;
 }
 
 function headline([best, next], runs) {
-  if (!next || runs < 2) return "Regret over time";
+  if (!next || runs < 2) return "Successes lost over time";
   const noise = Math.hypot(best.regret.stderr, next.regret.stderr);
   const isClear = next.regret.mean - best.regret.mean > 2 * noise;
   return isClear
@@ -41,7 +43,7 @@ function headline([best, next], runs) {
 
 const regretChart = (rows) =>
   chart({
-    label: "Regret of each policy over time",
+    label: "Successes lost by each policy over time",
     type: "line",
     x: {
       title: "Decisions",
@@ -49,7 +51,7 @@ const regretChart = (rows) =>
       format: count,
       numeric: true,
     },
-    y: { title: "Regret", format: amount, fromZero: true },
+    y: { title: "Successes lost", format: amount, fromZero: true },
     series: rows.map(({ name, colour, curve }) => ({
       name,
       colour,
@@ -63,33 +65,44 @@ const band = ({ mean, stderr }) => [Math.max(mean - 2 * stderr, 0), mean + 2 * s
 const tenths = aligned(10);
 const percent = aligned(0.01, 0.01, 100);
 
+function verdictTime({ verdict_steps: steps }) {
+  if (steps?.median == null) return "Not yet";
+  const most = steps.p80 == null ? "" : `4 runs in 5 by ${count(steps.p80)}`;
+  return html`${count(steps.median)} <small>${most}</small>`;
+}
+
+const NAME = {
+  title: "Policy",
+  cell: ({ colour, name }) => html`<div class="name">${swatch(colour)}${name}</div>`,
+};
+
 const COLUMNS = [
-  [
-    "Regret",
-    ({ regret }) => html`${tenths(regret.mean)} <small>± ${tenths(2 * regret.stderr)}</small>`,
-  ],
-  ["Success rate", (row) => `${percent(row.mean_reward)}%`],
-  ["Best arm found", (row) => share(row.error_rate == null ? null : 1 - row.error_rate)],
-  ["Verdict reached", (row) => share(row.verdict_rate)],
+  {
+    title: "Successes lost",
+    meaning: "Against always showing the best arm. This is also called regret.",
+    cell: ({ regret }) =>
+      html`${tenths(regret.mean)} <small>± ${tenths(2 * regret.stderr)}</small>`,
+  },
+  {
+    title: "Success rate",
+    meaning: "Over all the decisions.",
+    cell: (row) => `${percent(row.mean_reward)}%`,
+  },
+  {
+    title: "Best arm found",
+    meaning: "The share of runs that ended with the best arm in the lead, proved or not.",
+    cell: (row) => share(row.error_rate == null ? null : 1 - row.error_rate),
+  },
+  {
+    title: "Verdict reached",
+    meaning: "The share of runs in which the report would have named a winner.",
+    cell: (row) => share(row.verdict_rate),
+  },
+  {
+    title: "Decisions to a verdict",
+    meaning: "By when half of the runs had one. If it says “Not yet”, simulate more decisions.",
+    cell: verdictTime,
+  },
 ];
 
-const table = (rows) => html`
-  <table class="stacking" aria-label="Results by policy">
-    <thead>
-      <tr>
-        <th scope="col">Policy</th>
-        ${COLUMNS.map(([title]) => html`<th scope="col">${title}</th>`)}
-      </tr>
-    </thead>
-    <tbody>
-      ${rows.map(
-        (row) => html`
-          <tr>
-            <th scope="row"><div class="name">${swatch(row.colour)}${row.name}</div></th>
-            ${COLUMNS.map(([title, cell]) => html`<td data-label=${title}>${cell(row)}</td>`)}
-          </tr>
-        `,
-      )}
-    </tbody>
-  </table>
-`;
+const MEANINGS = COLUMNS.map(({ title, meaning }) => [title, meaning]);

@@ -1,23 +1,18 @@
 import { html, render } from "../html.js";
-import { form } from "./forms.js";
+import { form } from "./form.js";
 
 /** A form over the page, which closes once `submit` has succeeded. */
-export function openDialog({ title, fields, action, submit, tone }) {
+export function openDialog({ title, submit, isWide, ...spec }) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   const close = () => dialog.close();
   render(
     html`
       <h2 id="dialog-title">${title}</h2>
-      ${form({
-        fields,
-        action,
-        tone,
-        submit: (values) => submit(values).then(close),
-        cancel: html`<button type="button" @click=${close}>Cancel</button>`,
-      })}
+      ${form({ ...spec, submit: (values) => submit(values).then(close), cancel: close })}
     `,
     dialog,
   );
+  dialog.classList.toggle("roomy", Boolean(isWide));
   dialog.setAttribute("aria-labelledby", "dialog-title");
   addEventListener("hashchange", close);
   dialog.addEventListener("close", () => {
@@ -26,5 +21,5 @@ export function openDialog({ title, fields, action, submit, tone }) {
   });
   dialog.showModal();
   // A confirmation starts on Cancel, so that a held key cannot confirm it.
-  dialog.querySelector("input, [type=button]").focus();
+  dialog.querySelector("input, select, [type=button]").focus();
 }

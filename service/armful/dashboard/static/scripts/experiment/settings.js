@@ -1,9 +1,8 @@
-// How an experiment is set up, and how to send it its first traffic.
+// How an experiment is set up.
 
 import { date, duration, exact, rate } from "../format.js";
 import { html } from "../html.js";
 import { card, facts } from "../parts/card.js";
-import { commands, firstRound } from "../parts/commands.js";
 
 const SEVERAL = { first: "The first", last: "The last", max: "The highest", sum: "Their sum" };
 
@@ -27,21 +26,5 @@ export function settingsCard({ experiment, actions }) {
       experiment.tolerance != null && ["A tie is within", exact(experiment.tolerance)],
       ["Created", date(experiment.created_at)],
     ]),
-  );
-}
-
-export function firstStepsCard({ id, policy, reward, arms }) {
-  const example = Math.min(Math.max(1, reward.min ?? 1), reward.max ?? Infinity);
-  const outcome =
-    policy.name === "cluster_rows"
-      ? { observation: Array(policy.features).fill(example) }
-      : { reward: example };
-  const call = { context: { device: "phone" }, ...(!arms.length && { candidates: ["a", "b"] }) };
-  return card(
-    {
-      title: "Send the first decision",
-      note: "Your application makes these two calls. A trial of them counts like any other.",
-    },
-    commands(firstRound(id, outcome, policy.name === "auto" ? call : {})),
   );
 }

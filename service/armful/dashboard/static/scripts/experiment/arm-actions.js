@@ -1,0 +1,104 @@
+// Adding, correcting and retiring arms.
+
+import { changeName, costField, doubtSpread } from "../create/prices.js";
+import { openDialog } from "../forms/dialog.js";
+import { field, number } from "../forms/fields.js";
+import { need, tidy } from "../forms/reading.js";
+import { html, nothing } from "../html.js";
+import { whileSaying } from "../parts/notices.js";
+import { named } from "./standing.js";
+import { traitsOf } from "./traits.js";
+
+const TAKEN = "An arm has that name already.";
+
+/** `add` and `patch` send a change, and then confirm it with the words that they are given. */
+export function armActions(live, { add, patch }) {
+  const arms = () => live.data.experiment.arms;
+
+  function retire(arm) {
+    const isLast = arms().filter((other) => other.active).length === 1;
+    const warning = html`<p class="notice warn">No other arm is active to take its traffic.</p>`;
+    openDialog({
+      title: html`Retire ${named(arm)}?`,
+      fields: html`
+        <p>It will stop getting traffic. Its history is kept, and you can restore it later.</p>
+        ${isLast ? warning : nothing}
+      `,
+      action: "Retire",
+      submit: () => patch(arm, { active: false }, `“${arm}” is retired.`),
+    });
+  }
+
+  const restore = (arm) =>
+    whileSaying("Restoring…", patch(arm, { active: true }, `“${arm}” is back.`));
+
+  function addArm() {
+    const traits = traitsOf(live.data);
+    openDialog({
+      title: "Add an arm",
+      fields: traits.isCatalogue
+        ? changeField(arms())
+        : [nameField(arms()), worthFields(traits, { cost: arms()[0]?.cost ?? 0 }, arms())],
+      action: "Add",
+      submit({ change, ...values }) {
+        const arm = change == null ? values : { id: changeName(change), factor: tidy(1 + change) };
+        return add(arm, `“${arm.id}” is added.`);
+      },
+    });
+  }
+
+  function editArm(id) {
+    const arm = arms().find((each) => each.id === id);
+    const others = arms().filter((each) => each !== arm);
+    openDialog({
+      title: html`Correct ${named(id)}`,
+      fields: worthFields(traitsOf(live.data), arm, others),
+      action: "Save",
+      submit(values) {
+        const changed = Object.entries(values).filter(([name, value]) => value !== arm[name]);
+        return patch(id, Object.fromEntries(changed), `“${id}” is corrected.`);
+      },
+    });
+  }
+
+  return { retire, restore, addArm, editArm };
+}
+
+const nameField = (arms) =>
+  field("Name", "id", {
+    required: true,
+    hint: "Your application must be ready to show it.",
+    refusals: { arm_exists: TAKEN },
+    read(id) {
+      need(!arms.some((arm) => arm.id === id), TAKEN);
+      return id;
+    },
+  });
+
+const changeField = (arms) =>
+  number("Price change, in percent", "change", {
+    percent: true,
+    required: true,
+    above: -100,
+    sentAs: "factor",
+    hint: "From each item's own price.",
+    check: (change) =>
+      need(!arms.some((arm) => arm.factor === tidy(1 + change)), "An arm has that change already."),
+  });
+
+function worthFields({ hasPrices, hasValues }, { price, cost, value = 1 }, others) {
+  if (!hasPrices) {
+    const hint = "What a reward is worth.";
+    return hasValues && number("Value", "value", { required: true, value, hint });
+  }
+  const prices = others.filter((arm) => arm.active && arm.price != null).map((arm) => arm.price);
+  return [
+    number("Price", "price", {
+      required: true,
+      above: 0,
+      value: price,
+      doubt: (own) => (own === price ? null : doubtSpread([own, ...prices])),
+    }),
+    costField((values) => (values.price == null ? [] : [values.price]), cost),
+  ];
+}

@@ -1,0 +1,55 @@
+// The ways in and out of an experiment: its commands, and its log as a file.
+
+import { download, withQuery } from "../api.js";
+import { openDialog } from "../forms/dialog.js";
+import { field, menu, sideBySide } from "../forms/fields.js";
+import { need } from "../forms/reading.js";
+import { html } from "../html.js";
+import { button, card, fold } from "../parts/card.js";
+import { toast } from "../parts/notices.js";
+import { starters, STARTERS_NOTE } from "./starters.js";
+
+const FORMATS = [
+  ["csv", "CSV, for a spreadsheet"],
+  ["jsonl", "JSON Lines"],
+  ["parquet", "Parquet"],
+];
+
+/** The commands are left out while `isNew`, when they lead the page. */
+export function dataCard({ experiment }, isNew) {
+  const tools = button("Download the log", () => openDownload(experiment.id));
+  const note = "The log has one row for each decision, with its reward.";
+  const commands = html`<p class="hint">${STARTERS_NOTE}</p>${starters(experiment)}`;
+  return card({ title: "Data", note, tools }, isNew ? null : fold("Starter commands", commands));
+}
+
+/** The start of a day in the reader's own time zone, `later` days on. */
+function midnight(day, later = 0) {
+  const time = new Date(`${day}T00:00`);
+  need(time.getFullYear() >= 1970, "Give a day from 1970 to 9999.");
+  time.setDate(time.getDate() + later);
+  return time.toISOString();
+}
+
+const period = sideBySide(
+  field("First day", "since", { type: "date", read: (day) => midnight(day) }),
+  field("Last day", "until", {
+    type: "date",
+    hint: "Leave both empty for the whole log.",
+    read(day, { since }) {
+      need(!(midnight(day) < since), "This is before the first day.");
+      return midnight(day, 1);
+    },
+  }),
+);
+
+const openDownload = (id) =>
+  openDialog({
+    title: "Download the log",
+    fields: [menu("Format", "format", FORMATS), period],
+    action: "Download",
+    async submit(query) {
+      await download(withQuery(`experiments/${id}/export`, query), `${id}.${query.format}`);
+      toast("The log is downloaded.");
+    },
+  });

@@ -1,0 +1,43 @@
+// The reports behind the list. Each is work for the server, so they are fetched one at a time.
+
+import { get } from "../api.js";
+
+const UNSEEN_PER_ROUND = 5;
+
+export class Reports {
+  /** By id, the one that has waited longest first. */
+  #outcomes = new Map();
+  #onChange;
+  #signal;
+  #isFetching = false;
+
+  constructor(onChange, signal) {
+    this.#onChange = onChange;
+    this.#signal = signal;
+  }
+
+  /** The latest `report`, and the `error` if a later one could not be had. */
+  of(id) {
+    return this.#outcomes.get(id) ?? {};
+  }
+
+  /** Fetches those `shown`, those of `all` that are missing, and a few of the oldest others. */
+  async refresh(shown, all) {
+    if (this.#isFetching) return;
+    this.#isFetching = true;
+    const missing = all.filter((id) => !this.#outcomes.has(id));
+    const oldest = [...this.#outcomes.keys()].filter((id) => all.includes(id));
+    for (const id of new Set([...shown, ...missing, ...oldest.slice(0, UNSEEN_PER_ROUND)])) {
+      if (this.#signal.aborted) break;
+      const outcome = await get(`experiments/${id}/report`).then(
+        (report) => ({ report }),
+        // One that was deleted just now will be gone from the next list.
+        (error) => ({ ...this.of(id), error: error.status === 404 ? null : error }),
+      );
+      this.#outcomes.delete(id);
+      this.#outcomes.set(id, outcome);
+      this.#onChange();
+    }
+    this.#isFetching = false;
+  }
+}
