@@ -1,8 +1,9 @@
 """The interface by which the simulator plays an environment."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -11,7 +12,8 @@ from armful import limits
 from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Feedback, Policy
 from armful.bandits.problem import Arm, Problem
-from armful.bandits.snapshot import Choice
+from armful.bandits.snapshot import Choice, Snapshot
+from armful.bandits.events import Events
 from armful.bandits.types import Amount, Array, Model, Rng, Share
 
 
@@ -36,6 +38,22 @@ class Rounds:
     eligible: Array | None = None
     context: Array | None = None
     features: Array | None = None
+    items: Sequence[Mapping[str, Any]] | None = None
+    """(B,): in a catalogue, what is offered."""
+    prices: Array | None = None
+    values: Array | None = None
+    """(R|1, B, K), like `prices`: what a reward is worth, if that is not the arm's own value."""
+
+    def sold(self, events: Events) -> Events:
+        """`events`, with a catalogue's items, quotes and margins."""
+        if self.prices is None or self.values is None:
+            return events
+        price, value = (
+            np.take_along_axis(each, events.arm[..., None], axis=-1)[..., 0]
+            for each in (self.prices, self.values)
+        )
+        items: Any = np.broadcast_to(np.array(self.items, object)[:, None], (*price.shape, 1))
+        return replace(events, items=items, price=price, value=value)
 
     def mean_of(self, arm: Array) -> Array:
         return np.take_along_axis(self.means, arm[..., None], axis=-1)[..., 0]
@@ -53,6 +71,10 @@ class Environment(Model, ABC):
 
     @abstractmethod
     def rounds(self, steps: Array, runs: int, rng: Rng) -> Rounds: ...
+
+    def face(self, steps: Array, snapshot: Snapshot, rng: Rng) -> Rounds:
+        """The rounds that `snapshot` is to decide. Only a catalogue's depend on it."""
+        return self.rounds(steps, snapshot.problem.runs, rng)
 
     @abstractmethod
     def pay(self, rounds: Rounds, choice: Choice, rng: Rng) -> Array:
