@@ -1,19 +1,20 @@
 """The interface by which the simulator plays an environment."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
 from armful import limits
+from armful.bandits.events import Events
 from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Feedback, Policy
 from armful.bandits.problem import Arm, Problem
+from armful.bandits.query import Query
 from armful.bandits.snapshot import Choice, Snapshot
-from armful.bandits.events import Events
 from armful.bandits.types import Amount, Array, Model, Rng, Share
 
 
@@ -44,8 +45,14 @@ class Rounds:
     values: Array | None = None
     """(R|1, B, K), like `prices`: what a reward is worth, if that is not the arm's own value."""
 
+    def priced(self, query: Query) -> Query:
+        """`query`, with a catalogue's items, quotes and margins."""
+        if self.items is None:
+            return query
+        return replace(query, items=self.items, prices=self.prices, values=self.values)
+
     def sold(self, events: Events) -> Events:
-        """`events`, with a catalogue's items, quotes and margins."""
+        """The same for `events`."""
         if self.prices is None or self.values is None:
             return events
         price, value = (

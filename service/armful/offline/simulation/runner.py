@@ -90,9 +90,9 @@ def play(
             playing = searching
             if not playing.any():
                 break
-        rounds = environment.rounds(steps, runs, rng)
+        rounds = environment.face(steps, snapshot, rng)
         query = Query(len(steps), arms, rounds.eligible, values, rounds.context, rounds.features)
-        choice = snapshot.choose(query, rng)
+        choice = snapshot.choose(rounds.priced(query), rng)
         events = _events(steps, rounds, choice, environment.pay(rounds, choice, rng), problem)
 
         step += len(steps)
@@ -104,7 +104,8 @@ def play(
 
         samples += searching * len(steps)
         regret += playing * environment.regret(rounds, choice, problem.values, horizon).sum(axis=1)
-        earned += playing * (events.reward * problem.values[events.arm]).sum(axis=1)
+        worth = problem.values[events.arm] if events.value is None else events.value
+        earned += playing * (events.reward * worth).sum(axis=1)
         accumulate(pulls, (events.arm,), events.issued * playing[:, None])
         if step == schedule.checkpoints[len(curve)]:
             curve.append(regret.copy())
@@ -158,7 +159,7 @@ def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: 
     features = None
     if rounds.features is not None:
         features = np.take_along_axis(rounds.features, arm[..., None, None], axis=2)[:, :, 0]
-    return Events(
+    events = Events(
         arm=arm,
         time=ones * steps,
         issued=ones,
@@ -172,6 +173,7 @@ def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: 
         partner=choice.partner,
         observation=paid if paid.ndim == 3 else None,
     )
+    return rounds.sold(events)
 
 
 def _best_record(policy: Policy, knowledge: Knowledge) -> Recommendation:
