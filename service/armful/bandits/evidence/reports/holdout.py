@@ -63,8 +63,17 @@ class Holdout(Evidence):
 
     @property
     def has_compared(self) -> bool:
-        """Whether any decision counts towards the lift."""
-        return bool(self.timeline.sums.any() or (self.weighted.sums > NEGLIGIBLE).any())
+        """Whether any decision counts towards the lift, or will once it has an outcome."""
+        sums = self.timeline.sums, self.weighted.sums, self.held
+        return any(bool((np.abs(each) > NEGLIGIBLE).any()) for each in sums)
+
+    @property
+    def rests_on_control(self) -> bool:
+        """Whether the lift holds decisions that got the control, or an even split for want of one.
+
+        If so, another `control` would make it a lift over a mixture of the two.
+        """
+        return bool(self.held[:, 0].any() or self.timeline.sums[:, :, 1, 0].any())
 
     @property
     def baseline_share(self) -> float | None:
