@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armful.bandits.evidence.reports.comparisons import Side
-from armful.bandits.inference.sequences import BURN_IN, mixture_radius
+from armful.bandits.evidence.reports.sides import LEAST_VALUE, Side
+from armful.bandits.inference.sequences import BURN_IN, MIXING, mixture_radius
 from armful.bandits.types import Array, divide
 
 ROUNDING = 1e-13
@@ -21,6 +21,8 @@ class Difference:
     """1 / (1/n + 1/n′). It grows by p p′ / (p + p′) with each outcome of the experiment."""
     known: Array
     """Whether there is enough data for an interval."""
+    reduction: Array | float = 1.0
+    """`variance` as a share of what it would be without a covariate."""
 
     @classmethod
     def between(cls, one: Side, other: Side, binary: bool) -> "Difference":
@@ -50,14 +52,44 @@ class Difference:
             leverage[0] * own[0] + leverage[1] * own[1],
             leverage[0] * level[0] + leverage[1] * level[1],
         )
+        reduction: Array | float = 1.0
+        if one.adjustment and other.adjustment:
+            plain, (residual, unexplained, common) = variance, one.adjustment
+            variance = (values[0] - values[1]) ** 2 * common + np.maximum(
+                leverage[0] * residual + leverage[1] * other.adjustment.residual,
+                (leverage[0] * level[0] + leverage[1] * level[1]) * unexplained,
+            )
+            reduction = np.where(unexplained < 1, divide(variance, plain, otherwise=1.0), 1.0)
+            squared_range = squared_range if binary else squared_range * unexplained
         grain = np.sqrt(divide(squared_range * (leverage[0] + leverage[1]), information))
         value = values[0] * means[0] - values[1] * means[1]
-        return cls(value, variance, grain, information, known & (grain > 0))
+        return cls(value, variance, grain, information, known & (grain > 0), reduction)
 
     def radius(self, alpha: float, growth: Array | float = 1.0) -> Array:
         """Half the width of the confidence sequence, now or with `growth` times the data."""
         radius = mixture_radius(self.variance / growth, self.grain / growth, alpha)
         return np.where(self.known, radius, np.inf)
+
+
+def relative_bounds(lead: Difference, one: Side, other: Side, radius: Array) -> tuple[Array, Array]:
+    """Where `lead` lies as a share of the worth of `other`, or NaN while that could be zero.
+
+    By Fieller's method, these are the shares r for which lead − r × worth is within its own
+    radius of zero. So they leave out zero exactly when `lead` ± `radius` does.
+    """
+    sums, worth = other.sums, other.sums.mean * other.value
+    residual, _, common = other.adjustment or (sums.spread_about(sums.mean), 1.0, 0.0)
+    noise = divide(other.value**2 * residual, sums.n)
+    # The variance of lead − r × worth is constant + 2 r linear + r² quadratic.
+    constant = lead.variance + MIXING * lead.grain**2
+    linear = noise - other.value * (one.value - other.value) * common
+    quadratic = noise + other.value**2 * common
+    bounded = np.isfinite(radius) & (worth > LEAST_VALUE)
+    radius = np.where(bounded, radius, 0)
+    critical = divide(radius**2, constant)
+    a, b = worth**2 - critical * quadratic, lead.value * worth + critical * linear
+    reach = np.sqrt(np.maximum(b**2 - a * (lead.value**2 - radius**2), 0))
+    return divide(b - reach, a * bounded, np.nan), divide(b + reach, a * bounded, np.nan)
 
 
 def _level_rates(

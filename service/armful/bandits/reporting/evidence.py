@@ -2,9 +2,14 @@
 
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.catalogue.sales import Sales
+from armful.bandits.evidence.reports.amounts import Amounts
 from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.covariates import Covariate
+from armful.bandits.evidence.reports.metric_comparisons import MetricComparisons
+from armful.bandits.evidence.reports.metrics import MetricTotals
 from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.rounding import Rounding
+from armful.bandits.evidence.reports.split import Split
 from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.problem import Problem
 from armful.bandits.reporting.serving import serving_evidence
@@ -16,5 +21,19 @@ def report_evidence(problem: Problem) -> list[Evidence]:
     if problem.is_catalogue:
         evidence.append(Sales(problem))
     if problem.comparable:
-        evidence.append(Comparisons(problem))
+        evidence += [Comparisons(problem), Split(problem)]
+    if not problem.binary:
+        evidence.append(Amounts(problem))
+    fields = {problem.covariate, *(metric.covariate for metric in problem.metrics)}
+    evidence += [Covariate(problem, field) for field in fields if field is not None]
+    evidence += _metric_evidence(problem)
     return [*evidence, *holdout_evidence(problem), *serving_evidence(problem)]
+
+
+def _metric_evidence(problem: Problem) -> list[Evidence]:
+    if not problem.metrics:
+        return []
+    evidence: list[Evidence] = [MetricTotals(problem)]
+    if problem.comparable and problem.control is not None:
+        evidence.append(MetricComparisons(problem))
+    return evidence + [Amounts(problem, metric) for metric in problem.metrics if not metric.binary]

@@ -6,82 +6,32 @@ arm had no chance counts for nothing. These are the overlap weights of Li, Morga
 "Balancing covariates via propensity score weighting" (2018).
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import accumulate
+from armful.bandits.evidence.reports.covariates import Predictors, adjusted, covariate_of
 from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
+from armful.bandits.evidence.reports.sides import NEGLIGIBLE as NEGLIGIBLE
+from armful.bandits.evidence.reports.sides import Side as Side
+from armful.bandits.evidence.reports.sides import Term, overlap_weights
+from armful.bandits.evidence.reports.sides import Weighted as Weighted
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array, divide
+from armful.bandits.types import Array
 
-TINY = 1e-300
-NEGLIGIBLE = 1e-9
-"""Weight that is only the rounding error of decisions taken back."""
 VALUED_COLUMNS = 6
-LEAST_VALUE = 1e-100
-"""Any smaller, and its square would vanish."""
-
-
-class Weighted(NamedTuple):
-    """Sums over outcomes y with weights k."""
-
-    k: Array
-    ky: Array
-    kk: Array
-    kky: Array
-    kkyy: Array
-
-    @property
-    def mean(self) -> Array:
-        return divide(self.ky, self.k * (self.k > NEGLIGIBLE))
-
-    @property
-    def n(self) -> Array:
-        """Kish's effective sample size."""
-        return divide(self.k**2, self.kk * (self.k > NEGLIGIBLE))
-
-    def spread_about(self, centre: Array) -> Array:
-        scatter = self.kkyy - 2 * centre * self.kky + centre**2 * self.kk
-        return divide(np.maximum(scatter, 0), self.kk)
-
-
-class Side(NamedTuple):
-    """One side of a comparison. An outcome is worth `value` times its y in `sums`."""
-
-    sums: Weighted
-    value: Array
-    dispersion: Array
-    """The mean square of the calls' values over their squared mean: 1 unless they vary."""
-
-    @classmethod
-    def at_fixed_value(cls, sums: Weighted, value: Array) -> "Side":
-        shape = sums.k.shape
-        return cls(sums, np.broadcast_to(value, shape), np.broadcast_to(1.0, shape))
-
-    @classmethod
-    def of_worth(cls, worth: Weighted, sizes: Array, squares: Array) -> "Side":
-        """From sums over reward × value, and Σk²|v| and Σk²v² over the values."""
-        weight = worth.kk * (worth.k > NEGLIGIBLE) * (sizes > LEAST_VALUE * worth.kk)
-        value = divide(sizes, weight, otherwise=1.0)
-        sums = worth._replace(ky=worth.ky / value, kky=worth.kky / value)
-        dispersion = np.maximum(divide(squares, weight * value**2), 1)
-        return cls(sums._replace(kkyy=worth.kkyy / value**2), value, dispersion)
-
-    def take(self, index: tuple[Array | slice, ...]) -> "Side":
-        sums = Weighted(*(column[index] for column in self.sums))
-        return Side(sums, self.value[index], self.dispersion[index])
 
 
 class Comparisons(SettledEvidence):
     key = "comparisons"
     stored = ("timeline",)
+    shared = True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        # A binary outcome is its own square. More columns follow once a call gives a value.
+        # A binary outcome is its own square. More columns follow once a call gives a value, and
+        # after those come a covariate's.
         self.columns = len(Weighted._fields) - problem.binary
         self.timeline = SettlingTimeline(problem, (self.columns, problem.size, problem.size))
 
@@ -89,12 +39,8 @@ class Comparisons(SettledEvidence):
         chances = events.distribution
         if chances is None:
             return
-        n, reward, square, valued = Outcomes.of(self.problem, events)
-        # Each column's amounts, and the power of the weight k that they take.
-        terms = [(n, 1), (reward, 1), (n, 2), (reward, 2), (square, 2)][: self.columns]
-        if valued:
-            terms += [(valued[3], 1), *((amounts, 2) for amounts in valued)]
-            self.timeline.widen(2, self.columns + VALUED_COLUMNS)
+        terms = self._terms(events)
+        self.timeline.widen(2, len(terms))
         bucket = self.timeline.locate(events)
         if isinstance(bucket, int) and chances.shape[1] == 1 and events.count > 2:
             self._add_by_arm(events.arm, chances, terms)
@@ -103,38 +49,58 @@ class Comparisons(SettledEvidence):
 
     def settled(self, ledger: Ledger) -> Side:
         """Arrays are (R, K, K): an arm, then its rival."""
-        columns = self.timeline.matured(ledger).swapaxes(0, 1)
+        return self._sides(self.timeline.matured(ledger))
+
+    def so_far(self) -> Side:
+        """The same with open decisions too, which lack the rewards still to come."""
+        return self._sides(self.timeline.sums.sum(axis=1))
+
+    def _terms(self, events: Events) -> list[Term]:
+        n, reward, square, valued = Outcomes.of(self.problem, events)
+        terms = [(n, 1), (reward, 1), (n, 2), (reward, 2), (square, 2)][: self.columns]
+        if self.problem.covariate is not None:
+            valued = valued or [np.zeros(n.shape)] * (VALUED_COLUMNS - 1)
+        if valued:
+            terms += [(valued[3], 1), *((amounts, 2) for amounts in valued)]
+        if self.problem.covariate is not None:
+            predictors = Predictors(covariate_of(events, self.problem.covariate))
+            terms += [*predictors.alone(n), *predictors.times(reward), *predictors.times(valued[3])]
+        return terms
+
+    def _sides(self, sums: Array) -> Side:
+        columns = sums.swapaxes(0, 1)
         k, ky, kk, kky = columns[:4]
         kkyy, own = columns[self.columns - 1], self.problem.values[:, None]
         if len(columns) == self.columns:
             return Side.at_fixed_value(Weighted(k, ky, kk, kky, kkyy), own)
-        kz, given, sizes, squares, kkz, kkzz = columns[self.columns :]
+        valued, predicted = np.split(columns[self.columns :], [VALUED_COLUMNS])
+        kz, given, sizes, squares, kkz, kkzz = valued
         worth = Weighted(k, ky * own + kz, kk, kky * own + kkz, kkyy * own**2 + kkzz)
         rest = kk - given
-        return Side.of_worth(worth, sizes + rest * np.abs(own), squares + rest * own**2)
+        sides = Side.of_worth(worth, sizes + rest * np.abs(own), squares + rest * own**2)
+        if self.problem.covariate is None or not len(predicted):
+            return sides
+        alone, with_reward, with_worth = np.split(predicted, [Predictors.ALONE, Predictors.COLUMNS])
+        predicted = np.concatenate([alone, (with_reward * own + with_worth) / sides.value])
+        rivals = Weighted(*(column.mT for column in sides.sums))
+        return adjusted(sides, predicted, rivals, predicted.mT)
 
-    def _add_by_arm(self, arm: Array, chances: Array, terms: list[tuple[Array, int]]) -> None:
+    def _add_by_arm(self, arm: Array, chances: Array, terms: list[Term]) -> None:
         """With one distribution for all the events, each arm's are summed before weighting."""
-        weights = _weights(chances.mT, chances)
+        weights = overlap_weights(chances.mT, chances)
         for column, (amounts, power) in enumerate(terms):
             total = np.zeros((len(arm), self.problem.size))
             accumulate(total, (arm,), amounts)
             self.timeline.sums[:, 0, column] += weights[power] * total[..., None]
 
     def _add_by_event(
-        self, bucket: Array | int, arm: Array, chances: Array, terms: list[tuple[Array, int]]
+        self, bucket: Array | int, arm: Array, chances: Array, terms: list[Term]
     ) -> None:
         runs, buckets, columns, size, _ = self.timeline.sums.shape
-        weights = _weights(np.take_along_axis(chances, arm[..., None], axis=2), chances)
+        weights = overlap_weights(np.take_along_axis(chances, arm[..., None], axis=2), chances)
         row = (np.arange(runs)[:, None] * buckets + bucket) * columns * size + arm
         cells = (row[..., None] * size + np.arange(chances.shape[2])).ravel()
         flat = self.timeline.sums.reshape(-1, copy=False)
         for column, (amounts, power) in enumerate(terms):
             added = weights[power] * amounts[..., None]
             np.add.at(flat[column * size * size :], cells, added.ravel())
-
-
-def _weights(own: Array, rivals: Array) -> dict[int, Array]:
-    """k, by its power."""
-    k = rivals / (own + rivals + TINY)
-    return {1: k, 2: k * k}
