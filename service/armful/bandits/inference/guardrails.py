@@ -1,6 +1,6 @@
 """Tests each arm against the control on every metric, and finds the guardrails that it breaks."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array
 
 
-@dataclass(frozen=True)
-class MetricTests:
+class MetricTests(NamedTuple):
     """Some metrics of one type. Arrays are (R, metrics, K)."""
 
     indices: list[int]

@@ -31,7 +31,7 @@ def mixture_radius(variance: Array, grain: Array, alpha: float) -> Array:
 
 
 def mean_interval(
-    n: Array, mean: Array, variance: Array, alpha: float, *, amounts: bool = False
+    n: Array, mean: Array, variance: Array, alpha: float, *, amounts: Array | bool = False
 ) -> tuple[Array, Array]:
     """For real rewards. It is approximate, and unbounded during the burn-in.
 

@@ -1,8 +1,150 @@
 """Signs that a comparison cannot be taken at face value."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from armful.bandits.evidence.arms.ledger import Tally
+from armful.bandits.evidence.reports.amounts import Amounts
+from armful.bandits.evidence.reports.covariates import Covariate
+from armful.bandits.evidence.reports.metrics import MetricTotals
+from armful.bandits.evidence.reports.split import Split
+from armful.bandits.inference.guardrails import breaches
+from armful.bandits.inference.sequences import mixture_radius
 from armful.bandits.knowledge import Knowledge
+from armful.bandits.problem import Metric
 from armful.bandits.reporting.models.report import Caution
+from armful.bandits.reporting.wording import amount, percent, quoted
+
+SPLIT_ALPHA = 0.001
+"""The share of sound experiments whose split may ever be doubted."""
+ROUNDED_PROBABILITY = 0.02
+"""An imported 0.33 may stand for a third."""
+MOST_DOMINANT = 5
+FEWEST_OTHERS = 5
+DOMINANT_SHARE = 0.5
+"""An amount's squared distance from the mean, over that of all the others together. One this large
+widens an interval by a fifth."""
+DOMINANT_SIZE = 10
+"""While there are few amounts, it must also be this many times the size of a usual one."""
+FEWEST_DECISIONS = 100
+LEAST_COVERAGE = 0.05
 
 
-def check_comparison(knowledge: Knowledge, confidence: float) -> list[Caution]:
-    return []
+def check_comparison(knowledge: Knowledge, confidence: float) -> Iterator[Caution]:
+    """Gives each code at most once."""
+    found = {
+        "guardrail": _broken_guardrails(knowledge, confidence),
+        "sample_ratio": [*_uneven_draws(knowledge), *_uneven_imports(knowledge)],
+        "dominant_subject": _dominant_amounts(knowledge),
+        "covariate_unusable": _absent_covariates(knowledge),
+    }
+    for code, sentences in found.items():
+        if detail := " ".join(sentences):
+            yield Caution(code=code, detail=detail)
+
+
+def _broken_guardrails(knowledge: Knowledge, confidence: float) -> Iterator[str]:
+    problem = knowledge.problem
+    worse = breaches(knowledge, confidence)[0] & problem.active
+    for metric, arms in zip(problem.metrics, worse, strict=True):
+        if names := [quoted(problem, slot) for slot in np.flatnonzero(arms)]:
+            yield (
+                f"{' and '.join(names)} {'are' if len(names) > 1 else 'is'} worse than the control "
+                f"on the guardrail `{metric.id}`, with {percent(confidence)} confidence."
+            )
+    if worse.any():
+        yield "Retire such an arm, or clear `guardrail` if the harm is acceptable."
+
+
+def _uneven_draws(knowledge: Knowledge) -> Iterator[str]:
+    problem, split = knowledge.problem, knowledge.get(Split)
+    if split is None:
+        return
+    drawn, expected = split.drawn[0], split.expected[0]
+    variance = np.maximum(split.variance[0], 0)
+    radius = mixture_radius(variance, np.ones(1), SPLIT_ALPHA / problem.size)
+    gap = (drawn - expected) / radius * problem.listed
+    if np.abs(gap).max() > 1:
+        slot = gap.argmin()
+        yield (
+            f"{quoted(problem, slot)} has {drawn[slot]:,.0f} of {drawn.sum():,.0f} decisions, "
+            f"where the logged probabilities call for about {expected[slot]:,.0f}. That is beyond "
+            "chance, so the arms may not have the same kind of subjects, and their comparison may "
+            "be wrong. Look for voids, or decisions never confirmed, that fall more on one arm."
+        )
+
+
+def _uneven_imports(knowledge: Knowledge) -> Iterator[str]:
+    """Over n rows, an arm's Σ 1/p is n on average, or less if it was not always on offer."""
+    problem, split = knowledge.problem, knowledge.get(Split)
+    if split is None or not split.imported[0, 0].any():
+        return
+    counts, inverses, squares = split.imported[0]
+    n = counts.sum()
+    variance = np.maximum(squares - 2 * inverses + n, 0)
+    radius = mixture_radius(variance, np.ones(1), SPLIT_ALPHA / problem.size)
+    excess = (inverses - n) / np.maximum(radius, ROUNDED_PROBABILITY * n) * problem.listed
+    if excess[slot := excess.argmax()] > 1:
+        yield (
+            f"{quoted(problem, slot)} has {counts[slot]:,.0f} of {n:,.0f} imported rows, where "
+            f"their `probability` calls for about {counts[slot] * n / inverses[slot]:,.0f}. That "
+            "is beyond chance: other arms' rows were lost, or the probabilities are wrong."
+        )
+
+
+def _dominant_amounts(knowledge: Knowledge) -> Iterator[str]:
+    outcomes: list[tuple[Metric | None, Tally]] = [(None, knowledge.ledger.tally())]
+    if totals := knowledge.get(MetricTotals):
+        metrics = enumerate(knowledge.problem.metrics)
+        outcomes += [(metric, Tally.of(totals.sums[:, index])) for index, metric in metrics]
+    sentences = [
+        found for metric, tally in outcomes if (found := _dominant(knowledge, metric, tally))
+    ]
+    yield from sentences
+    if sentences:
+        yield (
+            "So few subjects can hide a real difference, or make a false one. Set a `cap` a little "
+            "above the largest usual amount, or void the decision if it is a mistake."
+        )
+
+
+def _dominant(knowledge: Knowledge, metric: Metric | None, tally: Tally) -> str | None:
+    problem, amounts = knowledge.problem, knowledge.get(Amounts, Amounts.name_for(metric))
+    if amounts is None or problem.arm_count < 2:
+        return None
+    sizes = amounts.sizes()
+    outcomes = (tally.issued if (metric or problem).silence_is_zero else tally.observed).sum()
+    count, total, squares, slots = np.cumsum(sizes, axis=1)
+    for top in np.flatnonzero(count <= MOST_DOMINANT)[::-1]:
+        others, others_total, others_squares, _ = np.array(sizes)[:, top + 1 :].sum(axis=1)
+        if others < FEWEST_OTHERS:
+            continue
+        mean = others_total / max(outcomes - count[top], others)
+        scatter = max(others_squares - mean * others_total, 0)
+        distance = (sizes.squares[top] - 2 * mean * sizes.total[top]) / sizes.n[top] + mean**2
+        if distance > scatter * max(DOMINANT_SHARE, DOMINANT_SIZE**2 / others):
+            name = "the reward" if metric is None else f"`{metric.id}`"
+            own = squares[top] - 2 * mean * total[top] + count[top] * mean**2
+            who = f"{count[top]:.0f} amounts of about {amount(total[top] / count[top])} make"
+            if count[top] == 1:
+                slot = round(slots[top])
+                where = f" under {quoted(problem, slot)}" if problem.listed[slot] else ""
+                who = f"One amount of {total[top]:,.10g}{where} makes"
+            return (
+                f"{who} {own / (own + scatter):.0%} of the noise in {name}, whose other amounts "
+                f"average {amount(others_total / others)}."
+            )
+    return None
+
+
+def _absent_covariates(knowledge: Knowledge) -> Iterator[str]:
+    for item in knowledge.evidence.values():
+        if isinstance(item, Covariate):
+            decisions, present, _ = item.sums[0]
+            if decisions >= FEWEST_DECISIONS and present < LEAST_COVERAGE * decisions:
+                yield (
+                    f"The covariate `{item.field}` was a number in the `context` of {present:,.0f} "
+                    f"of {decisions:,.0f} decisions, so it cannot narrow the intervals. Check its "
+                    "name, and send it as a JSON number, not as text."
+                )

@@ -6,6 +6,7 @@ from armful.bandits.evidence.reports.amounts import Amounts
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.covariates import Covariate
 from armful.bandits.evidence.reports.metric_comparisons import MetricComparisons
+from armful.bandits.evidence.reports.metric_windows import MetricWindows
 from armful.bandits.evidence.reports.metrics import MetricTotals
 from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.rounding import Rounding
@@ -25,7 +26,7 @@ def report_evidence(problem: Problem) -> list[Evidence]:
     if not problem.binary:
         evidence.append(Amounts(problem))
     fields = {problem.covariate, *(metric.covariate for metric in problem.metrics)}
-    evidence += [Covariate(problem, field) for field in fields if field is not None]
+    evidence += [Covariate(problem, field) for field in sorted(filter(None, fields))]
     evidence += _metric_evidence(problem)
     return [*evidence, *holdout_evidence(problem), *serving_evidence(problem)]
 
@@ -34,6 +35,6 @@ def _metric_evidence(problem: Problem) -> list[Evidence]:
     if not problem.metrics:
         return []
     evidence: list[Evidence] = [MetricTotals(problem)]
-    if problem.comparable and problem.control is not None:
-        evidence.append(MetricComparisons(problem))
+    if problem.comparable:
+        evidence.append((MetricWindows if problem.control is None else MetricComparisons)(problem))
     return evidence + [Amounts(problem, metric) for metric in problem.metrics if not metric.binary]

@@ -10,7 +10,7 @@ from armful.bandits.reporting.control import versus_control
 from armful.bandits.reporting.disagreement import find_disagreement
 from armful.bandits.reporting.lift import measure_lift
 from armful.bandits.reporting.lift_verdict import judge_holdout
-from armful.bandits.reporting.metrics import measure_metrics
+from armful.bandits.reporting.metrics import count_capped, measure_metrics, reward_covariate
 from armful.bandits.reporting.models.report import Caution, Report
 from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.reporting.price_warnings import price_warnings
@@ -86,6 +86,8 @@ def build_report(
         answer=identified(policy, knowledge),
         warnings=warnings,
         metrics=measure_metrics(knowledge, confidence),
+        capped=count_capped(knowledge),
+        covariate=reward_covariate(knowledge),
         shadow=measure_shadow(knowledge),
         position_weights=position_weights(knowledge),
         catalogue=catalogue,

@@ -17,6 +17,7 @@ class Sizes(NamedTuple):
     """The amounts other than zero, in bins that double in size. Each is (bins,), largest first."""
 
     n: Array
+    total: Array
     squares: Array
     slots: Array
     """The sum of their arms' slots, which names the arm of an amount that is alone in its bin."""
@@ -54,7 +55,7 @@ class Amounts(Evidence):
             amount = np.minimum(amount, self._cap)
         sign = sign * (amount != 0)
         power = np.clip(np.frexp(amount)[1] - SMALLEST_POWER, 0, BINS - 1)
-        for column, added in enumerate((sign, sign * amount**2, sign * arm)):
+        for column, added in enumerate((sign, sign * amount, sign * amount**2, sign * arm)):
             accumulate(self.bins, (column, power), added)
         self.negative += (sign * (amount < 0)).sum(axis=1)
         self.taken_back += ((sign < 0) * amount**2).sum(axis=1)
@@ -67,7 +68,7 @@ class Amounts(Evidence):
     def spoilt(self) -> bool:
         if self._metric is None:  # `Rounding` watches the reward
             return False
-        remaining = (self.bins[:, 1] * (self.bins[:, 0] > 0)).sum(axis=1)
+        remaining = (self.bins[:, 2] * (self.bins[:, 0] > 0)).sum(axis=1)
         return bool((self.taken_back > MOST_CANCELLED * remaining).any())
 
     def _outcomes(self, events: Events) -> tuple[Array, Array] | None:

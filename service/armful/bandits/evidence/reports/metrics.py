@@ -23,6 +23,14 @@ class Measurements(NamedTuple):
     amount: Array
     """After the cap."""
 
+    def add_to(self, tallies: Array, place: tuple[Array, ...], arm: Array) -> None:
+        """Add them to an array whose axes are those of `place`, a `Tally`'s columns, and arms."""
+        first = np.ravel_multi_index((*place, np.zeros_like(arm), arm), tallies.shape)
+        total, flat = self.sign * self.amount, tallies.reshape(-1, copy=False)
+        added = self.sign * 1.0, self.sign * (self.amount != 0.0) * 1.0, total, total * self.amount
+        for column, amounts in enumerate(added, 1):
+            np.add.at(flat, first + column * tallies.shape[-1], amounts)
+
 
 class MetricEvidence(Evidence, ABC):
     """Its arrays have a second axis of M metrics, so one update serves them all.
@@ -46,7 +54,7 @@ class MetricEvidence(Evidence, ABC):
         for name in self.stored:
             own, saved = getattr(self, name), arrays[prefix + name]
             common = tuple(map(slice, np.minimum(own.shape, saved.shape)[2:]))
-            own[:, new, *common] = saved[:, old, *common]
+            own[:, :, *common][:, new] = saved[:, :, *common][:, old]
 
     def carried_over(self, arrays: Mapping[str, Array], prefix: str) -> Array:
         """Which of a dump's metrics (rows) is which of these (columns)."""
@@ -79,13 +87,11 @@ class MetricTotals(MetricEvidence):
             known = ~events.settled | has_metrics
         self._add_decisions(events, known)
         if found := self.measurements(events, known):
-            (run, _), sign, amount = found.at, found.sign, found.amount
-            added = sign, sign * (amount != 0), sign * amount, sign * amount**2
-            for column, amounts in enumerate(added, 1):
-                np.add.at(self.sums, (run, found.metric, column, events.arm[found.at]), amounts)
+            found.add_to(self.sums, (found.at[0], found.metric), events.arm[found.at])
 
-    def tally(self, index: int) -> Tally:
-        return Tally.of(self.sums[:, index])
+    def tally(self) -> Tally:
+        """Each (R, M, K)."""
+        return Tally.of(self.sums)
 
     def _add_decisions(self, events: Events, known: Array) -> None:
         runs, _, _, size = self.sums.shape
