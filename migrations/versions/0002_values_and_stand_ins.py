@@ -65,7 +65,7 @@ def upgrade() -> None:
         sa.Column("experiment", sa.Integer(), nullable=False, index=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("author", sa.Text(), nullable=True),
-        sa.Column("before", sa.Text(), nullable=True),
+        sa.Column("before", sa.Text(), nullable=False),
         sa.Column("after", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )

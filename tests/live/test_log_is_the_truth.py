@@ -14,7 +14,7 @@ from armful.errors import Conflict, Invalid
 from armful.live.experiments.arms import ArmSpec
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.patches import ArmPatch, ExperimentPatch
-from armful.live.learning import replay
+from armful.live.learning.carry_over import relearn
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.live.service import running
 from armful.live.serving.requests import ChooseRequest, RankRequest, RewardRequest
@@ -147,7 +147,7 @@ class History:
         database = self.service.database
         learned = self.service.updater.current(1)
         experiment, rebuilt = learned.experiment, learned.experiment.knowledge(None)
-        rebuilt.restore(replay.rebuild(lambda _: None, database.url, experiment, self.now)[0])
+        rebuilt.restore(relearn(lambda _: None, database, experiment, None, self.now, False).arrays)
         assert_same_sums(learned.knowledge, rebuilt, leaving_out="linear.")
         if experiment.policy.contextual:
             ours, theirs = (_scores(experiment, known) for known in (learned.knowledge, rebuilt))

@@ -8,7 +8,7 @@ from armful.api.schemas import Decision, Features, ResponseBody, Status
 
 class RewardEvent(ResponseBody):
     reward: float
-    status: Status | Literal["amended"]
+    status: Status | Literal["amended", "withdrawn"]
     time: datetime
     reason: str | None
     """Why the outcome was amended."""

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from armful.bandits.explanation import Explanation
 from armful.live.experiments.definition import Definition
 from armful.offline.evaluation.evaluate import Evaluation
 from armful.offline.simulation.compare import Simulation
@@ -12,6 +13,7 @@ from armful.offline.simulation.compare import Simulation
 T = TypeVar("T")
 Features = dict[str, Any] | list[float] | None
 Status = Literal["applied", "duplicate", "late", "void"]
+DeliveryStatus = Status | Literal["before_metric", "unconfirmed", "not_enrolled", "item_required"]
 
 
 class ResponseBody(BaseModel, use_attribute_docstrings=True):
@@ -49,6 +51,8 @@ class Decision(ResponseBody):
     payload: Any
     expires_at: datetime
     """A reward after this is `late`."""
+    enrolled: bool = True
+    """False for those whom `traffic` or `overrides` leave out. They count nowhere."""
     position: int | None = None
     """In a slate, from 1."""
     price: float | None = None
@@ -60,42 +64,22 @@ class Decision(ResponseBody):
     """The entry that `cluster_entries` wants measured."""
     stands_in_for: str | None = None
     """The sticky subject's own decision, which cannot be shown now. Rewards count under it."""
+    explanation: Explanation | None = None
+    """With `explain`."""
 
 
 class Decisions(ResponseBody):
     decisions: list[Decision]
 
 
-class RewardEvent(ResponseBody):
-    reward: float
-    status: Status
-    time: datetime
-
-
-class LoggedDecision(Decision):
-    probability: float | None  # type: ignore[assignment]
-    """Null if it was imported without one."""
-    created_at: datetime
-    subject: str | None
-    context: Features
-    features: Features
-    """Those of the arm, under a shared model."""
-    candidates: list[str] | None
-    """The eligible arms, if the call named up to 100."""
-    candidate_values: list[float | None] | None
-    """The `value` that the call gave each of them, if it gave any."""
-    holdout: bool
-    imported: bool
-    void: bool
-    reward: float | None
-    """The value that counts, or null if none does."""
-    observation: list[float] | None
-    reward_events: list[RewardEvent]
+class Slate(Decisions):
+    explanation: Explanation | None = None
+    """With `explain`."""
 
 
 class RewardResult(ResponseBody):
     decision_id: str
-    status: Status
+    status: Status | Literal["not_enrolled"]
     """A `late` reward is logged but not learned from."""
     reward: float | None
     """The value that now counts, or null if none does."""
@@ -110,6 +94,52 @@ class RewardFailure(ResponseBody):
 
 class RewardResults(ResponseBody):
     results: list[RewardResult | RewardFailure]
+
+
+class Confirmation(ResponseBody):
+    decision_id: str
+    status: Status | Literal["not_enrolled"]
+    """`duplicate` if it counted already. A `late` one, after its window, does not count."""
+
+
+class ConfirmResults(ResponseBody):
+    results: list[Confirmation | RewardFailure]
+
+
+class Delivery(ResponseBody):
+    experiment_id: str
+    status: DeliveryStatus
+
+
+class EventResult(ResponseBody):
+    status: DeliveryStatus | Literal["unknown_metric", "unknown_subject", "unknown_decision"]
+    """`applied` if any experiment took it. `unknown_metric` if none names the metric."""
+    experiments: list[Delivery]
+    """Those that name the metric and have decided for the subject."""
+
+
+class EventResults(ResponseBody):
+    results: list[EventResult | RewardFailure]
+
+
+class Sharing(ResponseBody):
+    experiment_id: str
+    status: Literal["applied", "duplicate", "kept", "locked"]
+    """`kept` if `subject` already had a decision of their own."""
+
+
+class AliasResult(ResponseBody):
+    experiments: list[Sharing]
+    """Those in which `previous` has a decision."""
+
+
+class Change(ResponseBody):
+    at: datetime
+    by: str | None
+    """The name of the key that was used."""
+    before: dict[str, Any]
+    """The fields that changed, and of `arms` only those that did. Empty for the creation."""
+    after: dict[str, Any]
 
 
 class Imported(ResponseBody):

@@ -47,7 +47,7 @@ class Service:
             database, cache, updater, threads, self._idle_for, refitter.notice
         )
 
-        self.editor = editor = Editor(database, cache, clock, throttle)
+        self.editor = editor = Editor(database, cache, clock, throttle, tuning)
         self.reader = Reader(database, clock)
         self.reporter = Reporter(
             database, cache, updater, rebuilder, refitter, editor, threads, clock, tuning

@@ -5,6 +5,7 @@ number) and 10 random ones. New rows therefore land at the end of their experime
 the index, and a range of time is a range of ids.
 """
 
+import hashlib
 import secrets
 from collections.abc import Iterable
 
@@ -51,6 +52,15 @@ def for_nothing(experiment: int) -> bytes:
     return prefix(experiment).ljust(DECISION_BYTES, b"\0")
 
 
+def for_unlogged(experiment: int, now: int) -> bytes:
+    """For an answer that counts nowhere. It is known by its lack of a secret."""
+    return at_time(experiment, now).ljust(DECISION_BYTES, b"\0")
+
+
+def is_unlogged(decision: bytes) -> bool:
+    return not any(decision[-SECRET_BYTES:]) and time_of(decision) > 0
+
+
 def at_time(experiment: int, time: int) -> bytes:
     """Sorts before every decision made at `time` or later."""
     return prefix(experiment) + (max(time, 0) * ORDER_PER_MICROSECOND).to_bytes(8)
@@ -63,6 +73,11 @@ def for_reward(decision: bytes, number: int) -> bytes:
 def for_subject(experiment: int, subject: str, item: str | None = None) -> bytes:
     """No subject holds a NUL, so one subject's items sort together."""
     return prefix(experiment) + (subject if item is None else f"{subject}\0{item}").encode()
+
+
+def for_stratum(experiment: int, values: bytes) -> bytes:
+    """A hash, so that it holds nothing that a context did."""
+    return prefix(experiment) + hashlib.blake2b(values, digest_size=16).digest()
 
 
 def for_receipt(experiment: int, action: bytes, idempotency_key: str) -> bytes:

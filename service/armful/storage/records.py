@@ -76,11 +76,26 @@ class Assignment(NamedTuple):
     decisions: bytes
 
 
+class Block(NamedTuple):
+    id: bytes
+    number: int = 0
+    taken: str = "[]"
+
+
 class Receipt(NamedTuple):
     id: bytes
     created_at: int
     fingerprint: bytes
     answer: bytes
+
+
+class Change(NamedTuple):
+    id: int
+    experiment: int
+    created_at: int
+    author: str | None
+    before: str
+    after: str
 
 
 class JobRow(NamedTuple):

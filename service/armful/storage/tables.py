@@ -156,7 +156,7 @@ changes = Table(
     Column("experiment", Integer, nullable=False, index=True),
     Column("created_at", BigInteger, nullable=False),
     Column("author", Text),  # a key's name
-    Column("before", Text),  # the fields that changed, as JSON. NULL for the creation
+    Column("before", Text, nullable=False),  # the fields that changed, as JSON
     Column("after", Text, nullable=False),
 )
 

@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from inspect import getdoc
+from typing import Literal
 
 from fastapi import Response
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -13,6 +14,7 @@ from armful.bandits.policies.registry import POLICIES
 from armful.live.experiments.arms import NewArm
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.patches import ArmPatch, ExperimentPatch
+from armful.live.management.changes import list_changes
 from armful.live.management.queries import number_in, page
 
 router = make_router("Experiments")
@@ -35,7 +37,7 @@ register_url_convertor("text", AnyText())
 )
 async def create_experiment(call: Call, body: Definition) -> Response:
     """Repeating the same request is harmless, so a backend may do it at every start."""
-    experiment, is_new = await call.run(call.service.editor.create, body)
+    experiment, is_new = await call.run(call.service.editor.create, body, call.caller)
     location = {"Location": f"/experiments/{experiment.id}"}
     return reply(experiment.view(), 201 if is_new else 200, location)
 
@@ -51,13 +53,33 @@ async def get_experiment(id: ExperimentId, call: Call) -> Response:
     return reply((await call.run(call.service.reader.experiment, id)).view())
 
 
-@router.patch("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))
+@router.patch("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404, 409))
 async def update_experiment(id: ExperimentId, call: Call, body: ExperimentPatch) -> Response:
-    """The old policy serves until a new one has learned from the log, and this call returns."""
-    return reply((await to_thread(call.service.editor.patch, id, body)).view())
+    """A change that would make the results unsound is refused, with the reason.
+
+    Some need the log to be learned again. The old settings serve until this call returns.
+    """
+    return reply((await to_thread(call.service.editor.patch, id, body, call.caller)).view())
 
 
-@router.delete("/experiments/{id}", status_code=204, responses=declared(404))
+@router.get(
+    "/experiments/{id}/changes",
+    response_model=schemas.Page[schemas.Change],
+    responses=declared(404),
+)
+async def get_changes(
+    id: ExperimentId,
+    call: Call,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    order: Literal["oldest", "newest"] = "oldest",
+) -> Response:
+    """Who changed what, and when. The first entry is the creation."""
+    options = cursor, limit, order == "newest"
+    return reply(await call.run(list_changes, call.service.database, id, *options))
+
+
+@router.delete("/experiments/{id}", status_code=204, responses=declared(404, 409))
 async def delete_experiment(id: ExperimentId, call: Call) -> None:
     """Its decisions go too."""
     await call.run(call.service.editor.delete, id)
@@ -70,15 +92,19 @@ async def delete_experiment(id: ExperimentId, call: Call) -> None:
     responses=declared(404, 409),
 )
 async def add_arm(id: ExperimentId, call: Call, body: NewArm) -> Response:
-    return reply((await call.run(call.service.editor.add_arm, id, body.root)).view(), 201)
+    experiment = await call.run(call.service.editor.add_arm, id, body.root, call.caller)
+    return reply(experiment.view(), 201)
 
 
 @router.patch(
-    "/experiments/{id}/arms/{arm:text}", response_model=schemas.Experiment, responses=declared(404)
+    "/experiments/{id}/arms/{arm:text}",
+    response_model=schemas.Experiment,
+    responses=declared(404, 409),
 )
 async def update_arm(id: ExperimentId, arm: str, call: Call, body: ArmPatch) -> Response:
-    """Retire or bring back an arm, or change its payload, value or cost."""
-    return reply((await call.run(call.service.editor.patch_arm, id, arm, body)).view())
+    """Retire or bring back an arm, or change what it is worth or known by."""
+    experiment = await call.run(call.service.editor.patch_arm, id, arm, body, call.caller)
+    return reply(experiment.view())
 
 
 @router.get("/policies", response_model=schemas.Page[schemas.PolicyInfo])

@@ -1,6 +1,7 @@
 """Deciding and rewarding: what the client key opens."""
 
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
 from fastapi import Response
 
@@ -9,13 +10,18 @@ from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, Incoming, header, make_router, reply
 from armful.errors import ArmfulError, Invalid
 from armful.live.serving.requests import (
+    AliasRequest,
     ChooseBatch,
     ChooseRequest,
+    ConfirmRequest,
+    EventBatch,
+    EventRequest,
     RankRequest,
     Repeatable,
     RewardBatch,
     RewardRequest,
 )
+from armful.live.serving.reward import Outcome
 
 R = TypeVar("R", bound=Repeatable)
 
@@ -57,7 +63,7 @@ async def choose_batch(id: ExperimentId, call: Call, body: ChooseBatch) -> Respo
 
 @router.post(
     "/experiments/{id}/rank",
-    response_model=schemas.Decisions,
+    response_model=schemas.Slate,
     responses=ERRORS,
     openapi_extra=KEY_HEADER,
 )
@@ -72,22 +78,50 @@ async def reward_batch(call: Call, body: RewardBatch) -> Response:
     """Many rewards, in order. A bad one does not stop the others."""
     _refuse_key_header(call)
     items = body.items()
-    outcomes = await call.service.traffic.reward(items)
+    return _results(_decision_ids(items), await call.service.traffic.reward(items))
+
+
+@router.post("/confirm", response_model=schemas.ConfirmResults)
+async def confirm(call: Call, body: ConfirmRequest) -> Response:
+    """Say that deferred decisions were shown, so that they count. It is safe to repeat."""
+    return _results(body.decision_ids, await call.service.traffic.confirm(body.decision_ids))
+
+
+@router.post("/events", response_model=schemas.EventResult, openapi_extra=KEY_HEADER)
+async def event(call: Call, body: EventRequest) -> Response:
+    """Report what a subject did, to every experiment that names the metric and knows them."""
+    [outcome] = await call.service.traffic.record_events([_keyed(body, call)])
+    if isinstance(outcome, ArmfulError):
+        raise outcome
+    return reply(outcome)
+
+
+@router.post("/events/batch", response_model=schemas.EventResults)
+async def event_batch(call: Call, body: EventBatch) -> Response:
+    """Many events, in order. A bad one does not stop the others."""
+    _refuse_key_header(call)
+    items = body.items()
+    return _results(_decision_ids(items), await call.service.traffic.record_events(items))
+
+
+@router.post("/alias", response_model=schemas.AliasResult)
+async def alias(call: Call, body: AliasRequest) -> Response:
+    """After a login: wherever only `previous` has a decision, `subject` now shares it."""
+    return reply(await call.service.traffic.alias(body.subject, body.previous))
+
+
+def _decision_ids(items: Sequence[RewardRequest | EventRequest | Invalid]) -> list[str | None]:
+    return [None if isinstance(item, Invalid) else item.decision_id for item in items]
+
+
+def _results(decision_ids: Sequence[str | None], outcomes: Sequence[Outcome]) -> Response:
     results = [
-        _failure(item, outcome) if isinstance(outcome, ArmfulError) else outcome
-        for item, outcome in zip(items, outcomes, strict=True)
+        {"decision_id": id, "status": "error", "code": outcome.code, "detail": outcome.detail}
+        if isinstance(outcome, ArmfulError)
+        else outcome
+        for id, outcome in zip(decision_ids, outcomes, strict=True)
     ]
     return reply({"results": results})
-
-
-def _failure(item: RewardRequest | Invalid, error: ArmfulError) -> dict[str, Any]:
-    decision_id = item.decision_id if isinstance(item, RewardRequest) else None
-    return {
-        "decision_id": decision_id,
-        "status": "error",
-        "code": error.code,
-        "detail": error.detail,
-    }
 
 
 def _keyed(body: R, call: Incoming) -> R:

@@ -13,6 +13,8 @@ from armful.live.experiments.fields import (
     Payload,
 )
 
+Factor = Annotated[Number, Field(gt=0, le=1_000)]
+
 
 class Prior(Model):
     mean: Number
@@ -33,7 +35,7 @@ class ArmSpec(Model):
     """Multiplies the expected reward when arms are compared. With a price, `price - cost`."""
     price: Number | None = None
     cost: Number | None = None
-    factor: Annotated[Number, Field(gt=0, le=1_000)] | None = None
+    factor: Factor | None = None
     """In place of `price`: multiplies the price of the `item` that each call sends."""
     prior: Prior | None = None
 

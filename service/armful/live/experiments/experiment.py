@@ -17,7 +17,7 @@ from armful.bandits.problem import Arm, Decided, Metric, Problem
 from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.types import Array, RawFeatures
-from armful.errors import ArmfulError, Invalid, NotFound
+from armful.errors import ArmfulError, Conflict, Invalid, NotFound
 from armful.live.experiments.arms import ArmSpec
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.fields import EXPERIMENT_ID, STORED
@@ -88,6 +88,12 @@ class Experiment:
         return round(self.definition.reward.window_seconds * SECOND)
 
     @cached_property
+    def longest_window(self) -> int:
+        """Of the reward and the metrics."""
+        windows = (rules.window_seconds for rules in self.definition.metrics.values())
+        return max(self.window, round(max(windows, default=0) * SECOND))
+
+    @cached_property
     def arms(self) -> list[ArmSpec]:
         """By slot."""
         if self.policy.points is not None:
@@ -120,12 +126,13 @@ class Experiment:
             if id is not None and id not in slots:
                 raise Invalid(f"{id!r} is not one of the arms that the report lists.")
         verdict = None if self.setup.verdict_in_doubt else self.setup.verdict
+        winner = verdict.arm if verdict and verdict.state == "winner" else None
         return Problem(
             arms,
             **_counting(reward),
             metrics=tuple(map(self._metric, definition.metrics)),
             plan=definition.plan,
-            decided=Decided(slots.get(verdict.arm or "")) if verdict else None,
+            decided=Decided(slots.get(winner or "")) if verdict else None,
             position_weights=tuple(definition.position_weights or ()) or None,
             priced=bool(definition.arms) and all(arm.price is not None for arm in definition.arms),
             sticky=definition.sticky,
@@ -144,6 +151,25 @@ class Experiment:
     def quotes_prices(self) -> bool:
         """Whether each call's prices have to be worked out."""
         return self.problem.is_catalogue or self.policy.limits_prices
+
+    @cached_property
+    def leaves_some_out(self) -> bool:
+        """Whether some subjects are not enrolled."""
+        return self.definition.traffic < 1 or bool(self.definition.overrides)
+
+    @cached_property
+    def has_demands(self) -> bool:
+        """Whether a call must send certain fields, or must not."""
+        definition = self.definition
+        allocates = self.policy.compares or definition.blocks or definition.locked
+        falls_back = definition.holdout == 1 or definition.traffic < 1
+        return bool(allocates or falls_back)
+
+    @cached_property
+    def event_names(self) -> set[str]:
+        """The metrics whose events reach this experiment."""
+        reward = self.definition.reward.metric
+        return set(self.definition.metrics) | ({reward} if reward else set())
 
     @cached_property
     def active_slots(self) -> Array:
@@ -170,12 +196,19 @@ class Experiment:
             knowledge.restore(learning.unpack(state))
         return knowledge
 
-    def expiry(self, decision: Decision) -> int:
-        """The last moment at which a reward counts. An import comes settled."""
-        if decision.import_id is not None:
+    def expiry(self, decision: Decision, window: int | None = None) -> int:
+        """The last moment at which a reward counts, or else an event with another `window`."""
+        if decision.import_id is not None:  # it comes settled
             return decision.created_at - 1
         drawn = decision.stands_in_for
-        return (decision.created_at if drawn is None else ids.time_of(drawn)) + self.window
+        start = decision.created_at if drawn is None else ids.time_of(drawn)
+        return start + (window or self.window)
+
+    def verdict_rests_on(self, made_at: int) -> bool:
+        """Whether a verdict stands that may have counted a decision made at this time."""
+        verdict = None if self.setup.verdict_in_doubt else self.setup.verdict
+        given_at = verdict.decided_at if verdict else None
+        return given_at is not None and made_at / SECOND <= given_at.timestamp()
 
     def value_of(self, decision: Decision) -> float:
         """What a reward of this decision is worth now."""
@@ -228,6 +261,7 @@ class Experiment:
         answers = []
         for spec, arm in zip(self.arms, self.problem.arms, strict=True):
             answer = start | {"value": arm.value, "payload": spec.payload, "expires_at": None}
+            answer["enrolled"] = True
             if arm.position is not None:
                 answer["point" if spec.price is None else "price"] = arm.position
             answers.append(answer)
@@ -281,6 +315,10 @@ def unknown_experiment(name: str | int) -> NotFound:
 def unknown_decision() -> NotFound:
     detail = "There is no such decision. Send the `decision_id` that choose returned, unchanged."
     return NotFound(detail, "unknown_decision")
+
+
+def locked(why: str) -> Conflict:
+    return Conflict(f"{why}, and this experiment is locked.", "locked")
 
 
 def note_length(lengths: Lengths, vector: Vector, features: RawFeatures) -> None:

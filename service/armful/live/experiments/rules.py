@@ -17,7 +17,7 @@ from armful.live.experiments.fields import (
 )
 
 
-class OutcomeRules(Model):
+class _Counting(Model):
     type: Literal["binary", "real"] = "binary"
     """`binary` takes 0, 1, true and false. `real` takes any number."""
     min: Number | None = None
@@ -33,6 +33,23 @@ class OutcomeRules(Model):
     covariate: Label | None = None
     """A number in the context, known beforehand, that is used to narrow the intervals."""
 
+
+class RewardPatch(_Counting):
+    """Fields left out stay as they are."""
+
+    metric: Label | None = None
+    """The name of the events that are this experiment's reward."""
+
+
+class MetricPatch(_Counting):
+    """Fields left out stay as they are."""
+
+    better: Literal["higher", "lower"] = "higher"
+    guardrail: StrictBool = False
+    """An arm that is proved worse than the control on this metric is not shipped."""
+
+
+class OutcomeRules(_Counting):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.type == "binary" and (self.min not in (None, 0) or self.max not in (None, 1)):
@@ -48,15 +65,12 @@ class OutcomeRules(Model):
         return self
 
 
-class RewardRules(OutcomeRules):
-    metric: Label | None = None
-    """The name of the events that are this experiment's reward."""
+class RewardRules(OutcomeRules, RewardPatch):
+    """What a decision earns, and how it is counted."""
 
 
-class MetricRules(OutcomeRules):
-    better: Literal["higher", "lower"] = "higher"
-    guardrail: StrictBool = False
-    """An arm that is proved worse than the control on this metric is not shipped."""
+class MetricRules(OutcomeRules, MetricPatch):
+    """Another outcome, and how it is counted."""
 
 
 class Blocks(Model):

@@ -77,6 +77,12 @@ class Changes:
         self._decisions.append(row)
         self._signs.append((issued, observed, late, moved))
 
+    def replace_reward(self, before: Decision, after: Decision) -> None:
+        if before.counts and before.reward is not None:
+            self.add(before, observed=-1)
+        if after.counts and after.reward is not None:
+            self.add(after, observed=1)
+
     def add_metric(self, row: Decision, name: str, measured: int, amount: float) -> None:
         self._metrics[len(self)] = name, measured, amount
         self.add(row)

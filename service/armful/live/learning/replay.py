@@ -1,21 +1,18 @@
 """Reads an experiment's whole log, a page at a time. Meant for worker processes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
-from armful.live.learning.fitter import fit_afresh
 from armful.live.learning.inbox import DISTRIBUTION, Changes, learn
 from armful.live.runtime.clock import SECOND
-from armful.live.runtime.workers import Progress
 from armful.offline.logs.row import LoggedRow
-from armful.storage import learning, log
+from armful.storage import log
 from armful.storage.database import Connection
 from armful.storage.opening import connect
 from armful.storage.records import Decision
@@ -50,22 +47,6 @@ def teach(knowledge: Knowledge, decisions: list[Decision], now: int, sign: int =
         changes.add_whole(decision, sign)
     if changes:
         learn(knowledge, [changes.message()], now)
-
-
-def rebuild(
-    progress: Progress, url: str, experiment: Experiment, now: int
-) -> tuple[dict[str, Array], dict[int, int]]:
-    """What the log teaches, and the inbox messages that this covers."""
-    knowledge = experiment.knowledge(None)
-    knowledge.learn(None, now / SECOND)
-    with closing(connect(url)) as database, database.reading(consistent=True) as connection:
-        covered = learning.waiting(connection, [experiment.key])[experiment.key]
-        for page in pages(lambda: nullcontext(connection), experiment.key):
-            teach(knowledge, page, now)
-            progress(0)
-        if experiment.policy.refits:
-            fit_afresh(connection, experiment, knowledge, now)
-    return knowledge.dump(), covered
 
 
 def logged_rows(source: Source) -> Iterator[LoggedRow]:

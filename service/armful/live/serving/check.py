@@ -1,15 +1,19 @@
 """Step 1 of a choose: checks each request against its experiment."""
 
+import secrets
+from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
 import orjson
 
 from armful.bandits.snapshot import Snapshot
 from armful.errors import ArmfulError, Conflict, Invalid
-from armful.live.experiments.experiment import Experiment, Lengths, note_length
-from armful.live.serving.options import Options
+from armful.live.experiments.experiment import Experiment, Lengths, locked, note_length
+from armful.live.serving import hashing
+from armful.live.serving.options import Options, named_options
 from armful.live.serving.quotes import quote
-from armful.live.serving.requests import Candidate, ChooseRequest, RankRequest
+from armful.live.serving.requests import ChooseRequest, RankRequest
 from armful.storage import ids
 
 
@@ -26,6 +30,12 @@ class CheckedRequest(NamedTuple):
     fingerprint: bytes = b""
     refusal: ArmfulError | None = None
     """Held back in case this is a retry, whose first answer stands whatever has changed since."""
+    baseline: list[str] | None = None
+    """As much of it as can be shown."""
+    is_enrolled: bool = True
+    is_held: bool | None = None
+    """None unless the holdout is by subject."""
+    cluster: int | None = None
 
 
 def check(
@@ -33,9 +43,16 @@ def check(
 ) -> CheckedRequest:
     """Notes the length of any vector in `lengths`."""
     options = positions = context = subject = receipt = refusal = None
-    fingerprint = b""
+    baseline = is_held = cluster = None
+    fingerprint, is_enrolled, problem = b"", True, experiment.problem
     if request.subject is not None:
-        subject = ids.for_subject(experiment.key, request.subject)
+        item = request.item["id"] if request.item else None
+        subject = ids.for_subject(experiment.key, request.subject, item)
+        if problem.holdout_by_subject and problem.holdout:
+            is_held, cluster = hashing.holdout_of(experiment, request.subject)
+    if experiment.leaves_some_out:
+        caller = request.subject or request.idempotency_key or secrets.token_hex()
+        is_enrolled = hashing.is_enrolled(experiment, caller)
     if request.idempotency_key is not None:
         receipt = ids.for_receipt(experiment.key, b"c", request.idempotency_key)
         fingerprint = request.fingerprint()
@@ -43,21 +60,40 @@ def check(
         note_length(lengths, "context", request.context)
         context = orjson.dumps(request.context).decode()
     try:
+        if experiment.has_demands:
+            _check_demands(experiment, request)
+        if request.candidates == []:
+            return CheckedRequest(request, None, 0, None, None, receipt, fingerprint)
         if request.candidates is not None:
-            options = _options(experiment, request.candidates, lengths)
+            options = named_options(experiment, request.candidates, lengths)
         eligible = len(experiment.active_slots if options is None else options.ids)
         if not eligible or not experiment.policy.serves_users:
             _check_can_decide(experiment, snapshot, request, eligible)
-        if experiment.quotes_prices:
+        if experiment.quotes_prices or request.item:
             options = quote(experiment, snapshot, request, options)
         if type(request) is RankRequest:
             positions = 1 if is_pinned(experiment, options) else min(request.k, eligible)
+        if request.baseline is not None:
+            baseline = _baseline(experiment, request, options)[: positions or 1]
+            if positions and not baseline and problem.holdout == 1:
+                positions = 0  # the caller would show nothing
     except ArmfulError as error:
         if receipt is None:
             raise
         refusal = error
     return CheckedRequest(
-        request, options, positions, context, subject, receipt, fingerprint, refusal
+        request,
+        options,
+        positions,
+        context,
+        subject,
+        receipt,
+        fingerprint,
+        refusal,
+        baseline,
+        is_enrolled,
+        is_held,
+        cluster,
     )
 
 
@@ -66,38 +102,65 @@ def is_pinned(experiment: Experiment, options: Options | None) -> bool:
     return pinned is not None and (options is None or pinned in options.slots)
 
 
-def _options(
-    experiment: Experiment, candidates: list[Candidate | str], lengths: Lengths
-) -> Options:
-    arms, slots = experiment.arms, experiment.problem.slots
-    shared, learns_ids = experiment.policy.scores_features, experiment.policy.learns_ids
-    options, seen = Options([], [], [], [], []), set()
-    for candidate in candidates:
-        if isinstance(candidate, str):
-            id, value, features = candidate, None, None
-        else:
-            id, value, features = candidate["id"], candidate.get("value"), candidate.get("features")
-            note_length(lengths, "features", features)
-        if id in seen:
-            raise Invalid(f"`candidates` lists {id!r} more than once.")
-        seen.add(id)
-        slot = slots.get(id)
-        if slot is None:
-            slot = experiment.setup.unlisted_slot
-            if slot is None or not (learns_ids or (shared and features)):
-                fix = "Send its `features`" if shared else "Add it to the experiment first"
-                raise Invalid(f"The candidate {id!r} is not an arm. {fix}.", "unknown_arm")
-        elif not arms[slot].active:
-            continue
-        options.ids.append(id)
-        options.slots.append(slot)
-        options.values.append(arms[slot].value if value is None else value)
-        options.given.append(value)
-        if shared:
-            options.features.append(features or experiment.features_of(slot))
-        elif features:
-            options.has_unread_features = True
-    return options
+def can_serve(experiment: Experiment, options: Options | None, arm: str) -> bool:
+    if options:
+        return arm in options.ids
+    slot = experiment.problem.slots.get(arm)
+    return slot is not None and experiment.arms[slot].active
+
+
+def _check_demands(experiment: Experiment, request: ChooseRequest) -> None:
+    """What the experiment's settings require of a call, or rule out."""
+    definition, problem = experiment.definition, experiment.problem
+    if definition.locked or definition.blocks:
+        steering = {
+            "`candidates`": request.candidates is not None,
+            "`baseline`": request.baseline is not None,
+            "`deferred`": request.deferred,
+            "A slate": isinstance(request, RankRequest),
+        }
+        if used := next((name for name, is_used in steering.items() if is_used), None):
+            if definition.locked:
+                raise locked(f"{used} would let a caller steer who gets what")
+            raise Invalid(f"{used} would upset the balance that `blocks` keep. Leave it out.")
+    if request.subject is None and (experiment.policy.compares or definition.blocks):
+        detail = (
+            "This experiment gives each subject one arm, so send a `subject`, such as a user's id."
+        )
+        raise Invalid(detail, "subject_required")
+    is_in_shadow = problem.holdout == 1 and problem.pinned is None
+    if request.baseline is None and request.candidates != []:
+        if is_in_shadow and definition.control not in _offered(experiment, request):
+            raise _needs_baseline("`holdout` is 1, so every call gets what you would show anyway")
+        if problem.traffic < 1 and definition.control is None:
+            raise _needs_baseline("Those whom `traffic` leaves out get what you would show anyway")
+
+
+def _needs_baseline(why: str) -> Invalid:
+    detail = f"{why}. Send that as `baseline`, or offer the experiment's `control`."
+    return Invalid(detail, "baseline_required")
+
+
+def _offered(experiment: Experiment, request: ChooseRequest) -> Container[str | None]:
+    if request.candidates is None:
+        return experiment.problem.slots
+    return {each if isinstance(each, str) else each["id"] for each in request.candidates}
+
+
+def _baseline(experiment: Experiment, request: ChooseRequest, options: Options | None) -> list[str]:
+    """Without the arms that are retired, or beyond a price limit."""
+    given = [request.baseline] if isinstance(request.baseline, str) else request.baseline or []
+    offered = _offered(experiment, request)
+    for id, count in Counter(given).items():
+        if count > 1:
+            raise Invalid(f"`baseline` lists {id!r} more than once.")
+        if id not in offered:
+            among = "an arm" if request.candidates is None else "among the `candidates`. Add it"
+            raise Invalid(f"The baseline {id!r} is not {among}.", "unknown_arm")
+    if options and len(given) > 1:
+        eligible = set(options.ids)
+        return [id for id in given if id in eligible]
+    return [id for id in given if can_serve(experiment, options, id)]
 
 
 def _check_can_decide(

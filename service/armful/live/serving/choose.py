@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from armful.errors import ArmfulError
+from armful.errors import ArmfulError, Invalid
 from armful.live.experiments.experiment import Experiment
-from armful.live.serving import sticky
+from armful.live.serving import blocks, sticky
 from armful.live.serving.check import CheckedRequest
-from armful.live.serving.draw import Draw
+from armful.live.serving.columns import Draw
+from armful.live.serving.enrolment import unenrolled_answers
 from armful.live.serving.requests import reused_key
-from armful.live.serving.transaction import Transaction
+from armful.live.serving.transaction import Target, Transaction
 from armful.storage import ids
 from armful.storage.records import Decision
 
@@ -34,16 +35,23 @@ def record_choices(transaction: Transaction, calls: Sequence[Choices]) -> list[A
     """For each call, its answers or the error that refuses it."""
     _read(transaction, calls)
     results = [_refusal(transaction, call) or _answers(transaction, call) for call in calls]
-    sticky.note_moves(transaction)
+    sticky.note_visits(transaction)
     return results
 
 
 def _read(transaction: Transaction, calls: Sequence[Choices]) -> None:
+    trials = [call for call in calls if call.experiment.definition.blocks]
+    for call in sorted(trials, key=lambda call: call.experiment.key):  # one order, for the locks
+        blocks.read(transaction, call.experiment, call.requests)
     transaction.read_receipts(
         {each.receipt for call in calls for each in call.requests if each.receipt}
     )
-    repeatable = [call for call in calls if call.experiment.definition.sticky]
-    subjects = {each.subject for call in repeatable for each in call.requests if each.subject}
+    subjects = {
+        each.subject
+        for call in calls
+        for each in call.requests
+        if each.subject and (call.experiment.definition.sticky or each.request.deferred)
+    }
     transaction.read_assignments(subjects)
     held = [transaction.assignments[id] for id in subjects & transaction.assignments.keys()]
     wanted = {id for assignment in held for id in ids.split(assignment.decisions)}
@@ -51,16 +59,21 @@ def _read(transaction: Transaction, calls: Sequence[Choices]) -> None:
 
 
 def _refusal(transaction: Transaction, call: Choices) -> ArmfulError | None:
-    fingerprints: dict[bytes, bytes] = {}
+    experiment, fingerprints = call.experiment, dict[bytes, bytes]()
     for request in call.requests:
-        if request.receipt is None:
-            continue
-        receipt = transaction.receipts.get(request.receipt)
-        first = receipt.fingerprint if receipt else request.fingerprint
-        if fingerprints.setdefault(request.receipt, first) != request.fingerprint:
-            return reused_key()
-        if request.refusal and receipt is None:
-            return request.refusal
+        if request.receipt is not None:
+            receipt = transaction.receipts.get(request.receipt)
+            first = receipt.fingerprint if receipt else request.fingerprint
+            if fingerprints.setdefault(request.receipt, first) != request.fingerprint:
+                return reused_key()
+            if receipt:
+                continue
+            if request.refusal:
+                return request.refusal
+        if experiment.definition.blocks and _takes_a_place(transaction, experiment, request):
+            stratum = blocks.stratum_of(experiment, request)
+            if isinstance(stratum, Invalid):
+                return stratum
     return None
 
 
@@ -70,12 +83,19 @@ def _answers(transaction: Transaction, call: Choices) -> list[Any]:
         if request.receipt in transaction.receipts:
             answers.append(orjson.loads(transaction.receipts[request.receipt].answer))
             continue
-        decisions = _decide(transaction, experiment, request, draws)
-        if request.positions is None:
-            answers.append(experiment.answer(decisions[0]))
+        is_logged = False
+        if not draws:
+            own = []
+        elif experiment.leaves_some_out and not sticky.is_enrolled(
+            transaction, experiment, request
+        ):
+            own = unenrolled_answers(experiment, request, transaction.now)
+            sticky.note_shown(transaction, experiment, request, [each["arm"] for each in own])
         else:
-            answers.append({"decisions": [experiment.answer(row) for row in decisions]})
-        if request.receipt is not None:
+            own = list(map(experiment.answer, _decide(transaction, experiment, request, draws)))
+            is_logged = True
+        answers.append(own[0] if request.positions is None else {"decisions": own})
+        if request.receipt is not None and is_logged:
             transaction.add_receipt(request.receipt, request.fingerprint, answers[-1])
     return answers
 
@@ -84,8 +104,12 @@ def _decide(
     transaction: Transaction, experiment: Experiment, request: CheckedRequest, draws: list[Draw]
 ) -> list[Decision]:
     is_sticky = request.subject is not None and experiment.definition.sticky
-    if is_sticky and (shown := sticky.shown(transaction, experiment, request)):
-        return shown
+    if is_sticky:
+        if shown := sticky.shown(transaction, experiment, request):
+            return shown
+        draws = sticky.owed(transaction, experiment, request) or draws
+        if experiment.definition.blocks and _takes_a_place(transaction, experiment, request):
+            draws = [blocks.allocate(transaction, experiment, request)]
     key, now, subject = experiment.key, transaction.now, request.request.subject
     decisions = [
         Decision._make(
@@ -93,9 +117,26 @@ def _decide(
         )
         for draw in draws
     ]
+    if request.request.deferred:
+        decisions = [row._replace(unconfirmed=True) for row in decisions]
     if is_sticky:
         decisions = sticky.assign(transaction, experiment, request, decisions)
-    elif request.subject is not None:
+    elif request.subject is not None and _is_latest(transaction, experiment, request):
         transaction.assign(request.subject, decisions, sticky=False)
     transaction.add_decisions(key, decisions)
     return decisions
+
+
+def _takes_a_place(
+    transaction: Transaction, experiment: Experiment, request: CheckedRequest
+) -> bool:
+    is_new = request.is_enrolled and not sticky.assigned(transaction, experiment, request)
+    return is_new and blocks.are_open(transaction, experiment, request)
+
+
+def _is_latest(transaction: Transaction, experiment: Experiment, request: CheckedRequest) -> bool:
+    """Until it is confirmed, a deferred decision takes no reward from one that was seen."""
+    if not request.request.deferred:
+        return True
+    before = transaction.shown(Target(None, request.subject))
+    return before is None or not before.counts or transaction.now > experiment.expiry(before)

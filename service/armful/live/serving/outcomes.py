@@ -1,10 +1,11 @@
-"""Which rewards an experiment takes, and what several of them add up to."""
+"""Which rewards and metrics' values an experiment takes, and what several of them add up to."""
 
 import math
 
 from armful import limits
 from armful.errors import Invalid
 from armful.live.experiments.experiment import Experiment
+from armful.live.experiments.rules import OutcomeRules
 
 
 def reward_value(
@@ -18,6 +19,8 @@ def reward_value(
         return math.fsum(observation) / len(observation)
     if observation is not None:
         raise _refuse("Only `cluster_rows` takes an `observation`. Send `reward`.")
+    if reward is None and experiment.definition.locked:
+        raise _refuse("This experiment is locked, so an outcome is never assumed. Send its value.")
     if rules.type == "binary" and reward not in (None, 0, 1):
         raise _refuse(
             f"This experiment's rewards are binary, so {reward:g} cannot be one. Send 0 or 1, or "
@@ -28,31 +31,57 @@ def reward_value(
     return 1.0 if reward is None else reward
 
 
-def combined(experiment: Experiment, before: float | None, value: float) -> float:
-    """What counts once `value` has joined the reward that counted `before`."""
-    aggregate = experiment.definition.reward.aggregate
+def metric_value(experiment: Experiment, metric: str, value: float | None) -> float:
+    if experiment.definition.metrics[metric].type == "binary" and value not in (None, 0, 1):
+        raise _refuse(
+            f"The metric is binary, so {value:g} cannot be its value. Send 0 or 1, or add a "
+            'metric with "type": "real" for amounts.'
+        )
+    return 1.0 if value is None else value
+
+
+def combined(
+    experiment: Experiment, before: float | None, value: float, metric: str | None = None
+) -> float:
+    """What counts once `value` has joined what counted `before`, of a `metric` or the reward."""
+    aggregate = _rules(experiment, metric).aggregate
     if before is None or aggregate == "last":
-        return within_bounds(experiment, value)
+        return within_bounds(experiment, value, metric)
     if aggregate == "max":
-        return max(before, within_bounds(experiment, value))
+        return max(before, within_bounds(experiment, value, metric))
     # Twelve digits of the terms, so that a refund cancels its purchase exactly.
     digits = 12 - math.floor(math.log10(max(abs(before), abs(value), 1e-290)))
-    return within_bounds(experiment, round(before + value, digits), "The decision's total")
+    return within_bounds(experiment, round(before + value, digits), metric, "The decision's total")
 
 
-def within_bounds(experiment: Experiment, reward: float, name: str = "The reward") -> float:
-    rules, policy = experiment.definition.reward, experiment.policy
-    if rules.min is not None and reward < rules.min:
-        raise _refuse(f"{name}, {reward:g}, is below `reward.min`, {rules.min:g}.")
-    if rules.max is not None and reward > rules.max:
-        raise _refuse(f"{name}, {reward:g}, is above `reward.max`, {rules.max:g}. Cap it first.")
-    if policy.lowest_reward is not None and reward < policy.lowest_reward:
+def is_repeat(rules: OutcomeRules, before: float | None, value: float) -> bool:
+    """Whether `value` leaves nothing to record, as when a report is retried without a key."""
+    return rules.aggregate != "sum" and value == before
+
+
+def within_bounds(
+    experiment: Experiment, amount: float, metric: str | None = None, name: str = ""
+) -> float:
+    rules, lowest = _rules(experiment, metric), experiment.policy.lowest_reward
+    setting = "reward" if metric is None else f"metrics.{metric}"
+    name = name or ("The reward" if metric is None else "The value")
+    if rules.min is not None and amount < rules.min:
+        raise _refuse(f"{name}, {amount:g}, is below `{setting}.min`, {rules.min:g}.")
+    if rules.max is not None and amount > rules.max:
         raise _refuse(
-            f"{name} is {reward:g}, but the policy's model starts at {policy.lowest_reward:g}."
+            f"{name}, {amount:g}, is above `{setting}.max`, {rules.max:g}. Cap it first, or set "
+            f"`{setting}.cap` in place of a maximum."
         )
-    if abs(reward) > limits.REWARD_MAGNITUDE:
+    if metric is None and lowest is not None and amount < lowest:
+        raise _refuse(f"{name} is {amount:g}, but the policy's model starts at {lowest:g}.")
+    if abs(amount) > limits.REWARD_MAGNITUDE:
         raise _refuse(f"{name} must be within ±{limits.REWARD_MAGNITUDE:g}.")
-    return reward
+    return amount
+
+
+def _rules(experiment: Experiment, metric: str | None) -> OutcomeRules:
+    definition = experiment.definition
+    return definition.reward if metric is None else definition.metrics[metric]
 
 
 def _refuse(detail: str) -> Invalid:

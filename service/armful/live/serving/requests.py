@@ -1,14 +1,17 @@
 """What callers send to get decisions and to report rewards."""
 
 import hashlib
+import operator
 from typing import Annotated, Any, ClassVar, NotRequired, Self
 
 import orjson
 from pydantic import (
+    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
     StrictInt,
+    StringConstraints,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -18,12 +21,17 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from armful import limits
-from armful.bandits.types import Label, Model, Text
+from armful.bandits.types import NO_NUL, Label, Model, Text
 from armful.errors import Invalid
 from armful.live.experiments.fields import Features, Number
 from armful.validation import describe
 
 Price = Annotated[Number, Field(gt=0, le=limits.PRICE)]
+
+
+def _off_by_default() -> Any:
+    """Left out of a fingerprint while false, so that a retry outlasts an upgrade."""
+    return Field(False, exclude_if=operator.not_)
 
 
 class Repeatable(Model):
@@ -67,6 +75,14 @@ class Item(TypedDict):
     max_price: NotRequired[Price | None]
 
 
+def _id_of(item: Any) -> Any:
+    return item.get("id") if isinstance(item, dict) else item
+
+
+ItemId = Annotated[Label, BeforeValidator(_id_of)]
+"""The whole item, as it was sent to choose, will do as well."""
+
+
 class ChooseRequest(Repeatable):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"subject": "user-7", "context": {"country": "FR"}}]}
@@ -82,6 +98,12 @@ class ChooseRequest(Repeatable):
     """Choose among these arms only."""
     item: Item | None = None
     """Where arms have a `factor`, the item to price."""
+    baseline: Label | None = None
+    """What your own logic would show. The holdout gets it, and lift is measured against it."""
+    deferred: StrictBool = _off_by_default()
+    """The decision counts nowhere until it is confirmed or rewarded."""
+    explain: StrictBool = _off_by_default()
+    """Add an `explanation` to the answer."""
 
     has_context: ClassVar[bool] = True
 
@@ -91,6 +113,10 @@ class RankRequest(ChooseRequest):
 
     k: Annotated[StrictInt, Field(ge=1, le=limits.SLATE_POSITIONS)]
     """How many positions to fill. The slate is shorter if fewer arms are eligible."""
+    candidates: Annotated[list[Candidate | Label], Field(max_length=limits.ARMS)] | None = None
+    """Rank these arms only. With none, the slate is empty."""
+    baseline: Annotated[list[Label], Field(max_length=limits.ARMS)] | None = None  # type: ignore[assignment]
+    """What your own logic would show, in order. The holdout gets it."""
 
 
 class ChooseBatch(Model):
@@ -110,6 +136,8 @@ class RewardRequest(Repeatable):
     experiment_id: Text | None = None
     subject: Label | None = None
     """With `experiment_id`, in place of `decision_id`: that subject's latest decision."""
+    item: ItemId | None = None
+    """With `subject`, in a catalogue: the id of the item that was priced."""
     reward: Number | StrictBool | None = None
     """By default 1, in a binary experiment."""
     observation: Annotated[list[Number], Field(max_length=limits.FEATURES)] | None = None
@@ -143,3 +171,77 @@ class RewardBatch(Model):
 
     def items(self) -> list[RewardRequest | Invalid]:
         return list(self.rewards)
+
+
+class EventRequest(Repeatable):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"subject": "user-7", "metric": "purchase"}]}
+    )
+
+    metric: Label
+    """A name under `metrics`, or a `reward.metric`, of any experiment."""
+    subject: Label | None = None
+    decision_id: Text | None = None
+    """In place of `subject`. The event then reaches that decision alone."""
+    item: ItemId | None = None
+    """With `subject`, for a catalogue: the id of the item that was priced."""
+    value: Number | StrictBool | None = None
+    """By default 1."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.subject is None and self.decision_id is None:
+            raise ValueError("send `subject`, or `decision_id`")
+        if self.value is None and "value" in self.model_fields_set:
+            raise ValueError("`value` is null; send a number, or leave it out to mean 1")
+        if isinstance(self.value, bool):
+            vars(self)["value"] = float(self.value)
+        return self
+
+
+class EventBatch(Model):
+    events: Annotated[
+        list[Annotated[EventRequest, WrapValidator(_or_its_error)]],
+        Field(max_length=limits.BATCH_ITEMS),
+    ]
+    """A bad item gets the status `error`. The others go through."""
+
+    def items(self) -> list[EventRequest | Invalid]:
+        return list(self.events)
+
+
+class ConfirmRequest(Model):
+    decision_ids: Annotated[list[Text], Field(max_length=limits.BATCH_ITEMS)]
+    """Deferred decisions that were really shown."""
+
+
+class AliasRequest(Model):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"subject": "user-7", "previous": "anon-42"}]}
+    )
+
+    subject: Label
+    """What the person is called from now on."""
+    previous: Label
+    """What they were called before."""
+
+
+Reason = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.REASON_CHARACTERS, pattern=NO_NUL)
+]
+
+
+class VoidRequest(Model):
+    reason: Reason | None = None
+    """Kept in the log."""
+
+
+class AmendRequest(Model):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"reward": 0, "reason": "Entered for the wrong person"}]}
+    )
+
+    reward: Number | StrictBool | None
+    """The right outcome, or null if there was none."""
+    reason: Reason
+    """Kept in the log, with the old outcome."""

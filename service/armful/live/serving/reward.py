@@ -1,6 +1,6 @@
-"""Checks rewards, and inside a commit applies them and voids to decisions that it has locked."""
+"""Checks rewards, and inside a commit applies them to decisions that it has locked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -8,21 +8,24 @@ import orjson
 from armful.errors import ArmfulError, Invalid, NotFound
 from armful.live.experiments.experiment import Experiment, unknown_decision
 from armful.live.runtime.clock import SECOND
-from armful.live.serving.outcomes import combined, reward_value
+from armful.live.serving import hashing
+from armful.live.serving.confirm import confirm
+from armful.live.serving.outcomes import combined, is_repeat, reward_value
 from armful.live.serving.requests import RewardRequest, reused_key
-from armful.live.serving.transaction import Transaction
+from armful.live.serving.transaction import Target, Transaction
 from armful.storage import ids
 from armful.storage.records import Decision, RewardEvent
 
 Outcome = dict[str, Any] | ArmfulError
 
+REPEAT = "repeat"
+"""A duplicate that is not even logged."""
+
 
 class CheckedReward(NamedTuple):
     request: RewardRequest
     value: float
-    decision: bytes | None
-    subject: bytes | None
-    receipt: bytes | None
+    target: Target
 
 
 class Rewards(NamedTuple):
@@ -33,11 +36,11 @@ class Rewards(NamedTuple):
     def size(self) -> int:
         return len(self.items)
 
+    def targets(self) -> Iterable[Target]:
+        return [item.target for item in self.items if isinstance(item, CheckedReward)]
 
-class Void(NamedTuple):
-    experiment: Experiment
-    decision: bytes
-    size: int = 1
+    def record(self, transaction: Transaction) -> list[Outcome]:
+        return [_outcome(transaction, self.experiment, item) for item in self.items]
 
 
 def check_reward(
@@ -49,57 +52,95 @@ def check_reward(
         value = reward_value(experiment, request.reward, request.observation)
     except Invalid as error:
         return error
-    key, subject = request.idempotency_key, request.subject
-    return CheckedReward(
-        request,
-        value,
-        decision,
-        subject=None if subject is None else ids.for_subject(experiment.key, subject),
-        receipt=None if key is None else ids.for_receipt(experiment.key, b"r", key),
-    )
+    key, subject, receipt = request.idempotency_key, None, None
+    if request.subject is not None:
+        is_catalogue = experiment.problem.is_catalogue
+        if is_catalogue and request.item is None:
+            detail = "In a catalogue, a reward by subject must name the `item` too."
+            return Invalid(detail, "item_required")
+        item = request.item if is_catalogue else None
+        subject = ids.for_subject(experiment.key, request.subject, item)
+    if key is not None:
+        receipt = ids.for_receipt(experiment.key, b"r", key)
+    return CheckedReward(request, value, Target(decision, subject, receipt))
 
 
-def record_rewards(transaction: Transaction, calls: Sequence[Rewards | Void]) -> list[Any]:
-    """For each call of rewards their outcomes, and for each void None or its error."""
-    if calls:
-        _read(transaction, calls)
-    return [
-        _void(transaction, call)
-        if isinstance(call, Void)
-        else [_outcome(transaction, call.experiment, item) for item in call.items]
-        for call in calls
-    ]
+def counts_nowhere(
+    experiment: Experiment, subject: str | None, target: Target, shown: Decision | None
+) -> bool:
+    """Whether a report is for someone who is not enrolled.
+
+    Lowering `traffic` does not cut a subject off from the decision that they already have.
+    """
+    if target.decision is not None:
+        return shown is None and ids.is_unlogged(target.decision)
+    if subject is None or not experiment.leaves_some_out:
+        return False
+    is_overridden = subject in experiment.definition.overrides
+    return is_overridden or (shown is None and not hashing.is_enrolled(experiment, subject))
 
 
-def _read(transaction: Transaction, calls: Sequence[Rewards | Void]) -> None:
-    items = [item for call in calls if isinstance(call, Rewards) for item in call.items]
-    rewards = [item for item in items if isinstance(item, CheckedReward)]
-    transaction.read_assignments({reward.subject for reward in rewards if reward.subject})
-    wanted = {id for reward in rewards if (id := _target(transaction, reward))}
-    wanted |= {call.decision for call in calls if isinstance(call, Void)}
-    transaction.read_decisions(wanted, lock=True)
-    drawn = {row.stands_in_for for row in transaction.decisions.values() if row.stands_in_for}
-    transaction.read_decisions(drawn - transaction.decisions.keys(), lock=True)
-    # After the lock, so that a twin which another replica was committing is seen.
-    transaction.read_receipts({reward.receipt for reward in rewards if reward.receipt})
+def judge(
+    experiment: Experiment, row: Decision, value: float, now: int, observation: str | None = None
+) -> tuple[str, float | None]:
+    """A reward's status, and what counts after it. Raises `Invalid` if that is out of bounds."""
+    rules = experiment.definition.reward
+    if row.void:
+        return "void", row.reward
+    if is_repeat(rules, row.reward, value) and observation == row.observation:
+        return REPEAT, row.reward
+    if rules.aggregate == "first" and row.reward is not None:
+        return "duplicate", row.reward
+    if now > experiment.expiry(row):
+        return "late", row.reward
+    return "applied", combined(experiment, row.reward, value)
 
 
-def _target(transaction: Transaction, reward: CheckedReward) -> bytes | None:
-    """The decision named, or what the subject was shown last at the first position."""
-    if reward.subject in transaction.assignments:
-        return ids.split(transaction.assignments[reward.subject].decisions)[0]
-    return reward.decision
+def apply(
+    transaction: Transaction,
+    experiment: Experiment,
+    shown: Decision,
+    value: float,
+    observation: str | None = None,
+    confirms: bool = True,
+) -> tuple[Decision, str]:
+    """The decision that counts for `shown`, once the reward is in, and the reward's status."""
+    before, changes = transaction.drawn_for(shown), transaction.changes[experiment.key]
+    assert before is not None
+    status, reward = judge(experiment, before, value, transaction.now, observation)
+    if status == REPEAT and not (confirms and before.unconfirmed):
+        return before, "duplicate"
+    status = "duplicate" if status == REPEAT else status
+    after = log_event(transaction, before, value, status)
+    if status == "late":
+        after = after._replace(late_events=(before.late_events or 0) + 1)
+        if before.counts:
+            changes.add(before, late=1)
+    elif status == "applied":
+        assert reward is not None
+        # Not below zero, which it could be if this replica's clock is behind.
+        delay = max(transaction.now - before.created_at, 0) / SECOND
+        after = after._replace(
+            reward=reward,
+            observation=observation,
+            delay=delay if before.delay is None else before.delay,
+            reward_value=_reward_value(experiment, before, shown, reward),
+        )
+        changes.replace_reward(before, after)
+    transaction.update(after)
+    if confirms and after.unconfirmed:
+        confirm(transaction, experiment, after)
+    return transaction.decisions[after.id], status
 
 
-def _void(transaction: Transaction, void: Void) -> NotFound | None:
-    decision = transaction.decisions.get(void.decision)
-    if decision is None:
-        return unknown_decision()
-    for row in (decision, transaction.decisions.get(decision.stands_in_for or b"")):
-        if row and not row.void:
-            transaction.changes[void.experiment.key].add_whole(row, sign=-1)
-            transaction.update(row._replace(void=True))
-    return None
+def log_event(
+    transaction: Transaction, row: Decision, value: float, status: str, reason: str | None = None
+) -> Decision:
+    """Adds to the decision's reward events, and returns it with their new count."""
+    number = row.reward_events or 0
+    id = ids.for_reward(row.id, number)
+    transaction.reward_events.append(RewardEvent(id, transaction.now, value, status, reason))
+    return row._replace(reward_events=number + 1)
 
 
 def _outcome(
@@ -114,65 +155,30 @@ def _outcome(
 def _settle(
     transaction: Transaction, experiment: Experiment, checked: CheckedReward
 ) -> dict[str, Any]:
-    if checked.receipt in transaction.receipts:
-        receipt = transaction.receipts[checked.receipt]
-        if receipt.fingerprint != checked.request.fingerprint():
+    request, value, target = checked
+    if target.receipt in transaction.receipts:
+        receipt = transaction.receipts[target.receipt]
+        if receipt.fingerprint != request.fingerprint():
             raise reused_key()
         return {**orjson.loads(receipt.answer), "status": "duplicate"}
-    shown = transaction.decisions.get(_target(transaction, checked) or b"")
-    drawn = transaction.decisions.get(shown.stands_in_for or shown.id) if shown else None
-    if shown is None or drawn is None:
-        if checked.subject is None:
+    shown = transaction.shown(target)
+    if counts_nowhere(experiment, request.subject, target, shown):
+        id = target.decision or ids.for_unlogged(experiment.key, transaction.now)
+        return {"decision_id": id.hex(), "status": "not_enrolled", "reward": None}
+    if shown is None or transaction.drawn_for(shown) is None:
+        if target.subject is None:
             raise unknown_decision()
         detail = "That subject has no decision here. Send the same `subject` to choose first."
         raise NotFound(detail, "unknown_subject")
-    decision, status = _apply(transaction, experiment, drawn, shown, checked)
-    named = decision if checked.subject else shown
+    observation = orjson.dumps(request.observation).decode() if request.observation else None
+    decision, status = apply(transaction, experiment, shown, value, observation)
+    named = decision if target.subject else shown
     answer = {"decision_id": named.id.hex(), "status": status, "reward": decision.reward}
     if decision.void:
         answer["reward"] = None
-    if checked.receipt is not None:
-        transaction.add_receipt(checked.receipt, checked.request.fingerprint(), answer)
+    if target.receipt is not None:
+        transaction.add_receipt(target.receipt, request.fingerprint(), answer)
     return answer
-
-
-def _apply(
-    transaction: Transaction,
-    experiment: Experiment,
-    before: Decision,
-    shown: Decision,
-    checked: CheckedReward,
-) -> tuple[Decision, str]:
-    aggregate, changes = experiment.definition.reward.aggregate, transaction.changes[experiment.key]
-    observation = checked.request.observation and orjson.dumps(checked.request.observation).decode()
-    number = before.reward_events or 0
-    after = before._replace(reward_events=number + 1)
-    if before.void:
-        status = "void"
-    elif aggregate != "sum" and (checked.value, observation) == (before.reward, before.observation):
-        return before, "duplicate"  # a retry without a key, which leaves nothing to record
-    elif aggregate == "first" and before.reward is not None:
-        status = "duplicate"
-    elif transaction.now > experiment.expiry(before):
-        status, after = "late", after._replace(late_events=(before.late_events or 0) + 1)
-        changes.add(before, late=1)
-    else:
-        # Not below zero, which it could be if this replica's clock is behind.
-        delay = max(transaction.now - before.created_at, 0) / SECOND
-        status, reward = "applied", combined(experiment, before.reward, checked.value)
-        after = after._replace(
-            reward=reward,
-            observation=observation or None,
-            delay=delay if before.delay is None else before.delay,
-            reward_value=_reward_value(experiment, before, shown, reward),
-        )
-        if before.reward is not None:
-            changes.add(before, observed=-1)
-        changes.add(after, observed=1)
-    transaction.update(after)
-    event = RewardEvent(ids.for_reward(before.id, number), transaction.now, checked.value, status)
-    transaction.reward_events.append(event)
-    return after, status
 
 
 def _reward_value(

@@ -10,17 +10,21 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import orjson
 
+from armful.bandits.explanation import explain
 from armful.bandits.snapshot import Snapshot
 from armful.errors import overloaded
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.cache import Loaded
 from armful.live.serving.check import CheckedRequest
-from armful.live.serving.draw import Draw, draw, draw_alike
+from armful.live.serving.columns import Draw
+from armful.live.serving.draw import draw, draw_alike
+from armful.live.serving.query import query_for
 from armful.tuning import Tuning
 
 CHEAP_CELLS = 300_000
@@ -91,6 +95,18 @@ class Sampler:
             self._task = self._task or self._loop.create_task(self._draw_costly())
         return await call.done
 
+    async def explain(
+        self, loaded: Loaded, snapshot: Snapshot, requests: list[CheckedRequest]
+    ) -> dict[int, dict[str, Any]]:
+        """By index, for those who ask. One at a time, so that draws get their turns between."""
+        return {
+            index: await self._loop.run_in_executor(
+                self._thread, _explanation, loaded.experiment, snapshot, request
+            )
+            for index, request in enumerate(requests)
+            if request.request.explain and not request.refusal and request.positions != 0
+        }
+
     def close(self) -> None:
         if self._task:
             self._task.cancel()
@@ -126,8 +142,20 @@ _Parts = list[tuple[_Call, list[CheckedRequest]]]
 
 def _are_alike(loaded: Loaded, requests: list[CheckedRequest]) -> bool:
     """Whether one distribution serves them all. It is cheap, since the bank is bounded."""
-    differ = any(each.options or each.positions or each.refusal for each in requests)
-    return not (differ or loaded.experiment.policy.contextual)
+    return not loaded.experiment.policy.contextual and all(map(_is_plain, requests))
+
+
+def _is_plain(checked: CheckedRequest) -> bool:
+    is_single = checked.positions is None and not checked.refusal
+    has_own_side = checked.baseline is not None or checked.is_held is not None
+    return is_single and not (checked.options or has_own_side or checked.request.deferred)
+
+
+def _explanation(
+    experiment: Experiment, snapshot: Snapshot, request: CheckedRequest
+) -> dict[str, Any]:
+    query = query_for(experiment, [request._replace(positions=None)])
+    return explain(experiment.policy, snapshot, query).model_dump(mode="json")
 
 
 def _model_cells(loaded: Loaded) -> int:

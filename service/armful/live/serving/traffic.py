@@ -1,13 +1,13 @@
-"""The way of a decision and of a reward, from top to bottom: check, draw, commit, answer."""
+"""The way of each write, from top to bottom: check, draw, commit, answer."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from armful.errors import ArmfulError, Conflict, Invalid, NotFound, Unavailable
-from armful.live.experiments.experiment import unknown_decision
+from armful.live.experiments.experiment import Experiment, unknown_decision
 from armful.live.learning.cache import Cache, Loaded
 from armful.live.learning.learner import Learner
 from armful.live.learning.refitter import Refitter
@@ -16,11 +16,16 @@ from armful.live.management.editor import Editor
 from armful.live.runtime.clock import Clock
 from armful.live.runtime.metrics import Metrics
 from armful.live.runtime.threads import Threads
+from armful.live.serving.alias import Alias
 from armful.live.serving.check import check
 from armful.live.serving.choose import Choices
-from armful.live.serving.commit import Committer, Stale, Write
-from armful.live.serving.requests import ChooseRequest, RewardRequest
-from armful.live.serving.reward import Outcome, Rewards, Void, check_reward
+from armful.live.serving.commit import Committer, Stale, Update, Write
+from armful.live.serving.confirm import Confirmations
+from armful.live.serving.corrections import Amendment, Void
+from armful.live.serving.events import MetricEvents
+from armful.live.serving.outcomes import reward_value, within_bounds
+from armful.live.serving.requests import ChooseRequest, EventRequest, RewardRequest
+from armful.live.serving.reward import Outcome, Rewards, check_reward
 from armful.live.serving.sample import Sampler
 from armful.live.serving.writer import Writer
 from armful.storage import experiments, ids
@@ -51,7 +56,8 @@ class Traffic:
         self._metrics, self._pause_seconds = metrics, tuning.pause_seconds
         self._refitter, self._sampler = refitter, Sampler(tuning)
         self._active_at = 0.0
-        self.writer = Writer(Committer(database, metrics, clock).commit, self._after_commit, tuning)
+        committer = Committer(database, cache, metrics, clock)
+        self.writer = Writer(committer.commit, self._after_commit, tuning)
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:
         """An answer for each request, or an error and nothing stored."""
@@ -69,52 +75,107 @@ class Traffic:
             await self._threads.run(self._editor.fix_lengths, experiment.key, lengths)
             raise Stale
         draws = await self._sampler.draw(loaded, snapshot, checked)
-        write = Write(loaded, after_pause, Choices(experiment, checked, draws))
+        explanations = None
+        if any(request.explain for request in requests):
+            explanations = await self._sampler.explain(loaded, snapshot, checked)
+        write = Write(Choices(experiment, checked, draws), loaded, after_pause)
         answers: list[Any] = await self.writer.submit(write, len(checked))
+        for index, explanation in explanations.items() if explanations else ():
+            answers[index]["explanation"] = explanation
         return answers
 
     async def reward(self, requests: Sequence[RewardRequest | Invalid]) -> list[Outcome]:
         """An answer or an error for each request."""
-        outcomes: dict[int, Outcome] = {}
-        by_experiment: defaultdict[str | int, dict[int, _Addressed]] = defaultdict(dict)
-        for index, request in enumerate(requests):
-            if isinstance(request, Invalid):
-                outcomes[index] = request
-            elif request.decision_id is None:
-                by_experiment[request.experiment_id or ""][index] = request, None
-            elif decision := ids.parse_decision(request.decision_id):
-                by_experiment[ids.experiment_of(decision)][index] = request, decision
-            else:
-                outcomes[index] = unknown_decision()
-        for name, own in by_experiment.items():
-            try:
-                results = await self._on_current(name, partial(self._reward, list(own.values())))
-            except NotFound as error:
-                results = [error] * len(own)
-            outcomes.update(zip(own, results, strict=True))
-        for outcome in outcomes.values():
+        outcomes = await self._by_experiment(list(map(_addressed, requests)), self._reward)
+        for outcome in outcomes:
             self._metrics.rewarded(
                 "error" if isinstance(outcome, ArmfulError) else outcome["status"]
             )
-        return [outcomes[index] for index in range(len(requests))]
-
-    async def _reward(self, requests: list["_Addressed"], loaded: Loaded) -> list[Outcome]:
-        checked = [check_reward(loaded.experiment, *request) for request in requests]
-        write = Write(loaded, False, Rewards(loaded.experiment, checked))
-        outcomes: list[Outcome] = await self.writer.submit(write, len(checked))
-        await self._learner.keep_up(loaded)
-        await self._refitter.keep_up(loaded)
         return outcomes
 
-    async def void(self, decision_id: str) -> None:
+    async def _reward(self, requests: list["_Reward"], loaded: Loaded) -> list[Outcome]:
+        checked = [check_reward(loaded.experiment, *request) for request in requests]
+        outcomes: list[Outcome] = await self._submit(Rewards(loaded.experiment, checked), loaded)
+        await self._keep_up(loaded)
+        return outcomes
+
+    async def confirm(self, decision_ids: Sequence[str]) -> list[Outcome]:
+        def submit(decisions: list[bytes], loaded: Loaded) -> Awaitable[list[Outcome]]:
+            return self._submit(Confirmations(loaded.experiment, decisions), loaded)
+
+        parsed = map(ids.parse_decision, decision_ids)
+        items = [(ids.experiment_of(id), id) if id else unknown_decision() for id in parsed]
+        return await self._by_experiment(items, submit)
+
+    async def record_events(self, requests: Sequence[EventRequest | Invalid]) -> list[Outcome]:
+        outcomes: list[Outcome] = await self._submit(MetricEvents(requests))
+        answers = [outcome for outcome in outcomes if isinstance(outcome, dict)]
+        reached = Counter(each["experiment_id"] for one in answers for each in one["experiments"])
+        for id, count in reached.items():
+            if loaded := self._cache.get(id):
+                loaded.unlearned, loaded.used_at = loaded.unlearned + count, time.monotonic()
+                self._learner.notice(loaded)
+                await self._keep_up(loaded)
+        return outcomes
+
+    async def alias(self, subject: str, previous: str) -> dict[str, Any]:
+        answer: dict[str, Any] = await self._submit(Alias(subject, previous))
+        return answer
+
+    async def void(self, decision_id: str, reason: str | None = None) -> None:
+        await self._correct(decision_id, lambda experiment, id: Void(experiment, id, reason))
+
+    async def amend(self, decision_id: str, reward: float | None, reason: str) -> None:
+        def amendment(experiment: Experiment, id: bytes) -> Amendment:
+            if reward is not None:
+                within_bounds(experiment, reward_value(experiment, reward, None))
+            return Amendment(experiment, id, reward, reason)
+
+        await self._correct(decision_id, amendment)
+
+    async def _correct(
+        self, decision_id: str, correction: Callable[[Experiment, bytes], Void | Amendment]
+    ) -> None:
         decision = ids.parse_decision(decision_id)
         if decision is None:
             raise unknown_decision()
 
-        def submit(loaded: Loaded) -> Awaitable[None]:
-            return self.writer.submit(Write(loaded, False, Void(loaded.experiment, decision)), 1)
+        async def submit(loaded: Loaded) -> None:
+            made_at = await self._submit(correction(loaded.experiment, decision), loaded)
+            if loaded.experiment.verdict_rests_on(made_at):
+                await self._threads.run(self._editor.doubt_verdict, loaded.experiment.key)
 
         await self._on_current(ids.experiment_of(decision), submit)
+
+    def _submit(
+        self, change: Update | MetricEvents | Alias, loaded: Loaded | None = None
+    ) -> Awaitable[Any]:
+        return self.writer.submit(Write(change, loaded), change.size)
+
+    async def _keep_up(self, loaded: Loaded) -> None:
+        await self._learner.keep_up(loaded)
+        await self._refitter.keep_up(loaded)
+
+    async def _by_experiment(
+        self,
+        items: Sequence[tuple[str | int, T] | ArmfulError],
+        action: Callable[[list[T], Loaded], Awaitable[list[Outcome]]],
+    ) -> list[Outcome]:
+        """Run `action` once for each experiment that the items name, and keep their order."""
+        outcomes: dict[int, Outcome] = {}
+        groups: defaultdict[str | int, dict[int, T]] = defaultdict(dict)
+        for index, item in enumerate(items):
+            if isinstance(item, ArmfulError):
+                outcomes[index] = item
+            else:
+                groups[item[0]][index] = item[1]
+        for name, own in groups.items():
+            try:
+                results = await self._on_current(name, partial(action, list(own.values())))
+            except NotFound as error:
+                results = [error] * len(own)
+            outcomes.update(zip(own, results, strict=True))
+        return [outcomes[index] for index in range(len(items))]
 
     def idle_for(self) -> float:
         """Seconds since a request last came, went or was being stored."""
@@ -156,13 +217,23 @@ class Traffic:
 
     def _after_commit(self, writes: Sequence[Write]) -> None:
         for write in writes:
-            write.loaded.unlearned += write.change.size
-        for loaded in {write.loaded for write in writes}:
+            if write.loaded:
+                write.loaded.unlearned += write.change.size
+        for loaded in {write.loaded for write in writes if write.loaded}:
             loaded.used_at = time.monotonic()
             # An edit may have replaced it in memory without seeing these writes.
             self._learner.notice(self._cache.get(loaded.experiment.key) or loaded)
         self._metrics.queue_depth.set(self.writer.depth)
 
 
-_Addressed = tuple[RewardRequest, bytes | None]
+_Reward = tuple[RewardRequest, bytes | None]
 """A reward, and the id of its decision if it names one."""
+
+
+def _addressed(request: RewardRequest | Invalid) -> tuple[str | int, _Reward] | ArmfulError:
+    if isinstance(request, Invalid):
+        return request
+    if request.decision_id is None:
+        return request.experiment_id or "", (request, None)
+    decision = ids.parse_decision(request.decision_id)
+    return (ids.experiment_of(decision), (request, decision)) if decision else unknown_decision()

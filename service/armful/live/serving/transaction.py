@@ -1,27 +1,35 @@
 """The rows that one commit has read, and those that it is about to write."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import orjson
 
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import Changes
-from armful.storage import bulk, learning, log
+from armful.storage import blocks, bulk, ids, learning, log
 from armful.storage.database import Connection
-from armful.storage.ids import DecisionIds
-from armful.storage.records import Assignment, Decision, Receipt, RewardEvent
+from armful.storage.records import Assignment, Block, Decision, Receipt, RewardEvent
 
 UNREAD_FEATURES = '{"unread": true}'
 """Stands for features that the policy does not read. The report hears of it, but not the log.
 A caller's own features never equal it, since they are written without spaces."""
 
 
+class Target(NamedTuple):
+    """How a write names the decision that it changes: by its id, or else by its subject."""
+
+    decision: bytes | None
+    subject: bytes | None = None
+    receipt: bytes | None = None
+
+
 class Transaction:
     """Requests in one commit see each other's work here, as if they had come one by one."""
 
-    def __init__(self, connection: Connection, now: int, ids: DecisionIds) -> None:
-        self.connection, self.now, self.ids = connection, now, ids
+    def __init__(self, connection: Connection, now: int, new_ids: ids.DecisionIds) -> None:
+        self.connection, self.now, self.ids = connection, now, new_ids
         self.receipts: dict[bytes, Receipt] = {}
         self.assignments: dict[bytes, Assignment] = {}
         self.decisions: dict[bytes, Decision] = {}
@@ -29,6 +37,9 @@ class Transaction:
         self.new_decisions: list[Decision] = []
         self.reward_events: list[RewardEvent] = []
         self.moved: list[tuple[Experiment, bytes]] = []
+        self.seen: list[tuple[Experiment, bytes]] = []
+        self.blocks: dict[bytes, Block] = {}
+        self._saved_blocks: dict[bytes, Block] = {}
         self._updated: dict[bytes, Decision] = {}
         self._new_receipts: list[Receipt] = []
         self._latest: dict[bytes, Assignment] = {}
@@ -41,16 +52,50 @@ class Transaction:
 
     def read_assignments(self, wanted: Collection[bytes]) -> None:
         if wanted:
-            self.assignments |= log.find_assignments(self.connection, wanted)
+            found = log.find_assignments(self.connection, wanted)
+            self.assignments = found | self.assignments
 
     def read_decisions(self, wanted: Collection[bytes], lock: bool) -> None:
         if wanted:
             self.decisions |= log.find_decisions(self.connection, wanted, lock) | self._updated
 
+    def lock_targets(self, targets: Sequence[Target]) -> None:
+        self.read_assignments({each.subject for each in targets if each.subject})
+        wanted = {each.decision or self.last_shown_id(each.subject) for each in targets}
+        self.read_decisions({id for id in wanted if id}, lock=True)
+        drawn = {row.stands_in_for for row in self.decisions.values() if row.stands_in_for}
+        self.read_decisions(drawn - self.decisions.keys(), lock=True)
+        # After the lock, so that a twin which another replica was committing is seen.
+        self.read_receipts({each.receipt for each in targets if each.receipt})
+
+    def shown(self, target: Target) -> Decision | None:
+        return self.decisions.get(target.decision or self.last_shown_id(target.subject) or b"")
+
+    def lock_block(self, id: bytes) -> None:
+        if id not in self.blocks:
+            self.blocks |= blocks.find(self.connection, [id], lock=True)
+        if id not in self.blocks:
+            blocks.add(self.connection, [self.blocks.setdefault(id, Block(id))])
+
+    def read_blocks(self, wanted: Collection[bytes]) -> None:
+        self.blocks = blocks.find(self.connection, wanted) | self.blocks
+
+    def last_shown_id(self, subject: bytes | None) -> bytes | None:
+        """What the subject was shown last, at the first position."""
+        assignment = self.assignments.get(subject or b"")
+        return assignment.decisions[: ids.DECISION_BYTES] if assignment else None
+
+    def drawn_for(self, shown: Decision | None) -> Decision | None:
+        """The decision that counts for the one that was shown."""
+        return self.decisions.get(shown.stands_in_for or shown.id) if shown else None
+
+    def save_block(self, block: Block) -> None:
+        self.blocks[block.id] = self._saved_blocks[block.id] = block
+
     def add_decisions(self, experiment: int, decisions: list[Decision]) -> None:
         self.new_decisions += decisions
         for decision in decisions:
-            if decision.stands_in_for is None:
+            if decision.stands_in_for is None and not decision.unconfirmed:
                 self.changes[experiment].add(decision, issued=1)
 
     def update(self, decision: Decision) -> None:
@@ -66,19 +111,26 @@ class Transaction:
         assignment = Assignment(subject, decisions[-1].created_at, joined)
         if not sticky:
             self._latest[subject] = assignment
+            if self._claimed:
+                self._claimed.pop(subject, None)  # one statement cannot write a row twice
             return
+        self.claim(assignment)
+        for decision in decisions:
+            self.decisions[decision.id] = decision
+
+    def claim(self, assignment: Assignment) -> None:
+        """The commit fails, and is run again, if another replica assigns the subject first."""
+        subject = assignment.id
         if subject in self.assignments and subject not in self._claimed:
             self._replaced.append(self.assignments[subject])
         self.assignments[subject] = self._claimed[subject] = assignment
-        for decision in decisions:
-            self.decisions[decision.id] = decision
 
     def write(self) -> None:
         connection = self.connection
         messages = {key: changes.message() for key, changes in self.changes.items() if changes}
         # A subject who calls twice in one commit can change a decision that is not yet stored.
         new = self.new_decisions
-        new = [self._updated.pop(row.id, row) for row in new] if self.moved else new
+        new = [self._updated.pop(row.id, row) for row in new] if self.moved or self.seen else new
         new = [
             row._replace(features=None) if row.features == UNREAD_FEATURES else row for row in new
         ]
@@ -89,4 +141,5 @@ class Transaction:
             log.add_decisions(connection, new)
             log.save_outcomes(connection, self._updated.values())
             log.add_reward_events(connection, self.reward_events)
+            blocks.save(connection, self._saved_blocks.values())
             learning.post(connection, messages, self.now)

@@ -101,11 +101,12 @@ def _pick(events: Events, wanted: Array) -> Events:
     """The wanted rows of each run, padded with rows that change nothing."""
     order = np.argsort(~wanted, axis=1, kind="stable")[:, : wanted.sum(axis=1).max()]
     index = np.arange(len(order))[:, None], order
-    columns = {name: value[index] for name, value in _columns(events).items()}
+    columns: dict[str, Any] = {name: value[index] for name, value in _columns(events).items()}
     columns["observed"] = columns["observed"] * wanted[index]
     return Events(**columns)
 
 
 def _join(batches: list[Events]) -> Events:
     parts = [_columns(events) for events in batches]
-    return Events(**{name: np.concatenate([p[name] for p in parts], axis=1) for name in parts[0]})
+    joined: dict[str, Any] = {n: np.concatenate([p[n] for p in parts], axis=1) for n in parts[0]}
+    return Events(**joined)

@@ -25,10 +25,11 @@ class Timeline(Stateful):
     still unanswered apart from the answered ones before it, which can then be used.
     """
 
-    stored = ("sums", "starts", "now", "cuts", "unused")
+    stored = ("sums", "starts", "now", "cuts", "unused", "window")
 
     def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
         self.tick = problem.window / TICKS_PER_WINDOW
+        self.window = np.array([problem.window])
         self.sums = np.zeros((problem.runs, 1, *shape))  # the closed sums, then each open bucket
         self.starts = np.zeros(0, np.int64)  # of the open buckets that hold anything, in ticks
         self.now = np.zeros(1, np.int64)
@@ -36,7 +37,12 @@ class Timeline(Stateful):
         self.unused = np.zeros(1, np.int64)  # the first tick after every decision so far
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        window = self.window
         super().restore(arrays, prefix)
+        if self.window[0] != window[0]:  # only an archive meets a new window, and it is all closed
+            self.sums, self.window = self.sums.sum(axis=1, keepdims=True), window
+            self.starts, self.cuts = np.zeros(0, np.int64), np.zeros(0, np.int64)
+            self.now, self.unused = np.zeros(1, np.int64), np.zeros(1, np.int64)
         if f"{prefix}unused" not in arrays:  # the first format
             self.unused = self.now + 1
 

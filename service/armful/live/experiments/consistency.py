@@ -1,0 +1,69 @@
+"""Refuses an experiment whose settings do not work together."""
+
+from armful import limits
+from armful.bandits.inference.planning import check_plan
+from armful.bandits.prices.suitability import check_catalogue
+from armful.errors import Invalid
+from armful.live.experiments.experiment import Experiment, locked
+from armful.live.experiments.places import places_in_block
+
+
+def check_experiment(experiment: Experiment) -> None:
+    problem, policy = experiment.problem, experiment.policy
+    if len(problem.slots) < problem.arm_count:
+        policy.refuse("has points too close together to tell apart. Widen its range.")
+    policy.check(problem)
+    check_catalogue(policy, problem)
+    if problem.plan:
+        check_plan(problem.plan, problem, policy)
+    if policy.contextual and not policy.scores_features:
+        width = experiment.setup.lengths.get("context", 0) + 1
+        if problem.size * policy.memory.slices * width**2 > limits.MODEL_CELLS:
+            raise model_too_large()
+    _check_metrics(experiment)
+    _check_enrolment(experiment)
+    if experiment.definition.blocks:
+        _check_blocks(experiment)
+
+
+def model_too_large() -> Invalid:
+    return Invalid(
+        f"Arms × features² would pass the limit of {limits.MODEL_CELLS:,}. "
+        'Send fewer features, or use a "shared": true model.',
+        "model_too_large",
+    )
+
+
+def _check_metrics(experiment: Experiment) -> None:
+    definition = experiment.definition
+    if experiment.event_names and not experiment.policy.serves_users:
+        experiment.policy.refuse("asks for duels or measurements, so it takes no events.")
+    for name, rules in definition.metrics.items():
+        if rules.guardrail and definition.control is None:
+            raise Invalid(f"The guardrail {name!r} needs a `control` to hold the other arms to.")
+        if rules.guardrail and not experiment.problem.comparable:
+            raise Invalid(f"A guardrail compares at most {limits.COMPARED_ARMS} arms.")
+
+
+def _check_enrolment(experiment: Experiment) -> None:
+    definition, policy = experiment.definition, experiment.policy
+    if experiment.leaves_some_out and not policy.serves_users:
+        policy.refuse("asks for duels or measurements, so it takes no `traffic` or `overrides`.")
+    if definition.traffic < 1 and definition.control is None and not policy.scores_features:
+        raise Invalid("`traffic` needs a `control`, which those who are not enrolled get.")
+    for arm in definition.overrides.values():
+        if arm not in experiment.problem.slots:
+            raise Invalid(f"`overrides` names {arm!r}, which is not one of `arms`.")
+    if definition.overrides and definition.locked:
+        raise locked("`overrides` would choose who gets what")
+
+
+def _check_blocks(experiment: Experiment) -> None:
+    if not experiment.policy.serves_users:
+        experiment.policy.refuse("asks for duels or measurements, so it takes no `blocks`.")
+    if experiment.definition.holdout:
+        raise Invalid("A `holdout` would upset the balance that `blocks` keep. Use one of them.")
+    if experiment.quotes_prices:
+        raise Invalid("`blocks` give every arm its place, which a limit on prices may rule out.")
+    if not places_in_block(experiment):
+        raise Invalid("`blocks` need an active arm with a share of the traffic.")

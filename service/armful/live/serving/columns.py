@@ -1,0 +1,132 @@
+"""What the log keeps of a draw."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from armful import limits
+from armful.live.experiments.experiment import Experiment
+from armful.live.serving.check import CheckedRequest
+from armful.live.serving.options import Options
+from armful.live.serving.transaction import UNREAD_FEATURES
+
+TOO_LARGE_TO_LOG = "[]"
+
+
+class Draw(NamedTuple):
+    """The columns of a decision that the draw settles, in the table's order."""
+
+    arm: str
+    slot: int
+    probability: float
+    distribution: bytes | None
+    held_out: bool | None
+    features: str | None
+    candidates: str | None
+    position: int | None
+    partner: int | None
+    value: float
+    value_given: bool | None
+    candidate_values: str | None
+    candidate_features: str | None
+    baseline: str | None
+    holdout: float | None
+    agreement: float | None
+    cluster: int | None
+    item: str | None
+    price: float | None
+    block: int | None
+    shuffled: int | None
+    deferred: bool | None
+
+
+def write_down(
+    experiment: Experiment,
+    checked: CheckedRequest,
+    arm: str,
+    probability: float = 1.0,
+    distribution: bytes | None = None,
+    held_out: bool | None = None,
+    position: int | None = None,
+    partner: int | None = None,
+    agreement: float | None = None,
+    cluster: int | None = None,
+    shuffled: int | None = None,
+) -> Draw:
+    request, options, on_a_side = checked.request, checked.options, held_out is not None
+    candidates = value_given = values = all_features = price = None
+    if options is None:
+        slot = experiment.problem.slots[arm]
+        value, scores = experiment.arms[slot].value, experiment.policy.scores_features
+        features = _json(experiment.features_of(slot)) if scores else None
+    else:
+        column = options.ids.index(arm)
+        slot, value = options.slots[column], options.values[column]
+        value_given = options.given[column] is not None or None
+        price = options.prices[column] if options.prices else None
+        features = _json(options.features[column]) if options.features else None
+        features = UNREAD_FEATURES if options.has_unread_features else features
+        if options.are_named and len(options.ids) <= limits.LOGGED_CANDIDATES:
+            candidates = _json(options.ids)
+            values = _json(options.given) if _has_any(options.given) else None
+        if options.are_named and position in (None, 1):
+            all_features = _all_features(options)
+    place = (position or 1) - 1
+    return Draw(
+        arm,
+        slot,
+        probability,
+        distribution,
+        held_out,
+        features,
+        candidates,
+        position,
+        partner,
+        value,
+        value_given,
+        values,
+        all_features,
+        checked.baseline[place] if checked.baseline and place < len(checked.baseline) else None,
+        experiment.problem.holdout if on_a_side else None,
+        agreement if on_a_side else None,
+        cluster if on_a_side else None,
+        _json(request.item),
+        price,
+        None,
+        shuffled,
+        request.deferred or None,
+    )
+
+
+def given(
+    experiment: Experiment,
+    checked: CheckedRequest,
+    arms: Sequence[str],
+    held_out: bool | None = None,
+) -> list[Draw]:
+    """For arms that are served without a draw."""
+    is_slate = checked.positions is not None
+    return [
+        write_down(experiment, checked, arm, held_out=held_out, position=at if is_slate else None)
+        for at, arm in enumerate(arms, 1)
+    ]
+
+
+def _all_features(options: Options) -> str | None:
+    if not options.features:
+        return None
+    if len(options.ids) > limits.LOGGED_CANDIDATES:
+        return TOO_LARGE_TO_LOG
+    if not _has_any(options.features):
+        return None
+    text = orjson.dumps(options.features)
+    return text.decode() if len(text) <= limits.LOGGED_FEATURE_BYTES else TOO_LARGE_TO_LOG
+
+
+def _has_any(values: Sequence[object]) -> bool:
+    return values.count(None) < len(values)
+
+
+def _json(value: object) -> str | None:
+    return None if value is None else orjson.dumps(value).decode()

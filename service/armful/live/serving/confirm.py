@@ -1,0 +1,72 @@
+"""Inside a commit: lets deferred decisions count, now that they have been seen."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import orjson
+
+from armful.errors import ArmfulError
+from armful.live.experiments.experiment import Experiment, unknown_decision
+from armful.live.serving.transaction import Target, Transaction
+from armful.storage import ids
+from armful.storage.records import Decision
+
+
+class Confirmations(NamedTuple):
+    experiment: Experiment
+    decisions: list[bytes]
+
+    @property
+    def size(self) -> int:
+        return len(self.decisions)
+
+    def targets(self) -> Iterable[Target]:
+        return map(Target, self.decisions)
+
+    def record(self, transaction: Transaction) -> list[dict[str, Any] | ArmfulError]:
+        rows = [transaction.decisions.get(id) for id in self.decisions]
+        if not self.experiment.definition.sticky:
+            subjects = {_subject(self.experiment, row) for row in rows if row and row.unconfirmed}
+            transaction.read_assignments({subject for subject in subjects if subject})
+            latest = {id for subject in subjects if (id := transaction.last_shown_id(subject))}
+            transaction.read_decisions(latest - transaction.decisions.keys(), lock=False)
+        return [self._result(transaction, id) for id in self.decisions]
+
+    def _result(self, transaction: Transaction, id: bytes) -> dict[str, Any] | ArmfulError:
+        row = transaction.decisions.get(id)
+        if row is None and not ids.is_unlogged(id):
+            return unknown_decision()
+        status = confirm(transaction, self.experiment, row) if row else "not_enrolled"
+        if row and status == "applied" and not self.experiment.definition.sticky:
+            _make_latest(transaction, self.experiment, row)
+        return {"decision_id": id.hex(), "status": status}
+
+
+def confirm(transaction: Transaction, experiment: Experiment, row: Decision) -> str:
+    """Needs the decision's lock. Returns the status."""
+    if row.void:
+        return "void"
+    if not row.unconfirmed:
+        return "duplicate"
+    if transaction.now > experiment.expiry(row):
+        return "late"  # it would count as a failure that never had its chance
+    row = row._replace(unconfirmed=None)
+    transaction.update(row)
+    transaction.changes[experiment.key].add_whole(row)
+    return "applied"
+
+
+def _make_latest(transaction: Transaction, experiment: Experiment, row: Decision) -> None:
+    """A reward by subject now goes to this decision, unless a later one has been seen."""
+    if subject := _subject(experiment, row):
+        before = transaction.assignments.get(subject)
+        unseen = transaction.decisions.get(transaction.last_shown_id(subject) or b"")
+        if before is None or before.created_at <= row.created_at or (unseen and not unseen.counts):
+            transaction.assign(subject, [row], sticky=False)
+
+
+def _subject(experiment: Experiment, row: Decision) -> bytes | None:
+    if not row.subject or row.position not in (None, 1):
+        return None
+    item = orjson.loads(row.item)["id"] if row.item else None
+    return ids.for_subject(experiment.key, row.subject, item)
