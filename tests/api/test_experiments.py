@@ -24,6 +24,9 @@ def test_creation_fills_in_the_defaults(api):
     assert [(arm["id"], arm["value"]) for arm in experiment["arms"]] == [("red", 1), ("7", 1)]
     assert (experiment["policy"]["name"], experiment["policy"]["floor"]) == ("thompson", 0.01)
     assert experiment["reward"] == {
+        "cap": None,
+        "covariate": None,
+        "metric": None,
         "type": "binary",
         "min": None,
         "max": None,

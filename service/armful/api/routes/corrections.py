@@ -20,9 +20,7 @@ async def void_decision(id: str, call: Call, body: VoidRequest = NO_REASON) -> R
     return reply(await call.run(call.service.reader.decision, id))
 
 
-@router.post(
-    "/decisions/{id}/amend", response_model=LoggedDecision, responses=declared(409)
-)
+@router.post("/decisions/{id}/amend", response_model=LoggedDecision, responses=declared(409))
 async def amend_decision(id: str, call: Call, body: AmendRequest) -> Response:
     """Correct a decision's outcome, however old it is. The log keeps the one before."""
     reward = None if body.reward is None else float(body.reward)

@@ -46,11 +46,8 @@ def check_running(old: Experiment, new: Experiment, knowledge: Knowledge) -> Non
     if before.sticky and not after.sticky:
         raise _refuse("Without `sticky`, subjects would see other arms than they count under")
     holdout = knowledge.get(Holdout)
-    if holdout and holdout.has_compared:
-        if before.control != after.control:
-            raise _refuse("The holdout has been getting the `control`, so the lift would mix two")
-        if before.holdout_by != after.holdout_by:
-            raise _refuse("The lift so far rests on `holdout_by`, and the two kinds do not add up")
+    if before.control != after.control and holdout and holdout.rests_on_control:
+        raise _refuse("The holdout has been getting the `control`, so the lift would mix two")
     served = knowledge.ledger.tally().issued[0]
     for arm, other in zip(before.arms, after.arms, strict=False):
         if (arm.price, arm.factor) != (other.price, other.factor) and served[
@@ -65,8 +62,8 @@ def check_running(old: Experiment, new: Experiment, knowledge: Knowledge) -> Non
 def needs_relearning(old: Experiment, new: Experiment) -> bool:
     """Whether the evidence was added up under rules that have changed."""
     before, after = old.definition, new.definition
-    frame = before.control, before.position_weights, before.holdout_by, before.blocks
-    if frame != (after.control, after.position_weights, after.holdout_by, after.blocks):
+    frame = before.control, before.position_weights, before.blocks
+    if frame != (after.control, after.position_weights, after.blocks):
         return True
     return any(_differences(*pair) for pair in _outcomes(before, after).values())
 

@@ -149,6 +149,8 @@ def _offered(experiment: Experiment, request: ChooseRequest) -> Container[str | 
 
 def _baseline(experiment: Experiment, request: ChooseRequest, options: Options | None) -> list[str]:
     """Without the arms that are retired, or beyond a price limit."""
+    if experiment.policy.concludes and not experiment.policy.refits:
+        experiment.policy.refuse("decides for good on plain means, which a `baseline` would bias.")
     given = [request.baseline] if isinstance(request.baseline, str) else request.baseline or []
     offered = _offered(experiment, request)
     for id, count in Counter(given).items():

@@ -9,6 +9,7 @@ from armful import limits
 from armful.live.experiments.experiment import Experiment
 from armful.live.serving.check import CheckedRequest
 from armful.live.serving.options import Options
+from armful.live.serving.requests import ChooseRequest
 from armful.live.serving.transaction import UNREAD_FEATURES
 
 TOO_LARGE_TO_LOG = "[]"
@@ -71,7 +72,7 @@ def write_down(
             candidates = _json(options.ids)
             values = _json(options.given) if _has_any(options.given) else None
         if options.are_named and position in (None, 1):
-            all_features = _all_features(options)
+            all_features = _all_features(request, options)
     place = (position or 1) - 1
     return Draw(
         arm,
@@ -113,14 +114,18 @@ def given(
     ]
 
 
-def _all_features(options: Options) -> str | None:
-    if not options.features:
-        return None
+def _all_features(request: ChooseRequest, options: Options) -> str | None:
+    """Also under a policy that does not read them, so that one which does can be evaluated."""
     if len(options.ids) > limits.LOGGED_CANDIDATES:
         return TOO_LARGE_TO_LOG
-    if not _has_any(options.features):
+    features = options.features
+    if options.has_unread_features:
+        named = (each for each in request.candidates or () if not isinstance(each, str))
+        sent = {each["id"]: each.get("features") for each in named}
+        features = [sent.get(id) for id in options.ids]
+    if not _has_any(features):
         return None
-    text = orjson.dumps(options.features)
+    text = orjson.dumps(features)
     return text.decode() if len(text) <= limits.LOGGED_FEATURE_BYTES else TOO_LARGE_TO_LOG
 
 
