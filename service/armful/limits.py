@@ -43,6 +43,8 @@ CATALOGUE_RECORDS = 400_000
 """An item at one price is a record."""
 ITEM_TERMS = 32
 
+TRACKED_CANDIDATES = 20_000
+"""Ids besides the arms that have a row in the table of candidates."""
 LOGGED_CANDIDATES = 100
 LOGGED_FEATURE_BYTES = 32 << 10
 """Of one call's candidates together, as JSON. A call with more is left out of evaluation."""

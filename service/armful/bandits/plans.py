@@ -37,6 +37,14 @@ class Scorer(Protocol):
 
 
 @runtime_checkable
+class Estimating(Protocol):
+    """A scorer whose scores do not simply scatter about its estimate, as bounds do not."""
+
+    def expected(self, query: Query) -> Array:
+        """(R, B, C): the expected rewards."""
+
+
+@runtime_checkable
 class Metered(Protocol):
     """A scorer whose cost does not follow from the size of its state."""
 
@@ -54,6 +62,13 @@ class Contextual:
 
     def score(self, query: Query) -> Array:
         return self.scorer.score(query)
+
+    def expected(self, query: Query) -> Array:
+        """(R, B|1, C): the expected rewards, with nothing added for exploring."""
+        if isinstance(self.scorer, Estimating):
+            return self.scorer.expected(query)
+        mean: Array = self.score(query).mean(axis=2)
+        return mean
 
 
 @dataclass(frozen=True)

@@ -67,12 +67,16 @@ class Snapshot:
         self.plan = policy.plan(knowledge, rng, draws)
         self.answer = policy.answer(knowledge)
         tally = ledger.tally()
-        self.shuffle_share = 0.0
+        self.shuffle_share = ledger.positions.weights().shuffle_share * policy.shuffles
         """The share of slates whose order is drawn at random."""
         self.decisions = tally.issued.sum(axis=1)
         # Until there is an outcome or a prior, only chance could tell the arms apart.
         unheard = ~(tally.observed + ledger.timeline.closed[:, 0]).any(axis=1)
         self._blank = unheard & ~problem.prior_weights.any()
+        self._means = np.full(problem.size, np.nan)
+        if problem.has_log and policy.serves_users and not isinstance(self.plan, Contextual):
+            counts = policy.counts(knowledge)  # only the server is asked to explain
+            self._means = np.where(counts.n > 0, counts.mean, np.nan)[0]
         self._forced = np.full(problem.runs, -1 if problem.pinned is None else problem.pinned)
         if problem.pinned is None and self.answer and self.answer.arm is not None:
             self._forced = np.where(self.answer.finished, self.answer.arm, -1)
@@ -82,6 +86,16 @@ class Snapshot:
         if isinstance(self.plan, Pairs):
             return np.asarray(self._cells(self.plan, query).sum(axis=-1))
         return self._sides(query).mixed()
+
+    def first_chances(self, query: Query, positions: int | None) -> Array:
+        """(C,): each candidate's chance on one request, or of the top of a slate that long."""
+        if positions is None:
+            return np.asarray(self.distribution(query)[0, 0])
+        return np.asarray(self.rank(query, positions, np.random.default_rng(0)).distribution[0, 0])
+
+    def means(self, query: Query) -> Array:
+        """(C,): each arm's record as the policy reads it, whatever the context. NaN for none."""
+        return np.asarray(self._means[query.arms])
 
     def choose(self, query: Query, rng: Rng) -> Choice:
         """Draws one arm for each request of each run."""

@@ -127,16 +127,15 @@ def test_a_change_of_taste_overturns_a_longer_past():
     assert means[0, 0] > means[0, 1] + 0.15
 
 
-def test_positions_are_learned_and_rewards_are_as_at_the_top():
+def test_rows_that_are_seen_less_count_less_so_rewards_are_as_at_the_top():
     rng, rows = np.random.default_rng(0), []
     for time in range(6_000):
         arm = time % 2
         position = 1 if rng.random() < (0.8, 0.2)[arm] else 2
         click = float(rng.random() < (0.3, 0.4)[arm] / position)
-        rows.append(Row(time, time, None, "ab"[arm], reward=click, position=position))
+        rows.append(Row(time, time, None, "ab"[arm], reward=click, arrived=1 / position))
     model = fit(rows, binary=True)
     assert expected(model, [None])[0] == pytest.approx([0.3, 0.4], abs=0.06)
-    assert model.findings["positions"][1]["weight"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_new_id_is_more_uncertain_than_a_known_one_and_gets_tried():

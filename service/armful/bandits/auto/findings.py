@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from armful.bandits.auto.entries import key_of
-from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, POSITION, TENTS, Group
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, TENTS, Group
 from armful.bandits.auto.kernel import Kernel
 from armful.bandits.auto.likelihood import Likelihood, expected_reward
 from armful.bandits.auto.rows import parsed
 from armful.bandits.auto.table import Table
-from armful.bandits.auto.terms import POSITION_EFFECT, Block
+from armful.bandits.auto.terms import Block
 from armful.bandits.features.fields import read_fields
 from armful.bandits.types import Array
 
@@ -23,13 +23,9 @@ SHOWN = 20
 
 
 def summarise(
-    table: Table,
-    blocks: Sequence[Block],
-    kernel: Kernel | None,
-    likelihood: Likelihood,
-    prediction: Array,
+    table: Table, blocks: Sequence[Block], kernel: Kernel | None, likelihood: Likelihood
 ) -> dict[str, Any]:
-    """Lists of JSON objects, under four names.
+    """Lists of JSON objects, under three names.
 
     `fields`: `side` ("context" or "candidate"), `field`, `strength` and `role`, strongest first.
     The role is "personalises" if the field changes which candidate is best for whom, "predicts" if
@@ -40,8 +36,6 @@ def summarise(
     time of a change or null. Effects and strengths are in units of the reward, at its average.
 
     `dropped`: `side`, `field` and `reason`, which is "too_large" or "too_many_fields".
-
-    `positions`: each `position` in a slate and its `weight`, the reward there over that at the top.
     """
     convincing = [b for b in blocks if not b.term.permanent and b.log_odds >= CONVINCING]
     return {
@@ -52,7 +46,6 @@ def summarise(
             for side, reasons in table.dropped.items()
             for name, reason in reasons.items()
         ],
-        "positions": _positions(blocks, likelihood, prediction),
     }
 
 
@@ -117,24 +110,8 @@ def _label(group: Group, key: int, raw: Any, scale: Array) -> str:
     return f"{group.name}={int(value) if group.form == 'levels' else value}"
 
 
-def _positions(
-    blocks: Sequence[Block], likelihood: Likelihood, prediction: Array
-) -> list[dict[str, Any]]:
-    positions: list[dict[str, Any]] = []
-    for block in blocks:
-        if block.term != POSITION_EFFECT:
-            continue
-        positions.append({"position": 1, "weight": 1.0})
-        for cell, key in enumerate(block.keys):
-            there = prediction[block.rows[block.cells == cell]]
-            seen, top = (_reward(there - w, likelihood).sum() for w in (0, block.weights[cell]))
-            weight = float(seen / top) if top > 0 else None
-            positions.append({"position": int(key) >> 32, "weight": weight})
-    return positions
-
-
 def _is_cross(block: Block) -> bool:
-    return block.term.context not in (CONSTANT, POSITION) and block.term.candidate != CONSTANT
+    return CONSTANT not in (block.term.context, block.term.candidate)
 
 
 def _reward(prediction: Array, likelihood: Likelihood) -> Array:

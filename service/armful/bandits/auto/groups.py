@@ -48,7 +48,6 @@ class Group(NamedTuple):
 
 CONSTANT = Group("", "constant")
 ID = Group("id", "id")
-POSITION = Group("position", "position")
 FAMILIARITY = Group("familiarity", "familiarity")
 """How often the candidate had been chosen before. In a catalogue, those that keep coming back are
 seldom like the long tail, and a new ad may do better than it ever will again."""

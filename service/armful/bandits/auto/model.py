@@ -12,14 +12,14 @@ from armful.bandits.auto.kernel import Kernel
 from armful.bandits.auto.terms import Term
 from armful.bandits.types import Array
 
-FORMAT = 1
+FORMAT = 2
 """A model can always be fitted again from the log, so one in another format is just discarded."""
 MAX_WEIGHTS = 200_000
 """In all terms together, at 16 bytes each."""
 
 _KERNEL_ARRAYS = ("landmarks", "whitening", "ids", "weights", "roots")
 _KERNEL_NUMBERS = ("width", "unseen", "log_odds", "parameters")
-_NUMBERS = ("binary", "centre", "unit", "noise", "rows", "latest", "fits", "recurrence", "findings")
+_NUMBERS = ("binary", "centre", "unit", "noise", "rows", "latest", "fits", "recurrence", "top")
 
 
 class Weights(NamedTuple):
@@ -50,19 +50,22 @@ class Model:
     """How many fits led to it, which decides whose turn it is to be tested."""
     recurrence: float = 1.0
     """Rows for each distinct candidate."""
+    top: float = 1.0
+    """The weight of a slate's top position over that of the best one, for which it predicts."""
     terms: dict[Term, Weights] = field(default_factory=dict)
     contexts: dict[Group, Array] = field(default_factory=dict)
     candidates: dict[Group, Array] = field(default_factory=dict)
     """The scales of the groups in use on each side."""
     kernel: Kernel | None = None
     findings: dict[str, Any] = field(
-        default_factory=lambda: {"fields": [], "effects": [], "dropped": [], "positions": []}
+        default_factory=lambda: {"fields": [], "effects": [], "dropped": []}
     )
     """For the report: see `findings.summarise`."""
 
     def dump(self) -> dict[str, Array]:
         """Named arrays, as safetensors stores them. Names and single numbers are JSON in one."""
-        header = {name: getattr(self, name) for name in _NUMBERS} | {"format": FORMAT}
+        header = {name: getattr(self, name) for name in _NUMBERS}
+        header |= {"format": FORMAT, "findings": self.findings}
         header["terms"] = [[*term, weights.unseen] for term, weights in self.terms.items()]
         arrays: dict[str, Array] = {}
         for index, weights in enumerate(self.terms.values()):
@@ -103,6 +106,7 @@ class Model:
             contexts=groups("contexts"),
             candidates=groups("candidates"),
             kernel=kernel,
+            findings=header["findings"],
             **{name: header[name] for name in _NUMBERS},
         )
 

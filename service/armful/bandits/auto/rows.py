@@ -29,10 +29,8 @@ class Row(NamedTuple):
     reward: float = 0.0
     """All that has come so far, so 0 for silence."""
     arrived: float = 1.0
-    """The share of rewards that come within this row's age, whether or not its own has. A known
-    position weight multiplies it. A row at 0 teaches nothing."""
-    position: int | None = None
-    """From 1, in a slate whose position weights are to be learned."""
+    """The share of rewards that come within this row's age, whether or not its own has. In a slate,
+    the weight of its position multiplies it. A row at 0 teaches nothing."""
 
 
 class Logged(NamedTuple):

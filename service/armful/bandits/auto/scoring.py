@@ -116,7 +116,7 @@ class Scorer:
     def expected(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Array:
         """(B, C): the expected rewards at the most probable weights, and at the top position."""
         mean = self.predict(contexts, candidates).mean
-        return self._reward(mean).reshape(len(contexts), len(candidates))
+        return self.model.top * self._reward(mean).reshape(len(contexts), len(candidates))
 
     def predict(self, contexts: Sequence[Any], candidates: Sequence[Candidate]) -> Prediction:
         """For every candidate under the first context, then under the second, and so on."""

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID, POSITION
+from armful.bandits.auto.groups import CONSTANT, FAMILIARITY, ID
 from armful.bandits.auto.likelihood import Likelihood, Slopes
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import Block, Term
@@ -47,9 +47,8 @@ _COMPARABLE = {"category": 0, "set": 0, "words": 0, "id": 0, "levels": 1, "vecto
 class Search:
     def __init__(self, table: Table) -> None:
         self._table = table
-        contexts = [group for group in table.contexts if group != POSITION]
         candidates = [group for group in table.candidates if group != FAMILIARITY]
-        terms = [Term(*pair) for pair in product(contexts, candidates)]
+        terms = [Term(*pair) for pair in product(table.contexts, candidates)]
         # Among a few lasting arms, familiarity would only stand for the experiment's first rows.
         if len(table.candidates[ID].keys) >= CATALOGUE:
             terms.append(Term(CONSTANT, FAMILIARITY))
@@ -137,7 +136,7 @@ class Search:
         ages = ages[ages >= SHORTEST_CHANGE].astype(int)
         others = [table.block(term) for term in watched if table.has(term) and term not in present]
         for index, block in enumerate([*blocks, *others]):
-            if block.term.since is None and block.term.context != POSITION:
+            if block.term.since is None:
                 turns = 2 if whole or index >= len(blocks) else TURNS
                 for since in np.unique(table.times[-ages[(turn + index) % turns :: turns]]):
                     if since > table.times[0] and block.term._replace(since=since) not in present:

@@ -7,7 +7,7 @@ import numpy as np
 
 from armful.bandits.auto.cache import RowCache
 from armful.bandits.auto.entries import Entries, keys_of
-from armful.bandits.auto.groups import FAMILIARITY, ID, POSITION, Column, columns_of, familiarity
+from armful.bandits.auto.groups import FAMILIARITY, ID, Column, columns_of, familiarity
 from armful.bandits.auto.likelihood import Likelihood
 from armful.bandits.auto.rows import MAX_ROWS, Prior, Row
 from armful.bandits.auto.terms import Block, Term, block_of
@@ -43,10 +43,6 @@ class Table:
         ids = keys_of(row.candidate for row in held)
         self.candidates[ID] = Column.of(Entries.of_keys(ids), self.count)
         self.candidates[FAMILIARITY] = self._familiarity(self.candidates[ID])
-        # The top position has no weight, so predictions are as at the top.
-        positions = Entries.of_keys(np.array([row.position or 1 for row in held]))
-        if len(lower := positions[positions.keys > 1]):
-            self.contexts[POSITION] = Column.of(lower, self.count)
 
     def likelihood(self, binary: bool) -> Likelihood:
         reward: Array = np.array([row.reward for row in self.rows], float)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from armful.bandits.auto.entries import overlaps, spans
-from armful.bandits.auto.groups import CONSTANT, ID, POSITION, Column, Group
+from armful.bandits.auto.groups import CONSTANT, ID, Column, Group
 from armful.bandits.auto.likelihood import Slopes
 from armful.bandits.auto.shrinkage import Evidence
 from armful.bandits.types import Array
@@ -15,7 +15,7 @@ from armful.bandits.types import Array
 ID_LEAST_VARIANCE = 2
 """Candidates always differ by at least this step of the grid, so none is ruled out untried."""
 FIXED_LEAST_VARIANCE = 7
-"""The intercept and the positions are hardly shrunk."""
+"""The intercept is hardly shrunk."""
 
 
 class Term(NamedTuple):
@@ -34,8 +34,7 @@ class Term(NamedTuple):
 
 
 INTERCEPT, OWN_EFFECT = Term(CONSTANT, CONSTANT), Term(CONSTANT, ID)
-POSITION_EFFECT = Term(POSITION, CONSTANT)
-PERMANENT = (INTERCEPT, OWN_EFFECT, POSITION_EFFECT)
+PERMANENT = (INTERCEPT, OWN_EFFECT)
 
 
 def pair_keys(context: Array, candidate: Array) -> Array:

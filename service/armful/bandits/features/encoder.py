@@ -247,7 +247,7 @@ def widened(sums: Array, sources: Array, axes: tuple[int, ...]) -> Array:
     first, width, index = axes[0], sums.shape[-1], sources
     for _ in axes[1:]:
         index = index[..., None] * width + sources
-    wider = sums.reshape(*sums.shape[:first], -1).take(index, axis=-1, mode="wrap")
+    wider = sums.reshape(*sums.shape[:first], width ** len(axes)).take(index, axis=-1, mode="wrap")
     for axis in axes:
         np.moveaxis(wider, axis, 0)[sources == BLANK] = 0
     return wider

@@ -51,7 +51,7 @@ def _fit_shrunk(evidence: KernelMoments, scale: Array, counts: Counts, ridge: fl
     # when a factor wins, which saves holding a second copy of it.
     @lru_cache(maxsize=1)
     def sums(batch: int) -> tuple[Array, Array]:
-        return evidence.whole(scale, batches[batch])
+        return evidence.whole(scale, counts, batches[batch])
 
     @lru_cache(maxsize=1)
     def fitted(batch: int, factor: float) -> Ridge:

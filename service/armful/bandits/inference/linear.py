@@ -87,6 +87,9 @@ class PredictionDraws:
         noise = self.noise[:, None, :, query.arms]
         return np.asarray(mean[:, :, None] + width[:, :, None] * noise)
 
+    def expected(self, query: Query) -> Array:
+        return self.model.predict(query)[0]
+
 
 def _given(x: Array, columns: Array) -> Array:
     """(R, B|1, f, m): `columns` (R, f·d, m), with the context x (R, B, d) filled in."""

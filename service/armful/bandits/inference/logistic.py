@@ -27,7 +27,7 @@ class LogisticPosterior:
     def __init__(
         self, sketch: Sketch, counts: Counts, ridge: float, scale: Array, models: slice
     ) -> None:
-        gram, clicks = sketch.standardised(scale, models)
+        gram, clicks = sketch.standardised(scale, counts, models)
         corrections = Corrections.of(counts, sketch.design.shared).take(models)
         filled, self.narrowing, prior_weight, prior_mean = corrections
         rows = np.where(gram[..., :1, 0] > NEGLIGIBLE, gram[..., :1, 0], 0)  # (R, G, 1)
@@ -35,6 +35,7 @@ class LogisticPosterior:
 
         # Voids and fading blur the clusters, so they give only the shape, about the exact mean.
         weights, centres = sketch.centres(scale, models)
+        weights = positive_part(weights - sketch.unseen(counts, models))
         variances = sketch.variances(scale, models) + 1e-9
         shares = divide(weights, weights.sum(axis=-1, keepdims=True))
         shares[..., 0] += ~shares.any(axis=-1)

@@ -1,11 +1,12 @@
 """Fits `auto`'s model to logged rows, allowing for what only the ledger knows.
 
-That is how long rewards take, and what each arm earned in rows that are no longer at hand.
+That is how long rewards take, how much each position of a slate is seen, and what each arm earned
+in rows that are no longer at hand.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from armful.bandits.auto.rows import GROWTH, Logged, Prior, Row, carried_over
 from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.evidence.arms.delays import BIN_ENDS
 from armful.bandits.evidence.arms.ledger import Ledger, Tally
+from armful.bandits.evidence.arms.positions import PositionWeights, band_of
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 
@@ -30,6 +32,7 @@ class Record:
     """What a fit needs of one run's ledger. It is small, so that it can go to another process."""
 
     problem: Problem
+    weights: PositionWeights
     ages: Array
     """Of the ledger's open buckets, youngest first."""
     arrived: Array
@@ -50,7 +53,8 @@ class Record:
             curves = ledger.delays.arrived_by(ages, young.issued, old.issued, 0 * old.hits)[..., 0]
         rows = counts.tally.issued if problem.silence_is_zero else counts.tally.observed
         runs = zip(curves, rows, counts.heard, counts.tally.total, strict=True)
-        return [cls(problem, ages[::-1], curve[::-1], *sums) for curve, *sums in runs]
+        weights = ledger.positions.weights()
+        return [cls(problem, weights, ages[::-1], curve[::-1], *sums) for curve, *sums in runs]
 
 
 def refit(
@@ -69,17 +73,23 @@ def refit(
     if not problem.silence_is_zero:
         logged = [row for row in logged if row.reward is not None]
     arrived, wait = _arrivals(record, logged, now)
+    # A share seen cannot exceed 1, so the model is of the best position, be it the top or not.
+    top = 1 / float(record.weights.by_band.max())
+    bands = band_of(np.array([row.position or 0 for row in logged]))
+    seen = arrived * record.weights.of_band(bands) * top
     listed = {arm.id: arm.features for arm in problem.arms}
+    cap = np.inf if problem.cap is None else problem.cap
     rows = [
-        Row(key, time, context, id, features or listed.get(id), reward or 0.0, share, position)
-        for (key, time, context, id, features, position, reward, _, _), share in zip(
-            logged, arrived.tolist(), strict=True
+        Row(key, time, context, id, features or listed.get(id), min(reward or 0.0, cap), share)
+        for (key, time, context, id, features, _, reward, _, _), share in zip(
+            logged, seen.tolist(), strict=True
         )
     ]
     priors = stated_priors(problem)
     if not is_whole:
-        priors = _joined(priors, carried_over(_lifetime(record, rows), rows))
-    return fit(rows, previous, binary=problem.binary, priors=priors, cache=cache), now + wait
+        priors = _joined(priors, carried_over(_lifetime(record, rows, top), rows))
+    model = fit(rows, previous, binary=problem.binary, priors=priors, cache=cache)
+    return replace(model, top=top), now + wait
 
 
 def stated_priors(problem: Problem) -> dict[str, Prior]:
@@ -113,12 +123,13 @@ def _arrivals(record: Record, logged: Sequence[Logged], now: float) -> tuple[Arr
     return arrived, next((float(wait) for wait in waits if after(wait).sum() >= enough), np.inf)
 
 
-def _lifetime(record: Record, rows: Sequence[Row]) -> dict[str, Prior]:
+def _lifetime(record: Record, rows: Sequence[Row], top: float) -> dict[str, Prior]:
     """The whole record of each arm that has decisions older than `rows`."""
     present = Counter(row.candidate for row in rows)
-    means, arms = divide(record.total, record.heard), record.problem.arms
+    heard, arms = record.heard * top, record.problem.arms
+    means = divide(record.total, heard)
     return {
-        id: Prior(float(means[slot]), float(record.heard[slot]), arms[slot].features)
+        id: Prior(float(means[slot]), float(heard[slot]), arms[slot].features)
         for id, slot in record.problem.slots.items()
         if record.rows[slot] > present[id]
     }

@@ -131,5 +131,5 @@ def fit_in_batches(
     corrections = Corrections.of(counts, evidence.design.shared)
     for models in evidence.batches():
         yield Ridge.fit(
-            *evidence.standardised(scale, models), counts, corrections.take(models), ridge
+            *evidence.standardised(scale, counts, models), counts, corrections.take(models), ridge
         )

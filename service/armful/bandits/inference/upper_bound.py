@@ -28,3 +28,6 @@ class UpperBound:
             alpha = (alpha if alpha.shape[1] == 1 else alpha[:, query.arms])[:, None]
         width *= alpha
         return np.asarray(mean + width)[:, :, None]
+
+    def expected(self, query: Query) -> Array:
+        return self.model.predict(query)[0]

@@ -106,6 +106,11 @@ class Policy(Model, ABC):
         return self.feedback == "reward"
 
     @property
+    def shuffles(self) -> bool:
+        """Whether some slates are shown in a random order, until position weights are known."""
+        return self.learns and not self.compares
+
+    @property
     def plays_duels(self) -> bool:
         """Whether a decision names two arms, and its outcome says which of them won."""
         return self.feedback == "duel"

@@ -42,7 +42,7 @@ class ExploreThenCommit(Policy):
 
     def conclude(self, knowledge: Knowledge) -> None:
         record, settled = knowledge[Commitment], knowledge.ledger.settled()
-        ready = ~record.judged & (settled.n >= self.m)
+        ready = ~record.judged & (settled.n >= self.m - 1e-6)
         record.means = np.where(ready, settled.mean, record.means)
         record.judged = record.judged | ready
         active = knowledge.problem.active
@@ -50,7 +50,7 @@ class ExploreThenCommit(Policy):
 
     def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Scores:
         record, counts = knowledge[Commitment], self.counts(knowledge)
-        short = ~record.judged & (np.round(counts.heard + counts.in_flight) < self.m)  # (R, K)
+        short = ~record.judged & (counts.heard + counts.in_flight < self.m - 1e-6)  # (R, K)
         awaited = ~record.judged & ~short & knowledge.problem.active
         made = record.made[:, None]
         standing = np.where(record.judged, record.means, -np.inf)

@@ -30,7 +30,7 @@ class Allocation(NamedTuple):
         pinned = problem.pinned is not None and policy.serves_users
         if pinned:
             planned = (np.arange(problem.size) == problem.pinned).astype(float)
-        elif policy.contextual:
+        elif policy.contextual or problem.is_catalogue:
             planned = _latest(knowledge, problem.active / max(problem.active.sum(), 1))
         else:
             planned = _planned(policy, knowledge, rng)

@@ -38,7 +38,8 @@ class Job(NamedTuple):
     ) -> "Job":
         """It shares nothing that changes with `knowledge`."""
         fitted, [record] = knowledge[Fitted], Record.of_each_run(knowledge.ledger)
-        previous = Fit() if from_scratch else fitted.fit
+        is_edited = fitted.fit.stamp.revision != experiment.revision
+        previous = Fit() if from_scratch or is_edited else fitted.fit
         stamp = Stamp(fitted.changes, experiment.revision, not previous.models, now / SECOND)
         return cls(experiment.key, record, previous, stamp)
 
@@ -64,6 +65,8 @@ class HeldRows:
     facts: dict[bytes, _Facts] = field(default_factory=dict)
     cache: RowCache = field(default_factory=RowCache)
     size: int = 0
+    revision: float = 0
+    """Of the definition. An edit may change an arm's features, and an erasure counts as an edit."""
 
     def read(self, connection: Connection, job: Job) -> tuple[list[Logged], bool]:
         """The newest rows, oldest first, and whether they are all that there ever were.
@@ -86,7 +89,9 @@ class HeldRows:
         self.size = ROW_BYTES * len(rows) + HELD_PER_JSON_BYTE * size
         stored = experiments.find(connection, job.key)
         is_pruned = stored is not None and stored.pruned_before is not None
-        return rows[::-1], len(rows) < MAX_ROWS and size < LOG_BYTES and not is_pruned
+        # The search may also have given up among rows that do not count, such as unconfirmed ones.
+        has_all = job.record.rows.sum() <= len(rows) < MAX_ROWS
+        return rows[::-1], has_all and size < LOG_BYTES and not is_pruned
 
     def fit(self, job: Job, rows: list[Logged], is_whole: bool) -> Fit:
         if job.stamp.from_scratch:  # the cache remembers which fields it once had to drop
@@ -102,7 +107,9 @@ class Fitter:
         self._held: dict[int, HeldRows] = {}  # the one fitted longest ago first
 
     def __call__(self, job: Job) -> Fit:
-        held = self._held.pop(job.key, None) or HeldRows()
+        held = self._held.pop(job.key, None)
+        if held is None or held.revision != job.stamp.revision:
+            held = HeldRows(revision=job.stamp.revision)
         while self._held and held.size + sum(h.size for h in self._held.values()) > HELD_BYTES:
             del self._held[next(iter(self._held))]
         with self._database.reading(consistent=True) as connection:

@@ -1,4 +1,4 @@
-"""Each arm's record as a policy should read it: allowing for delay, priors and forgetting."""
+"""Each arm's record as a policy should read it: allowing for delay, position, priors and age."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.arms.ledger import Ledger, Tally
+from armful.bandits.evidence.arms.exposure import Exposure
+from armful.bandits.evidence.arms.ledger import Ledger, Tally, with_bands
+from armful.bandits.evidence.arms.positions import lower_rows
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.problem import Problem
@@ -26,21 +28,25 @@ class RecentTally(Evidence):
     stored = ("fading",)
 
     def __init__(self, problem: Problem, memory: Memory) -> None:
+        self.problem = problem
         self.fading = FadingSums(memory, problem.runs, (len(Tally._fields), problem.size))
 
     def advance(self, now: float) -> None:
         self.fading.advance(now)
 
     def update(self, events: Events) -> None:
-        added = Tally.added_by(events)
+        added: list[tuple[Array | int, Array]] = list(enumerate(Tally.added_by(events)))
+        if lower := lower_rows(self.problem, events):
+            self.fading.sums, columns = with_bands(self.fading.sums, lower[0])
+            added.append((columns, lower[1]))
         for sums, weight in self.fading.targets(events.time):
-            for column, amounts in enumerate(added):
+            for column, amounts in added:
                 accumulate(sums, (column, events.arm), amounts * weight)
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Each arm's sample size, sum and mean, adjusted for delay and priors.
+    """Each arm's sample size, sum and mean, adjusted for delay, position and priors.
 
     Arrays are (R, K), or (R, 1) where they are pooled over the arms.
     """
@@ -48,23 +54,36 @@ class Counts:
     problem: Problem
     tally: Tally
     in_flight: Array
+    exposure: Exposure | None = None
+    """With slates. All but `tally` is then in decisions at the top position."""
 
     @classmethod
     def of(cls, ledger: Ledger, recent: RecentTally | None = None) -> "Counts":
         if recent is None:
-            return cls(ledger.problem, ledger.tally(), ledger.in_flight())
+            return cls.at_top(ledger, ledger.in_flight())
         sums = recent.fading.total()
-        tally = Tally.of(np.where(Tally.of(sums).issued[:, None] > NEGLIGIBLE, sums, 0))
+        sums = np.where(Tally.of(sums).issued[:, None] > NEGLIGIBLE, sums, 0)
+        tally = Tally.of(sums)
         in_flight = ledger.in_flight(recent.fading.memory.weight(ledger.timeline.ages()))
         unanswered = np.maximum(tally.issued - tally.observed, 0)
-        return cls(ledger.problem, tally, np.minimum(in_flight, unanswered))
+        return cls.at_top(ledger, np.minimum(in_flight, unanswered), sums)
+
+    @classmethod
+    def at_top(cls, ledger: Ledger, in_flight: Array, sums: Array | None = None) -> "Counts":
+        """Of the whole ledger, or of some of its `sums`, given the decisions `in_flight`."""
+        sums = ledger.timeline.sums.sum(axis=1) if sums is None else sums
+        if exposure := ledger.exposure(sums):
+            in_flight = in_flight * ledger.weight_in_flight()
+        return cls(ledger.problem, Tally.of(sums), in_flight, exposure)
 
     @cached_property
     def heard(self) -> Array:
         """The number of known outcomes. Silence counts where it means a reward of zero."""
-        if self.problem.silence_is_zero:
-            return positive_part(self.tally.issued - self.in_flight)
-        return positive_part(self.tally.observed)
+        tally, problem = self.tally, self.problem
+        heard = tally.issued - self.in_flight if problem.silence_is_zero else tally.observed
+        if self.exposure:  # a decision that was clicked was certainly seen
+            heard = np.maximum(heard - self.exposure.unseen, tally.total * problem.binary)
+        return positive_part(heard)
 
     @cached_property
     def n(self) -> Array:

@@ -6,9 +6,12 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.delays import Delays
+from armful.bandits.evidence.arms.exposure import Exposure
+from armful.bandits.evidence.arms.positions import Positions, lower_rows
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.evidence.windows.timeline import MOST_CUTS, Timeline
 from armful.bandits.problem import Problem
+from armful.bandits.state import padded
 from armful.bandits.types import Array, divide
 
 FOREVER = np.iinfo(np.int64).max
@@ -26,7 +29,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, sums: Array) -> "Tally":
-        """Name the columns of an (..., 5, K) array."""
+        """Name the first columns of an (..., 5 + L, K) array."""
         return cls(*(sums[..., column, :] for column in range(len(cls._fields))))
 
     @classmethod
@@ -35,6 +38,17 @@ class Tally(NamedTuple):
         total = events.observed * events.reward
         hits = events.observed * (events.reward != 0)
         return cls(events.issued, events.observed, hits, total, total * events.reward)
+
+
+def lower_columns(sums: Array) -> Array:
+    """(..., L, K): the outcomes in each band of positions below the top, which follow a `Tally`."""
+    return sums[..., len(Tally._fields) :, :]
+
+
+def with_bands(sums: Array, band: Array) -> tuple[Array, Array]:
+    """`sums` with room for each of the lower bands `band`, and their columns."""
+    column = len(Tally._fields) + band
+    return padded(sums, (*sums.shape[:-2], int(column.max()) + 1, sums.shape[-1])), column
 
 
 class Sample(NamedTuple):
@@ -51,7 +65,7 @@ class Sample(NamedTuple):
 
 class Ledger(Evidence):
     key = "ledger"
-    stored = ("timeline", "delays", "call_values")
+    stored = ("timeline", "delays", "call_values", "positions")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -59,6 +73,7 @@ class Ledger(Evidence):
         self.delays = Delays(problem)
         # Of the decisions whose call gave a value: how many, and the sum of the values.
         self.call_values = np.zeros((problem.runs, 2, problem.size))
+        self.positions = Positions(problem)
 
     def advance(self, now: float) -> None:
         self.timeline.advance(now)
@@ -74,6 +89,10 @@ class Ledger(Evidence):
             Tally.added_by(events) if has_rewards else [events.issued]
         ):
             accumulate(timeline.sums, (bucket, column, events.arm), amounts)
+        if lower := lower_rows(problem, events):
+            timeline.sums, columns = with_bands(timeline.sums, lower[0])
+            accumulate(timeline.sums, (bucket, columns, events.arm), lower[1])
+        self.positions.update(events)
         if settles_early:
             timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS].tolist())
             timeline.regroup()
@@ -99,6 +118,18 @@ class Ledger(Evidence):
     def tally(self) -> Tally:
         return Tally.of(self.timeline.sums.sum(axis=1))
 
+    @property
+    def has_slates(self) -> bool:
+        """Whether any decision was below the top of a slate."""
+        return bool(self.timeline.sums.shape[2] > len(Tally._fields))
+
+    def exposure(self, sums: Array | None = None) -> Exposure | None:
+        """Of all decisions, or of those in `sums` (R, 5 + L, K). None without slates."""
+        if not self.has_slates:
+            return None
+        sums = self.timeline.sums.sum(axis=1) if sums is None else sums
+        return Exposure(self.positions.weights(), lower_columns(sums))
+
     def pending(self) -> Array:
         """(R, K): decisions in open buckets that have no reward."""
         young = Tally.of(self.timeline.open)
@@ -113,16 +144,24 @@ class Ledger(Evidence):
         """
         if not len(self.timeline.starts):
             return np.zeros((self.problem.runs, self.problem.size))
-        young, old = Tally.of(self.timeline.open), Tally.of(self.timeline.closed)
+        young = Tally.of(self.timeline.open)
         weights = np.ones(len(self.timeline.starts)) if weights is None else weights
         pending: Array = weights @ (young.issued - young.observed)
         if not self.problem.silence_is_zero:
             return pending
         if not self.delays.arrivals.any():  # nothing suggests that a reward will come
             return np.zeros_like(pending)
-        arrived = self.delays.arrived_by(self.timeline.ages(), young.issued, old.issued, old.hits)
-        expected: Array = np.clip(weights @ (young.issued * (1 - arrived)), 0, pending)
+        expected: Array = np.clip(weights @ (young.issued * self._to_come()), 0, pending)
         return expected
+
+    def weight_in_flight(self) -> Array | float:
+        """(R, K): the average weight of the positions whose outcomes are still to come."""
+        if not (self.problem.silence_is_zero and len(self.timeline.starts)):
+            return 1.0
+        lower, to_come = lower_columns(self.timeline.open), self._to_come()
+        unseen = self.positions.weights().missed(lower.shape[2]) @ lower
+        issued = Tally.of(self.timeline.open).issued
+        return 1 - divide((unseen * to_come).sum(axis=1), (issued * to_come).sum(axis=1))
 
     def settled_before(self) -> Array:
         """(R,): the tick of the timeline before which every decision's outcome may be used."""
@@ -136,9 +175,18 @@ class Ledger(Evidence):
         return first
 
     def settled(self) -> Sample:
-        sums = Tally.of(self.timeline.settled(self.settled_before()))
+        """Outcomes lower in slates count by the weights of their positions."""
+        columns = self.timeline.settled(self.settled_before())
+        sums = Tally.of(columns)
         n = sums.issued if self.problem.silence_is_zero else sums.observed
+        if exposure := self.exposure(columns):
+            n = np.maximum(n - exposure.unseen, sums.total * self.problem.binary)
         return Sample(n, sums.total, sums.squares)
+
+    def _to_come(self) -> Array:
+        """(R, buckets, K): the share of each open bucket's rewards that has yet to arrive."""
+        young, old = Tally.of(self.timeline.open), Tally.of(self.timeline.closed)
+        return 1 - self.delays.arrived_by(self.timeline.ages(), young.issued, old.issued, old.hits)
 
     def _waiting(self) -> Array:
         """(R, buckets): which open buckets hold a decision with no reward."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
+from armful.bandits.evidence.arms.counts import Counts
 from armful.bandits.evidence.models.moments import LinearMoments, Moments
 from armful.bandits.evidence.windows.fading import Memory
 from armful.bandits.features.design import Design
@@ -107,9 +108,9 @@ class KernelMoments(LinearMoments):
         self.learned = np.array([np.inf, -np.inf])  # the first and last decision's time
         self.before_waves = self.learned.copy()
 
-    def whole(self, scale: Array, models: slice) -> tuple[Array, Array]:
+    def whole(self, scale: Array, counts: Counts, models: slice) -> tuple[Array, Array]:
         """Σφφᵀ and Σφy of some `models`, where φ is `x @ scale` followed by the waves of x."""
-        gram = self.moments.gram.total(models).copy()
+        gram = self.moments.gram_at_top(counts, models).copy()
         target, d = self.moments.target.total(models).copy(), self.design.width
         gram[..., :d] = gram[..., :d] @ scale[:, None]
         gram[..., :d, :] = scale.mT[:, None] @ gram[..., :d, :]

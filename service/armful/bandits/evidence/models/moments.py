@@ -1,54 +1,64 @@
 """The sums behind a linear regression of reward on features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.arms.counts import NEGLIGIBLE
+from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.features.design import Design
 from armful.bandits.features.encoder import widened
 from armful.bandits.problem import Problem
-from armful.bandits.state import Stateful
+from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array
 
 ROWS_AT_ONCE = 2_048
 """Bounds the memory that encoding a large batch takes."""
 CELLS_AT_ONCE = 1 << 18
 """Bounds each temporary array of a fit or a prediction to about 2 MB a run."""
+TIERS = 3
+"""Below the top of a slate, a model keeps apart the second position, the third, and all others."""
 
 
 class Moments(Stateful):
     """Σxxᵀ (R, G, p, p) and Σxy (R, G, p) for G models.
 
     Where silence means zero, x enters Σxxᵀ with its decision, and a reward only moves Σxy.
+    `lower` has the part of Σxxᵀ that lies in each tier of positions, and is empty without slates.
     """
 
-    stored = ("gram", "target")
+    stored = ("gram", "target", "lower")
 
     def __init__(self, problem: Problem, memory: Memory, models: int, width: int) -> None:
         self.silence_is_zero = problem.silence_is_zero
         self.gram = FadingSums(memory, problem.runs, (models, width, width))
         self.target = FadingSums(memory, problem.runs, (models, width))
+        self.lower = FadingSums(memory, problem.runs, (models, 0, width, width))
+
+    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        super().restore(arrays, prefix)
+        self.lower.sums = padded(self.lower.sums, (0, 0, 0, 0, *self.gram.sums.shape[-2:]))
 
     def advance(self, now: float) -> None:
-        self.gram.advance(now)
-        self.target.advance(now)
+        for sums in (self.gram, self.target, self.lower):
+            sums.advance(now)
         # What is left of a faded model would otherwise settle every tie.
         weight = self.gram.sums[..., 0, 0]
         faded = (weight > 0) & (weight < NEGLIGIBLE)
-        self.gram.sums[faded] = self.target.sums[faded] = 0
+        self.gram.sums[faded] = self.target.sums[faded] = self.lower.sums[faded] = 0
 
     def widen(self, sources: Array) -> None:
         self.gram.sums = widened(self.gram.sums, sources, axes=(3, 4))
         self.target.sums = widened(self.target.sums, sources, axes=(3,))
+        self.lower.sums = widened(self.lower.sums, sources, axes=(4, 5))
 
     def forget_from(self, column: int) -> None:
         """Empty the sums of every regressor from `column` on."""
-        self.gram.sums[..., column:] = self.gram.sums[..., column:, :] = 0
+        for square in (self.gram.sums, self.lower.sums):
+            square[..., column:] = square[..., column:, :] = 0
         self.target.sums[..., column:] = 0
 
     def counted(self, events: Events) -> Array:
@@ -65,6 +75,38 @@ class Moments(Stateful):
             ):
                 gram[:, models] += (rows * count[..., None]).mT @ rows
                 target[:, models] += (reward[..., None, :] @ rows)[..., 0, :]
+        if (tiers := tiers_of(events)) is None:
+            return
+        self.lower.sums = padded(self.lower.sums, (0, 0, 0, tiers.shape[-1], 0, 0))
+        for lower, weight in self.lower.targets(events.time):
+            for models, (rows, counts) in by_model(model, x, tiers * (counted * weight)[..., None]):
+                weighted = rows.mT[:, :, None] * counts.mT[..., None, :]  # (R, g, tiers, p, n)
+                lower[:, models, : tiers.shape[-1]] += weighted @ rows[:, :, None]
+
+    def missed(self, counts: Counts, models: slice) -> Array | None:
+        """(R, g, tiers): the share of a decision in each tier that counts for nothing."""
+        _, _, count, tiers, *_ = self.lower.sums.shape
+        if not (tiers and counts.exposure):
+            return None
+        return counts.exposure.missed_by_tier(tiers, pooled=count == 1)[:, models]
+
+    def gram_at_top(self, counts: Counts, models: slice) -> Array:
+        """Σwxxᵀ (R, g, p, p), for position weights w. It may be a view.
+
+        A reward's mean is w θᵀx, so with this in place of Σxxᵀ the fit is as at the top.
+        """
+        gram = self.gram.total(models)
+        if (missed := self.missed(counts, models)) is None:
+            return gram
+        return np.asarray(gram - np.einsum("rgt,rgtpq->rgpq", missed, self.lower.total(models)))
+
+
+def tiers_of(events: Events) -> Array | None:
+    """(R, n, tiers): whether each event is in each tier. None if all are at the top."""
+    if events.position is None or events.position.max() <= 1:
+        return None
+    tier = np.minimum(events.position, TIERS + 1) - 2
+    return np.asarray(tier[..., None] == np.arange(tier.max() + 1))
 
 
 def by_model(model: Array, *columns: Array) -> Iterator[tuple[slice, list[Array]]]:
@@ -90,7 +132,7 @@ def by_model(model: Array, *columns: Array) -> Iterator[tuple[slice, list[Array]
     grouped = []
     for column in columns:
         padded = np.zeros((len(sizes) * longest, *column.shape[2:]))
-        padded[places] = column.reshape(-1, *column.shape[2:])
+        padded[places] = column.reshape(len(places), *column.shape[2:])
         grouped.append(padded.reshape(runs, models, longest, *column.shape[2:]))
     yield slice(models), grouped
 
@@ -116,10 +158,10 @@ class LinearMoments(Evidence):
                 self._widen(sources)
             self._add(x, part)
 
-    def standardised(self, scale: Array, models: slice) -> tuple[Array, Array]:
+    def standardised(self, scale: Array, counts: Counts, models: slice) -> tuple[Array, Array]:
         """Σzzᵀ (R, g, p, p) and Σzy (R, g, p) of some `models`, where z is `x @ scale`."""
         width = self.design.width
-        gram = self.moments.gram.total(models)[..., :width, :width]
+        gram = self.moments.gram_at_top(counts, models)[..., :width, :width]
         gram = times(times(gram, scale).mT, scale)
         return gram, self.moments.target.total(models)[..., :width] @ scale
 

@@ -4,10 +4,12 @@ import numpy as np
 
 from armful import limits
 from armful.bandits.events import Events
-from armful.bandits.evidence.models.moments import LinearMoments, by_model
+from armful.bandits.evidence.arms.counts import Counts
+from armful.bandits.evidence.models.moments import LinearMoments, by_model, tiers_of
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.features.encoder import widened
 from armful.bandits.problem import Problem
+from armful.bandits.state import padded
 from armful.bandits.types import Array, divide, positive_part
 
 CLUSTERS = 64
@@ -25,7 +27,7 @@ class Sketch(LinearMoments):
     """
 
     key = "sketch"
-    stored = ("design", "moments", "clusters")
+    stored = ("design", "moments", "clusters", "lower")
 
     def __init__(self, problem: Problem, memory: Memory, shared: bool) -> None:
         super().__init__(problem, memory, shared)
@@ -33,10 +35,19 @@ class Sketch(LinearMoments):
         # Σx and Σx² of each cluster. The intercept's are its weight.
         shape = self.design.models, min(CLUSTERS, room), 2, 1
         self.clusters = FadingSums(memory, problem.runs, shape)
+        # Each cluster's weight in each tier of a slate's lower positions.
+        self.lower = FadingSums(memory, problem.runs, (*shape[:2], 0))
 
     def advance(self, now: float) -> None:
         super().advance(now)
         self.clusters.advance(now)
+        self.lower.advance(now)
+
+    def unseen(self, counts: Counts, models: slice) -> Array | float:
+        """(R, G, clusters): how much of each cluster's weight counts for nothing, in slates."""
+        if (missed := self.moments.missed(counts, models)) is None:
+            return 0.0
+        return np.asarray(np.matvec(self.lower.total(models), missed))
 
     def centres(self, scale: Array, models: slice) -> tuple[Array, Array]:
         """Each cluster's weight (R, G, clusters) and standardised mean (R, G, clusters, p)."""
@@ -59,16 +70,22 @@ class Sketch(LinearMoments):
         super()._add(x, events)
         model, counted = self.design.model_of(events), self.moments.counted(events)
         scale = self.design.standardiser()
+        tiers = tiers_of(events)
+        tiers = np.zeros((*model.shape, 0)) if tiers is None else tiers
+        clusters = self.clusters.sums.shape[3]
+        self.lower.sums = padded(self.lower.sums, (0, 0, 0, clusters, tiers.shape[-1]))
         # Voids go last, to find the clusters that their decisions joined.
         for sign in (1, -1):
             if not (chosen := counted * sign > 0).any():
                 continue
-            for models, (rows, count, time) in by_model(model, x, counted * chosen, events.time):
-                for start in range(0, count.shape[-1], CHUNK_ROWS):
+            for models, columns in by_model(model, x, counted * chosen, events.time, tiers):
+                for start in range(0, columns[0].shape[2], CHUNK_ROWS):
                     part = np.s_[:, :, start : start + CHUNK_ROWS]
-                    self._gather(models, rows[part], count[part], time[part], scale)
+                    self._gather(models, scale, *(column[part] for column in columns))
 
-    def _gather(self, models: slice, x: Array, count: Array, time: Array, scale: Array) -> None:
+    def _gather(
+        self, models: slice, scale: Array, x: Array, count: Array, time: Array, tiers: Array
+    ) -> None:
         """Rows (R, g, n, p) found a cluster each while any is free, then join the nearest."""
         self._make_room(models, count.max(axis=-1) > 0, scale)
         weights, centres = self.centres(scale, models)
@@ -83,7 +100,10 @@ class Sketch(LinearMoments):
         )
         nearest = nearness.argmax(axis=-1)[..., None, :] == np.arange(free.shape[-1])[:, None]
         members = np.where(founded.any(axis=-2, keepdims=True), founded, nearest)
-        for sums, weight in self.clusters.targets(np.where(count != 0, time, time.max())):
+        time = np.where(count != 0, time, time.max())
+        for sums, weight in self.lower.targets(time) if tiers.size else ():
+            sums[:, models, :, : tiers.shape[-1]] += members @ (tiers * (count * weight)[..., None])
+        for sums, weight in self.clusters.targets(time):
             weighted = x * (count * weight)[..., None]
             sums[:, models, :, 0] += members @ weighted
             sums[:, models, :, 1] += members @ (weighted * x)
@@ -103,6 +123,6 @@ class Sketch(LinearMoments):
         loss /= inverse[:, None] + inverse[..., None]
         np.einsum("mcc->mc", loss)[:] = np.inf
         kept, freed = np.divmod(loss.reshape(len(loss), -1).argmin(axis=1), loss.shape[-1])
-        sums = self.clusters.sums[:, :, models]
-        sums[:, run, model, kept] += sums[:, run, model, freed]
-        sums[:, run, model, freed] = 0
+        for sums in (self.clusters.sums[:, :, models], self.lower.sums[:, :, models]):
+            sums[:, run, model, kept] += sums[:, run, model, freed]
+            sums[:, run, model, freed] = 0

@@ -32,14 +32,16 @@ class Transcript(Evidence):
 
     def update(self, events: Events) -> None:
         settled = np.zeros(events.arm.shape, bool) if events.settled is None else events.settled
-        numbers = events.time, events.arm, events.issued, events.observed, events.reward, settled
+        position = np.zeros_like(events.arm) if events.position is None else events.position
+        numbers = events.time, position, events.issued, events.observed, events.reward, settled
         for index, run in enumerate(self._runs):
             raws = (raw_rows(raw, index, events.count) for raw in (events.context, events.features))
-            columns = *raws, *(column[index].tolist() for column in numbers)
-            for context, features, time, slot, issued, observed, reward, final in zip(
+            ids = events.ids or [self._ids[slot] for slot in events.arm[index].tolist()]
+            columns = *raws, ids, *(column[index].tolist() for column in numbers)
+            for context, features, id, time, place, issued, observed, reward, final in zip(
                 *columns, strict=True
             ):
-                row = Logged(0, time, context, self._ids[slot], features, settled=final)
+                row = Logged(0, time, context, id, features, place or None, settled=final)
                 if issued > 0:
                     run.add(row._replace(reward=reward if observed else None))
                 elif issued < 0:

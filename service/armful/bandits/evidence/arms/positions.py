@@ -1,0 +1,173 @@
+"""How much each position of a slate is seen.
+
+This is the position-based model: a candidate's expected reward in a position is its expected
+reward at the top, times a weight that depends on the position alone. See Lagrée, Vernade and
+Cappé, "Multiple-play bandits in the position-based model" (2016). No stored sum holds a weight,
+so the weights can change without relearning.
+
+Positions are counted in B *bands*. Arrays over L = B − 1 bands leave out the top, which has all
+the decisions that the others do not, including those made outside a slate.
+"""
+
+from dataclasses import dataclass, field
+from zlib import crc32
+
+import numpy as np
+
+from armful.bandits.events import Events
+from armful.bandits.inference.positions import Strata, estimate
+from armful.bandits.problem import Problem
+from armful.bandits.state import Stateful, padded
+from armful.bandits.types import Array
+
+BAND_ENDS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 13, 19, 29, 49, np.inf])
+"""The last position of each band. Far down a slate, neighbours share one weight."""
+STRATA = 512
+"""Candidates that are not arms are hashed to this many."""
+
+MOST_SHUFFLED = 0.3
+ROUGH, PRECISE = 0.12, 0.04
+"""Relative standard errors of the weights, from shuffled slates alone. Below the first, the share
+of those slates falls with the variance, and at the second it is zero."""
+FAINT = 0.1
+"""A smaller weight need be known only as closely as this one."""
+
+
+def band_of(position: Array) -> Array:
+    """0 for the top position, and for a decision that has none.
+
+    >>> band_of(np.array([0, 1, 2, 10, 11, 13, 100])).tolist()
+    [0, 0, 1, 9, 10, 10, 14]
+    """
+    return np.asarray(np.searchsorted(BAND_ENDS, position))
+
+
+def outcomes_of(problem: Problem, events: Events) -> Array:
+    """(R, n): how many outcomes each event adds. Where silence means zero, a decision is one."""
+    return events.issued if problem.silence_is_zero else events.observed
+
+
+def lower_rows(problem: Problem, events: Events) -> tuple[Array, Array] | None:
+    """Each event's index among the L bands, and the signed outcomes that it adds there: (R, n).
+
+    None if every event is at the top.
+    """
+    if events.position is None or events.position.max() <= 1:
+        return None
+    band = band_of(events.position)
+    return np.maximum(band - 1, 0), outcomes_of(problem, events) * (band > 0)
+
+
+@dataclass(frozen=True)
+class PositionWeights:
+    """With no arguments, those of an experiment that has served no slates."""
+
+    by_band: Array = field(default_factory=lambda: np.ones(1))
+    """(B,), starting with 1."""
+    covariance: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    """(L, L): of the logarithms of the lower weights. Zero if they were given."""
+    by_position: tuple[float, ...] = ()
+    shuffle_share: float = 0.0
+    """The share of slates that should be shown in a random order, to learn the weights."""
+
+    def missed(self, bands: int) -> Array:
+        """The share of a decision that counts for nothing, in each of the first lower `bands`."""
+        return 1 - self.of_band(np.arange(1, bands + 1))
+
+    def of_band(self, band: Array) -> Array:
+        """A band that has not been served yet has the weight of the last one that has."""
+        return np.asarray(self.by_band[np.minimum(band, len(self.by_band) - 1)])
+
+
+class Positions(Stateful):
+    """The first run's slates. Its arrays stay empty until one is served."""
+
+    stored = ("by_candidate", "shuffled", "squares", "served", "overlaps")
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        # Outcomes and rewards by band. Shuffled slates are kept apart by the band of their length.
+        self.by_candidate = np.zeros((2, 0, 0))
+        self.shuffled = np.zeros((2, 0, 0))
+        self.squares = np.zeros(1)  # of those rewards
+        self.served = np.zeros(0)  # decisions in each position
+        self.overlaps = np.zeros((0, 0, 0))  # (L, K, K): Σk of `Comparisons` in each lower band
+        self._weights: PositionWeights | None = None
+
+    def update(self, events: Events) -> None:
+        if events.position is None or not (inside := events.position[0] > 0).any():
+            return
+        self._weights, position = None, events.position[0, inside]
+        length = 0 * position if events.shuffled is None else events.shuffled[0, inside]
+        band, stratum = band_of(position), self._strata(events)[inside]
+        bands = max(int(band_of(np.maximum(position, length)).max()) + 1, self.shuffled.shape[1])
+        self.by_candidate = padded(self.by_candidate, (2, bands, int(stratum.max()) + 1))
+        self.shuffled = padded(self.shuffled, (2, bands, bands))
+        self.served = padded(self.served, (int(position.max()),))
+
+        outcomes, reward = outcomes_of(self.problem, events)[0, inside], events.reward[0, inside]
+        earned = events.observed[0, inside] * reward
+        for column, amounts in enumerate((outcomes, earned)):
+            np.add.at(self.by_candidate[column], (band, stratum), amounts)
+            np.add.at(self.shuffled[column], (band, band_of(length)), amounts * (length > 1))
+        np.add.at(self.served, position - 1, events.issued[0, inside])
+        self.squares += earned @ reward
+        self._add_overlaps(events)
+
+    def weights(self) -> PositionWeights:
+        """As the experiment gives them, or else as learned."""
+        if self._weights is None:
+            longest = int(np.flatnonzero(self.served > 0.5).max(initial=0)) + 1
+            if given := self.problem.position_weights:
+                self._weights = _given(given, longest)
+            elif longest > 1:
+                self._weights = self._learned(longest)
+            else:
+                self._weights = PositionWeights(by_position=(1.0,) * int(self.served[:1].sum() > 0))
+        return self._weights
+
+    def _learned(self, longest: int) -> PositionWeights:
+        bands = band_of(np.arange(1, longest + 1))
+        # Amounts are counted in a unit in which they vary as much as clicks do.
+        total, squares = self.by_candidate[1].sum(), self.squares[0]
+        per_unit = total / squares if squares > 0 else 0.0
+        belief, randomised = estimate(
+            *(
+                Strata(outcomes, rewards * per_unit)
+                for outcomes, rewards in (
+                    sums[:, : bands[-1] + 1] for sums in (self.by_candidate, self.shuffled)
+                )
+            )
+        )
+        by_band = np.exp(np.append(0, belief.mean))
+        variance = np.diag(randomised.covariance) * np.minimum(by_band[1:] / FAINT, 1) ** 2
+        # A position that few slates reach is not worth shuffling all the others for.
+        reach = self.served[np.searchsorted(bands, np.arange(1, bands[-1] + 1))]
+        need = np.clip((variance - PRECISE**2) / (ROUGH**2 - PRECISE**2), 0, 1)
+        share = MOST_SHUFFLED * float(need @ reach / max(reach.sum(), 1)) * (per_unit != 0)
+        return PositionWeights(by_band, belief.covariance, tuple(by_band[bands].tolist()), share)
+
+    def _strata(self, events: Events) -> Array:
+        """(n,)"""
+        strata: Array = events.arm[0] % STRATA
+        if events.ids is not None:
+            rows = np.flatnonzero(events.arm[0] == self.problem.unlisted)
+            strata[rows] = [crc32(events.ids[row].encode()) % STRATA for row in rows.tolist()]
+        return strata
+
+    def _add_overlaps(self, events: Events) -> None:
+        if events.distribution is None or not (lower := lower_rows(self.problem, events)):
+            return
+        (band, *_), (outcomes, *_), arm = *lower, events.arm[0]
+        rivals = np.broadcast_to(events.distribution[0], (events.count, self.problem.size))
+        own = rivals[np.arange(events.count), arm, None]
+        self.overlaps = padded(self.overlaps, (band.max() + 1, *(self.problem.size,) * 2))
+        np.add.at(self.overlaps, (band, arm), outcomes[:, None] * rivals / (own + rivals + 1e-300))
+
+
+def _given(weights: tuple[float, ...], longest: int) -> PositionWeights:
+    """Positions past the last weight share it."""
+    each = np.pad(weights, (0, max(longest - len(weights), 0)), "edge") / weights[0]
+    bands = band_of(np.arange(1, len(each) + 1))
+    by_band = np.bincount(bands, each) / np.bincount(bands)
+    return PositionWeights(by_band, np.zeros((len(by_band) - 1,) * 2), tuple(each.tolist()))
