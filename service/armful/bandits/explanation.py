@@ -44,7 +44,9 @@ def explain(
     problem, notes = snapshot.problem, list[str]()
     ids = query.ids or [problem.arms[slot].id for slot in query.arms.tolist()]
     if values is None:
-        values = (problem.values[query.arms] if query.values is None else query.values[0, 0]).tolist()
+        values = (
+            problem.values[query.arms] if query.values is None else query.values[0, 0]
+        ).tolist()
     chance = snapshot.first_chances(query, positions)
     own = snapshot.first_chances(replace(query, held=np.zeros(1)), positions)
     plan = snapshot.plan

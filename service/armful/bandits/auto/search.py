@@ -52,7 +52,7 @@ class Search:
         # Among a few lasting arms, familiarity would only stand for the experiment's first rows.
         if len(table.candidates[ID].keys) >= CATALOGUE:
             terms.append(Term(CONSTANT, FAMILIARITY))
-        crosses = (len(contexts) - 1) * (len(candidates) - 1)
+        crosses = (len(table.contexts) - 1) * (len(candidates) - 1)
         self._cross_log_odds = min(np.log(EXPECTED_CROSSES / max(crosses, 1)), -1.0)
         terms += [
             term._replace(matched=True)

@@ -56,7 +56,9 @@ def estimate(by_candidate: Strata, shuffled: Strata) -> tuple[LogWeights, LogWei
         # With no bias there is nothing to add, as the shuffled slates are among the candidates'.
         gain = np.linalg.solve(together, doubted).T * (sd > 0)
         beliefs.append(LogWeights(observed.mean + gain @ gap, doubted - gain @ doubted))
-        log_odds.append(-(gap @ np.linalg.solve(together, gap) + np.linalg.slogdet(together)[1]) / 2)
+        log_odds.append(
+            -(gap @ np.linalg.solve(together, gap) + np.linalg.slogdet(together)[1]) / 2
+        )
     chances = softmax(log_odds)
     means, covariances = map(np.array, zip(*beliefs, strict=True))
     mean = chances @ means

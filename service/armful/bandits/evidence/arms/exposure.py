@@ -32,7 +32,13 @@ class Exposure:
         tier = np.minimum(np.arange(rows.shape[1]), tiers - 1)[:, None] == np.arange(tiers)
         return divide(rows.mT @ (tier * self.missed[:, None]), rows.mT @ tier)
 
-    def log_variance(self, n: Array) -> Array:
+    def widened(self, ends: Array, mean: Array, n: Array, alpha: float) -> Array:
+        """(2, K): the first run's intervals for means over `n` outcomes, with positions' doubt."""
+        reach = np.sqrt(self._log_variance(n[None])[0] * (1 - 2 * np.log(alpha)))
+        doubt = mean * np.expm1(np.outer([-1, 1], reach) * np.sign(mean))
+        return np.asarray(mean + np.array([[-1], [1]]) * np.hypot(ends - mean, doubt))
+
+    def _log_variance(self, n: Array) -> Array:
         """(R, K): what positions add to the variance of the logarithm of a mean over `n` outcomes.
 
         The weights are uncertain, and so is how many of the lower decisions were really seen.

@@ -69,7 +69,7 @@ class Candidates(Evidence):
             (TOTAL, events.observed * events.reward),
             (OUTCOMES + band, outcomes_of(self.problem, events)),
         ):
-            np.add.at(self.sums, (row, column), amounts[0, own])
+            np.add.at(self.sums, (row, np.asarray(column)), amounts[0, own])
         np.maximum.at(self.times[:, 1], row, time[counts])
 
     def _admit(self, ids: list[str]) -> None:
