@@ -12,6 +12,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.runtime.clock import SECOND
 from armful.storage import experiments, log
 from armful.storage.database import Connection
+from armful.storage.fitting import find_facts
 from armful.storage.opening import connect
 
 LOG_BYTES = 64 << 20
@@ -128,10 +129,8 @@ def fit_afresh(
 
 def _facts(connection: Connection, ids: list[bytes]) -> dict[bytes, _Facts]:
     return {
-        id: _Facts(
-            row.created_at / SECOND, _json(row.context), row.arm, _json(row.features), row.position
-        )
-        for id, row in log.find_decisions(connection, ids).items()
+        id: _Facts(created_at / SECOND, _json(context), arm, _json(features), position)
+        for id, created_at, context, arm, features, position in find_facts(connection, ids)
     }
 
 
