@@ -47,6 +47,7 @@ EXAMPLES = {
     example.policy["name"]: example
     for example in [
         Example({"name": "thompson"}, in_amounts=_amounts("gaussian")),
+        Example({"name": "ab_test"}, in_amounts=_amounts("gaussian")),
         Example({"name": "uniform"}, in_amounts=_CAPPED),
         Example({"name": "fixed", "arm": "1"}, arms=["0", "1", "2", "3"], in_amounts=_CAPPED),
         Example({"name": "ucb"}, in_amounts=_CAPPED),

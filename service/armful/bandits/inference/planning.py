@@ -1,9 +1,134 @@
-"""How many subjects a comparison needs."""
+"""How many subjects a comparison needs, and what a given number of them can find.
 
-from armful.bandits.policies.base import Policy
-from armful.bandits.problem import Problem
+Sizes are worked out in information, 1 / (1/n + 1/n′) for a pair of arms, which does not depend on
+the split. The plan is for the hardest case: one arm is ahead by the lift, and the rest are level.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import ceil, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from armful.bandits.inference.boundary import NOISE, WEIGHTS, pair_alpha, planned_boundary
+from armful.bandits.inference.sequences import BURN_IN, boundary
 from armful.bandits.sample_plan import SamplePlan
 
+LEAN = 1.5
+"""Under a plan, `ab_test` gives the leader up to this many times a rival's traffic."""
+MISSES = 0.97
+"""A plan aims at this share of the misses that its power allows, as a margin."""
+PATHS, LOOKS = 2_000, 50
 
-def check_plan(plan: SamplePlan, problem: Problem, policy: Policy) -> None:
-    """Raises `Invalid` if this plan does not fit the experiment."""
+
+class Effect(NamedTuple):
+    """The difference that a plan looks for, and the noise around it."""
+
+    gap: float
+    better: float
+    """The standard deviation of an outcome of the better arm."""
+    worse: float
+
+    @classmethod
+    def of(cls, plan: SamplePlan, lift: float | None = None) -> "Effect":
+        lift = plan.lift if lift is None else lift
+        assert plan.baseline is not None
+        assert lift is not None
+        low, high = sorted((plan.baseline, plan.baseline * (1 + lift)))
+        if plan.sd is not None:
+            return cls(high - low, plan.sd, plan.sd)
+        return cls(high - low, sqrt(high * (1 - high)), sqrt(low * (1 - low)))
+
+    @property
+    def pooled(self) -> float:
+        """The standard deviation of the two arms' outcomes together, which the test divides by."""
+        return sqrt((self.better**2 + self.worse**2) / 2 + self.gap**2 / 4)
+
+    def power(self, information: float, arms: int, confidence: float) -> float:
+        """The chance that the better arm beats all the others in the final test."""
+        final = planned_boundary(pair_alpha(confidence, arms)).final
+        slack = self.gap * sqrt(information) - final * self.pooled
+        # The winner's own noise is common to its comparisons. Given that, they are independent.
+        return float(ndtr((sqrt(2) * slack + self.better * NOISE) / self.worse) ** (arms - 1) @ WEIGHTS)
+
+
+def planned_information(plan: SamplePlan, arms: int) -> float:
+    """What an even split of the plan's subjects gives each comparison."""
+    return most_subjects(plan, arms, lean=1.0) / (2 * arms)
+
+
+@lru_cache(maxsize=1_024)
+def most_subjects(plan: SamplePlan, arms: int, lean: float) -> int:
+    """When the plan ends, if the leader gets up to `lean` times a rival's traffic."""
+    if plan.subjects is not None:
+        return plan.subjects
+    effect = Effect.of(plan)
+    information = _least(lambda size: _suffices(effect, size, arms, plan), 1e-3, 1e16)
+    return arms * ceil(max(2 * information, BURN_IN) / _efficiency(lean))
+
+
+def power_of(plan: SamplePlan, arms: int, lean: float) -> float:
+    """That of a plan with both a `lift` and a number of `subjects`."""
+    information = planned_information(plan, arms) * _efficiency(lean)
+    return Effect.of(plan).power(information, arms, plan.confidence)
+
+
+def detectable_lift(plan: SamplePlan, arms: int, lean: float) -> float | None:
+    """The least gain that the plan's `subjects` find with its power. None if no rate would do."""
+    assert plan.baseline is not None
+    information = planned_information(plan, arms) * _efficiency(lean)
+    most = 1e6 if plan.sd is not None else min((1 - 1e-9) / plan.baseline - 1, 1e6)
+
+    def suffices(lift: float) -> bool:
+        return _suffices(Effect.of(plan, lift), information, arms, plan)
+
+    return _least(suffices, most * 1e-30, most) if most > 0 and suffices(most) else None
+
+
+def expected_subjects(plan: SamplePlan, arms: int, lean: float) -> int:
+    """When the verdict comes on average, if the lift is real.
+
+    With a `lean` above 1, a rival that has been beaten gets no more traffic.
+    """
+    effect, most = Effect.of(plan), most_subjects(plan, arms, lean)
+    planned, rng = most / (2 * arms), np.random.default_rng(0)
+    early = planned_boundary(pair_alpha(plan.confidence, arms)).early
+    scores, information = np.zeros((PATHS, arms - 1)), np.zeros((PATHS, 1))
+    unbeaten, running, looks = np.ones(scores.shape, bool), np.ones(PATHS, bool), 0.0
+    for _ in range(LOOKS):
+        rivals = unbeaten.sum(axis=1, keepdims=True) if lean > 1 else np.full((PATHS, 1), arms - 1)
+        gained = most / LOOKS * lean / (1 + lean) / (rivals + lean)
+        own = effect.better * rng.normal(size=(PATHS, 1))
+        noise = own + sqrt(lean) * effect.worse * rng.normal(size=scores.shape)
+        scores += effect.gap * gained + noise * np.sqrt(gained / (1 + lean))
+        information += gained
+        unbeaten = scores < early * effect.pooled * sqrt(planned)
+        looks += running.mean()
+        running &= unbeaten.any(axis=1) & (information[:, 0] < planned)
+    return min(ceil(most * looks / LOOKS), most)
+
+
+def fixed_subjects(plan: SamplePlan, arms: int) -> int:
+    """The textbook size of a test that is read once, with each arm against the control."""
+    effect = Effect.of(plan)
+    level = -ndtri((1 - plan.confidence) / (arms - 1) / 2) * effect.pooled
+    apart = ndtri(plan.power) * np.hypot(effect.better, effect.worse) / sqrt(2)
+    return arms * ceil(2 * ((level + apart) / effect.gap) ** 2)
+
+
+def _suffices(effect: Effect, information: float, arms: int, plan: SamplePlan) -> bool:
+    return 1 - effect.power(information, arms, plan.confidence) <= MISSES * (1 - plan.power)
+
+
+def _efficiency(lean: float) -> float:
+    """The information from two arms split `lean` to 1, as a share of that from an even split."""
+    return 4 * lean / (1 + lean) ** 2
+
+
+def _least(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """The least number between `low` and `high` of which `holds` is true."""
+    ends = np.log([[low], [high]])
+    found = boundary(lambda log: np.array([not holds(float(np.exp(log[0])))]), ends[0], ends[1])
+    return float(np.exp(found[0]))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
+from armful.bandits.policies.ab_test import AbTest
 from armful.bandits.policies.auto import Auto
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.continuous import Continuous
@@ -31,6 +32,7 @@ from armful.bandits.policies.uniform import Uniform
 
 _CLASSES: tuple[type[Policy], ...] = (
     Thompson,
+    AbTest,
     Uniform,
     Fixed,
     Ucb,

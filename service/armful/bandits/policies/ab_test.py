@@ -1,0 +1,143 @@
+"""An A/B test that leans towards its leader, and then serves the winner.
+
+A leader gets no more than `leader_share` until it is proved to be the best.
+
+>>> from armful.bandits.examples import Example
+>>> Example(AbTest(floor=0), {"a": [1, 0] * 10, "b": [1, 0, 0, 0] * 5}).shares()
+{'a': 0.65, 'b': 0.35}
+>>> Example(AbTest(floor=0), {"a": [1, 0] * 200, "b": [1, 0, 0, 0] * 100}).shares()
+{'a': 1.0, 'b': 0.0}
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.special import log_ndtr, ndtr
+
+from armful import limits
+from armful.bandits.evidence.base import Evidence
+from armful.bandits.evidence.reports.comparisons import Comparisons
+from armful.bandits.evidence.reports.declared import Declared
+from armful.bandits.evidence.reports.enrolment import plan_evidence
+from armful.bandits.inference.guardrails import blocked_by
+from armful.bandits.inference.leader import LeaderComparison, against_all, leader_among
+from armful.bandits.inference.planning import LEAN
+from armful.bandits.inference.rollout import suspected
+from armful.bandits.knowledge import Knowledge
+from armful.bandits.plans import Chances
+from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.sample_plan import own_confidence
+from armful.bandits.types import Array, Rng, divide
+
+DOUBT = 0.5
+"""While no outcome has settled, this much of the rivals' traffic is spread evenly. An arm whose
+rewards are merely slow then keeps enough to catch up."""
+
+
+class AbTest(Policy):
+    """An A/B test: it spends traffic where that hastens the verdict, then serves the winner.
+
+    The leader gets its chance of being the best, up to a cap. The rest goes to the rivals that
+    are not yet beaten, by each one's chance of beating the leader. See Qin and Russo, "Optimizing
+    adaptive experiments" (2024). It reads the verdict's own comparisons, so drift cannot set the
+    two against each other.
+    """
+
+    name: Literal["ab_test"] = "ab_test"
+    leader_share: Annotated[float, Field(ge=0.5, le=0.9)] = 0.65
+    """The most traffic that an unproved leader gets. More loses fewer rewards, and delays the
+    verdict. A `plan` allows it no more than 1.5 times a rival's."""
+
+    compares: ClassVar[bool] = True
+
+    def check(self, problem: Problem) -> None:
+        if not problem.comparable:
+            self.refuse(
+                f"compares at most {limits.COMPARED_ARMS} arms. For more, use `top_two` to find "
+                "the best, or `thompson` to earn the most."
+            )
+
+    def evidence(self, problem: Problem) -> list[Evidence]:
+        return [Comparisons(problem), *plan_evidence(problem)]
+
+    def plan(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
+        problem = knowledge.problem
+        settled, winner = _verdict(knowledge)
+        contenders = problem.active & ~settled.beaten()
+        contenders |= problem.active & (contenders.sum(axis=1, keepdims=True) < 2)
+        shares = self._testing(knowledge, settled, contenders)
+        shares = np.where(winner[:, None] < 0, shares, np.arange(problem.size) == winner[:, None])
+        return Chances(_within_guardrails(shares, knowledge, int(winner[0])))
+
+    def cautions(self, knowledge: Knowledge) -> list[tuple[Any, str]]:
+        problem = knowledge.problem
+        if not _is_guarded(problem) or problem.pinned is not None:
+            return []
+        winner, confidence = int(_verdict(knowledge)[1][0]), own_confidence(problem.plan)
+        doubts = suspected(knowledge, winner, confidence) if winner >= 0 else []
+        if not doubts or blocked_by(knowledge, winner, confidence):
+            return []
+        detail = (
+            f'"{problem.arms[winner].id}" has won, but it looks worse than the control on the '
+            f'guardrail "{doubts[0]}". It keeps an even share until that is proved or fades.'
+        )
+        return [("rollout_held", detail)]
+
+    def _testing(self, knowledge: Knowledge, settled: LeaderComparison, contenders: Array) -> Array:
+        """(R, K): the split before a verdict.
+
+        It goes by open decisions too, or it would do nothing for a whole reward window. Only
+        settled ones can put an arm out of contention.
+        """
+        problem = knowledge.problem
+        sums = knowledge[Comparisons].so_far()
+        leader = leader_among(sums, contenders)
+        is_leader = np.arange(problem.size) == leader[:, None]
+        lead, rivals = against_all(sums, leader, problem), contenders & ~is_leader
+        z = divide(lead.value, np.sqrt(lead.variance) * lead.known)  # (R, K)
+        count = rivals.sum(axis=1, keepdims=True)
+        even = divide(rivals, count)
+
+        # The chance of being the best, from each rival's odds of being ahead instead.
+        odds = ndtr(-z) / np.maximum(ndtr(z), 1e-12)
+        share = 1 / (1 + (odds * rivals).sum(axis=1, keepdims=True))
+        share = np.clip(share, 1 / (count + 1), self.leader_share)
+        if problem.plan:  # every rival needs the same information, and by a known time
+            share = np.minimum(share, LEAN / (count + LEAN))
+            return np.where(is_leader, share, (1 - share) * even)
+
+        threat = np.where(rivals, log_ndtr(-z), -np.finfo(float).max)
+        threat = np.exp(threat - threat.max(axis=1, keepdims=True)) * rivals
+        threat = divide(threat, threat.sum(axis=1, keepdims=True))
+        heard, issued = (each.information.sum(axis=1) for each in (settled.lead, lead))
+        doubt = DOUBT * np.clip(1 - divide(heard, issued), 0, 1)[:, None]
+        return np.where(is_leader, share, (1 - share) * (doubt * even + (1 - doubt) * threat))
+
+
+def _verdict(knowledge: Knowledge) -> tuple[LeaderComparison, Array]:
+    """The settled comparison, and (R,) the winner or −1."""
+    problem = knowledge.problem
+    settled = LeaderComparison.of(knowledge, own_confidence(problem.plan))
+    return settled, settled.standing_winner(knowledge.get(Declared) or Declared(problem))
+
+
+def _is_guarded(problem: Problem) -> bool:
+    has_control = problem.control is not None and problem.active[problem.control]
+    return bool(has_control) and any(metric.guardrail for metric in problem.metrics)
+
+
+def _within_guardrails(shares: Array, knowledge: Knowledge, winner: int) -> Array:
+    """An arm that may do harm keeps an even share at most, and the control gets the rest. A
+    winner that is proved to do harm has nothing more to show, so it keeps none."""
+    problem = knowledge.problem
+    if not _is_guarded(problem):
+        return shares
+    even, confidence = 1 / problem.active.sum(), own_confidence(problem.plan)
+    for slot in np.flatnonzero(shares[0] > even).tolist():
+        if slot != problem.control and suspected(knowledge, slot, confidence):
+            kept = 0 if slot == winner and blocked_by(knowledge, slot, confidence) else even
+            shares[0, problem.control] += shares[0, slot] - kept
+            shares[0, slot] = kept
+    return shares
