@@ -41,21 +41,29 @@ def stops_cleanly(process, folder, stop):
 def test_the_demo_feeds_three_experiments_and_leaves_nothing_after_ctrl_c(tmp_path):
     with running_demo(tmp_path) as (process, api):
         ids = [experiment["id"] for experiment in ok(api.get("/experiments"))["items"]]
-        assert ids == ["article-ad", "plan-price", "checkout-test"]
+        assert ids == ["shop-prices", "article-ad", "checkout-test"]
 
-        eventually(lambda: api.report("article-ad")["lift"], seconds=60)
-        for id in ids:
-            eventually(lambda id=id: any(arm["rewarded"] for arm in api.report(id)["arms"]), 60)
-        assert api.report("plan-price")["demand"]
+        def has_errors():
+            metrics = api.report("checkout-test")["metrics"]
+            return any(arm["total"] for each in metrics if each["guardrail"] for arm in each["arms"])
 
-        ok(api.delete("/experiments/article-ad"))
-        before = api.report("plan-price")["decisions"]
-        eventually(lambda: api.report("plan-price")["decisions"] > before + 400, seconds=60)
+        eventually(has_errors, seconds=60)
+        eventually(lambda: api.report("article-ad")["unlisted"]["rewarded"], seconds=60)
+        eventually(lambda: api.report("shop-prices")["catalogue"]["sales"], seconds=60)
+
+        ok(api.delete("/experiments/shop-prices"))
+        before = api.report("article-ad")["decisions"]
+        eventually(lambda: api.report("article-ad")["decisions"] > before + 200, seconds=60)
         stops_cleanly(process, tmp_path, signal.SIGINT)
 
 
 def test_the_demo_ignores_a_real_servers_variables_and_stops_on_sigterm(tmp_path):
-    real = {"ARMFUL_DATABASE_URL": f"sqlite:///{tmp_path}/real.db", "ARMFUL_ADMIN_KEY": "secret"}
+    real = {
+        "ARMFUL_DATABASE_URL": f"sqlite:///{tmp_path}/real.db",
+        "ARMFUL_ADMIN_KEY": "secret",
+        "ARMFUL_VIEWER_KEY": "other",
+        "ARMFUL_KEY_NAMES": "ops=secret",
+    }
     with running_demo(tmp_path, **real) as (process, api):
         assert api.get("/experiments").status_code == 200
         stops_cleanly(process, tmp_path, signal.SIGTERM)

@@ -12,6 +12,7 @@ class Tab:
         self._host, self._errors, self._hosts = urlsplit(url).netloc, [], set()
         self._context = browser.new_context(base_url=url, viewport=DESKTOP, locale="en-GB")
         self._context.set_default_timeout(PATIENCE_MS)
+        self._context.clock.install()  # it keeps time as usual, and a test can wind it on
         self.page = page = self._context.new_page()
         page.on("console", lambda line: line.type == "error" and self._errors.append(line.text))
         page.on("pageerror", lambda error: self._errors.append(error.stack))

@@ -41,7 +41,7 @@ def test_a_mistake_is_marked_focused_and_explained_in_the_forms_words(page, api,
     holdout.fill("150")
     page.get_by_text("More settings").click()
     prices.press("Enter")
-    is_faulted(holdout, "must be below 100%")
+    is_faulted(holdout, "must be at most 100%")
     holdout.fill("")
 
     page.get_by_role("radio", name="Earn the most").check()

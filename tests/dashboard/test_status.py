@@ -56,6 +56,21 @@ def test_old_figures_are_marked_and_the_marker_tries_again(page, api, refusals):
         page.goto(f"/#/experiments/{id}")
 
 
+def test_an_outage_is_shown_and_the_page_recovers_by_itself(page, api, refusals):
+    refusals.append("net::ERR_")
+    id = api.create()
+    visit(page, id)
+    page.route("**/experiments/**", lambda route: route.abort("connectionrefused"))
+    come_back(page)
+    expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached.")
+    expect(section(page, "Arms")).to_be_visible()
+    page.unroute_all()
+    api.choose_many(id, 77)
+    page.clock.fast_forward(2_000)
+    expect(section(page, "Verdict")).to_contain_text("77")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_a_slow_change_shows_its_progress_and_offers_no_false_cancel(page, api, refusals):
     refusals.append("404")
     id = api.create(pinned_arm="a")

@@ -23,7 +23,6 @@ def demo(
     """See the dashboard with simulated traffic, on a database that is thrown away."""
     # Once it has stopped, the server raises its signal again, which must not skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os.environ["no_proxy"] = HOST
     with suppress(KeyboardInterrupt), TemporaryDirectory(prefix="armful-demo-") as folder:
         _run(_unused(port), f"sqlite:///{folder}/demo.db")
 
@@ -42,6 +41,8 @@ def _run(port: int, database_url: str) -> None:
         workers=1,
         admin_key=SecretStr(""),
         client_key=SecretStr(""),
+        viewer_key=SecretStr(""),
+        key_names=SecretStr(""),
         no_auth=False,
         retention_days=RETENTION_DAYS,
         log_level="warning",

@@ -5,6 +5,7 @@ import { askForKey, currentKey } from "./key.js";
 /** The server's address, with any prefix that a proxy adds, ending in a slash. */
 export const BASE = new URL(".", location.href).href;
 const READ_TIMEOUT_MS = 30_000;
+const LONGEST_PAGE = 1_000;
 const SAVE_MS = 60_000;
 
 export class ApiError extends Error {
@@ -37,17 +38,19 @@ export function withQuery(path, parameters) {
   return `${path}?${new URLSearchParams(given)}`;
 }
 
-/** The items of all pages. */
-export async function getAll(path) {
+/** The first `most` items of a route that comes in pages, as if they were one page. */
+export async function getSome(path, most, query = {}) {
   const items = [];
-  let query = "";
+  let page;
   do {
-    const page = await get(`${path}?limit=1000${query}`);
+    const limit = Math.min(most - items.length, LONGEST_PAGE);
+    page = await get(withQuery(path, { ...query, limit, cursor: page?.next_cursor }));
     items.push(...page.items);
-    query = page.next_cursor && `&cursor=${encodeURIComponent(page.next_cursor)}`;
-  } while (query);
-  return items;
+  } while (page.next_cursor && items.length < most);
+  return { ...page, items };
 }
+
+export const getAll = async (path, query) => (await getSome(path, Infinity, query)).items;
 
 /** The API takes an exact repeat for a harmless retry, but to a person it is a taken name. */
 export async function create(experiment) {
@@ -56,10 +59,14 @@ export async function create(experiment) {
   throw new ApiError("That experiment exists.", response.status, "experiment_exists");
 }
 
-export function armPath(id, arm) {
+export const armPath = (id, arm) => under(`experiments/${id}/arms`, arm);
+
+export const subjectPath = (subject) => under("subjects", subject);
+
+function under(path, name) {
   // After a plain slash, a browser would resolve the names "." and ".." away.
-  const slash = /^\.\.?$/.test(arm) ? "%2F" : "/";
-  return `experiments/${id}/arms${slash}${encodeURIComponent(arm)}`;
+  const slash = /^\.\.?$/.test(name) ? "%2F" : "/";
+  return `${path}${slash}${encodeURIComponent(name)}`;
 }
 
 /** If the server wants a key, this waits until the user has given one. */
@@ -68,9 +75,9 @@ async function request(method, path, options = {}) {
   try {
     return await send(method, path, used, options);
   } catch (error) {
-    if (error.code !== "unauthorized" && error.code !== "forbidden") throw error;
+    if (error.code !== "unauthorized") throw error;
     const isReplaced = currentKey() && currentKey() !== used;
-    if (!isReplaced) await askForKey((key) => send("GET", "policies?limit=1", key, {}));
+    if (!isReplaced) await askForKey((key) => send("GET", "key", key, {}).then(jsonOf));
     return request(method, path, options);
   }
 }

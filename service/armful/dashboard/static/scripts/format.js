@@ -25,6 +25,7 @@ const wholePercent = formatter({ style: "percent" });
 
 export const count = formatter({ maximumFractionDigits: 0 });
 export const exact = formatter({ maximumSignificantDigits: 12 });
+export const money = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
 export const rate = formatter({ style: "percent", ...THREE_DIGITS });
 
 export function amount(number) {
@@ -61,11 +62,20 @@ export function aligned(typical = 1, spread = typical, scale = 1) {
 
 export const signed = (format) => (number) => (number > 0 ? "+" : "") + format(number);
 
+export const tenths = aligned(10);
+
+/** A relative difference, such as +4.2%. */
+export const change = signed(
+  formatter({ style: "percent", minimumFractionDigits: 1, signDisplay: "negative" }),
+);
+
 export const range = (interval, format) => `${format(interval[0])} to ${format(interval[1])}`;
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+
+export const quotedList = (names) => listed(names.map((name) => `“${name}”`));
 
 export function duration(seconds) {
   const [unit, length] = UNITS.find(([, length]) => seconds % length === 0) ?? UNITS.at(-1);
@@ -73,6 +83,9 @@ export function duration(seconds) {
 }
 
 export const date = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
+
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 /** A formatter for the starts of periods `width` long that cover `span`, all in milliseconds. */
 export function periodFormat(width, span) {

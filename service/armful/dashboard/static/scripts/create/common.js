@@ -1,18 +1,13 @@
 // The fields that several goals have.
 
+import { duration } from "../format.js";
 import { field, menu, number } from "../forms/fields.js";
 import { namesIn, need } from "../forms/reading.js";
 
+export const DAY = 86_400;
 export const YES_OR_NO = [undefined, "Yes or no, such as a click or a sale"];
 export const AMOUNT = ["real", "An amount, such as an order's value"];
-const WINDOWS = [
-  [60, "1 minute"],
-  [600, "10 minutes"],
-  [3_600, "1 hour"],
-  [86_400, "1 day"],
-  [604_800, "7 days"],
-  [2_592_000, "30 days"],
-];
+const WINDOWS = [60, 600, 3_600, DAY, 7 * DAY, 30 * DAY, 90 * DAY];
 const SILENCES = [
   [undefined, "It counts as zero"],
   ["ignore", "It is left out"],
@@ -20,6 +15,10 @@ const SILENCES = [
 const RETURNS = [
   [undefined, "Get a new decision each time"],
   [true, "Keep the arm that they first got"],
+];
+const UNITS = [
+  [undefined, "Single decisions"],
+  ["subject", "Visitors, who then stay on one side"],
 ];
 
 export function armsField(hint = "", required = true) {
@@ -40,10 +39,17 @@ export function armsField(hint = "", required = true) {
 export const rewardType = (kinds = [YES_OR_NO, AMOUNT]) =>
   menu("A reward is", "reward.type", kinds);
 
-export const rewardWindow = menu("It arrives within", "reward.window_seconds", WINDOWS, {
-  value: 86_400,
-  hint: "Later rewards do not count. A shorter window gives an earlier verdict.",
-});
+/** `value` is offered even if it is not one of the usual lengths. */
+export function windowField(value, label = "It arrives within") {
+  const lengths = [...new Set([...WINDOWS, value])].sort((a, b) => a - b);
+  const options = lengths.map((seconds) => [seconds, duration(seconds)]);
+  return menu(label, "reward.window_seconds", options, {
+    value,
+    hint: "Later rewards do not count. A shorter window gives an earlier verdict.",
+  });
+}
+
+export const rewardWindow = windowField(DAY);
 
 export const silence = menu("If no reward arrives", "reward.missing", SILENCES, {
   hint: "Leave it out only if you report failures too.",
@@ -55,11 +61,16 @@ export const stickiness = (value) =>
     hint: "A visitor is known by the `subject` of the call.",
   });
 
-export const holdout = (value = 0) =>
+export const holdout = (value = 0, settings = {}) =>
   number("Holdout, in percent", "holdout", {
     percent: true,
     min: 0,
-    below: 100,
+    max: 100,
     value,
-    hint: "This much traffic is kept out of the learning, to measure what it gains.",
+    hint: "This much traffic is not served by the policy, to measure what it gains.",
+    ...settings,
   });
+
+export const holdoutUnit = menu("Hold out", "holdout_by", UNITS, {
+  hint: "By visitor needs a `subject` in each call.",
+});

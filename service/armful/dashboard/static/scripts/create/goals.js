@@ -5,7 +5,15 @@
 
 import { menu, number, sideBySide } from "../forms/fields.js";
 import { need } from "../forms/reading.js";
-import { armsField, holdout, rewardType, rewardWindow, silence, stickiness } from "./common.js";
+import {
+  armsField,
+  holdout,
+  holdoutUnit,
+  rewardType,
+  rewardWindow,
+  silence,
+  stickiness,
+} from "./common.js";
 
 const STARTS = [
   [undefined, "Personalise from the start"],
@@ -35,7 +43,7 @@ export const personaliseGoal = {
     }),
     reward,
   ],
-  more: [usual, ({ values }) => !values.shadow && holdout(0.1)],
+  more: [usual, sideBySide(({ values }) => !values.shadow && holdout(0.1), holdoutUnit)],
   define: ({ shadow, ...values }) => ({ ...values, policy: "auto", ...(shadow && { holdout: 1 }) }),
 };
 

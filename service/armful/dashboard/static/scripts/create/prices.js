@@ -69,31 +69,50 @@ const changes = field("Price changes to try, in percent", "changes", {
   read: (text) => distinct(numbersIn(text, { percent: true, above: -100 })),
 });
 
-const limit = (label, name, hint, settings) =>
-  number(`${label}, in percent`, `limits.${name}`, { percent: true, hint, ...settings });
+/** The limits that are shares, with their titles. */
+export const LIMITS = {
+  min_margin: "Lowest margin",
+  max_step: "Largest step",
+  max_loss: "Most profit to risk",
+};
 
-const hasControl = ({ isCatalogue, today }) => isCatalogue || today != null;
+/** `policy` holds the limits so far. `isCatalogue` and `hasControl` look at the form's values. */
+export function limitFields(policy, { isCatalogue, hasControl }) {
+  const limit = (name, hint, settings) =>
+    number(`${LIMITS[name]}, in percent`, `limits.${name}`, {
+      percent: true,
+      value: policy[name],
+      hint,
+      ...settings,
+    });
+  const check = (_, values) =>
+    need(hasControl(values), "Say above which price is today's, since this starts from it.");
+  const ending = number("Prices end in", "limits.ending", {
+    min: 0,
+    value: policy.ending,
+    placeholder: "0.99",
+  });
+  return folded(
+    "Limits on prices",
+    sideBySide(
+      limit("min_margin", "Of the price. No quote goes below it.", { min: 0, below: 100 }),
+      limit("max_step", "Beyond the prices tried so far.", { above: 0, max: 1_000, check }),
+      limit("max_loss", "Of today's profit, while trying other prices.", {
+        min: 0,
+        below: 100,
+        check,
+      }),
+      ({ values }) => (isCatalogue(values) || policy.ending != null) && ending,
+    ),
+  );
+}
 
-const limits = folded(
-  "Limits on prices",
-  sideBySide(
-    limit("Lowest margin", "min_margin", "Of the price. No quote goes below it.", {
-      min: 0,
-      below: 100,
-    }),
-    limit("Largest step", "max_step", "Beyond the prices tried so far.", {
-      above: 0,
-      check: (_, values) => need(hasControl(values), "Give today's price above, to start from."),
-    }),
-    limit("Most profit to risk", "max_loss", "Of today's profit, while trying other prices.", {
-      above: 0,
-      below: 100,
-      check: (_, values) => need(hasControl(values), "Give today's price above, to compare with."),
-    }),
-    ({ values }) =>
-      values.isCatalogue &&
-      number("Prices end in", "limits.ending", { min: 0, below: 1, placeholder: "0.99" }),
-  ),
+const limits = limitFields(
+  {},
+  {
+    isCatalogue: (values) => values.isCatalogue,
+    hasControl: (values) => values.isCatalogue || values.today != null,
+  },
 );
 
 export const changeName = (change) => (change ? signed(rate)(change).replace("−", "-") : "today");

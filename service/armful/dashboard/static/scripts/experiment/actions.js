@@ -1,10 +1,12 @@
 // The changes that an experiment's page can make.
 
 import { armPath, call } from "../api.js";
+import { quotedList } from "../format.js";
 import { openDialog } from "../forms/dialog.js";
 import { html, nothing } from "../html.js";
 import { toast, whileSaying } from "../parts/notices.js";
 import { armActions } from "./arm-actions.js";
+import { openImport } from "./importing.js";
 import { named } from "./standing.js";
 
 /** `live` holds the page's data, and `signal` is aborted when the page is left. */
@@ -20,7 +22,7 @@ export function actionsOn(id, live, signal) {
   const patch = (body, confirmation) => change("PATCH", path, body, confirmation);
 
   function ship(arm) {
-    const doubt = doubtAbout(arm, live.data.report.verdict);
+    const doubt = doubtAbout(arm, live.data.report);
     openDialog({
       title: html`Ship ${named(arm)}?`,
       fields: html`
@@ -58,10 +60,14 @@ export function actionsOn(id, live, signal) {
     add: (body, confirmation) => change("POST", `${path}/arms`, body, confirmation),
     patch: (arm, body, confirmation) => change("PATCH", armPath(id, arm), body, confirmation),
   });
-  return { ...arms, patch, ship, unpin, remove };
+  return { ...arms, patch, ship, unpin, remove, importFile: () => openImport(id, live) };
 }
 
-function doubtAbout(arm, { state, arm: proven }) {
+function doubtAbout(arm, { verdict: { state, arm: proven }, metrics }) {
+  const isWorse = (own) => own.id === arm && own.standing === "worse";
+  const breached = metrics.filter((metric) => metric.guardrail && metric.arms.some(isWorse));
+  const names = quotedList(breached.map(({ id }) => id));
+  if (names) return `This arm is proved worse than the control on ${names}.`;
   if (arm === proven) return null;
   if (state === "winner") return html`The winner is ${named(proven)}, not this arm.`;
   return "This arm has not been shown to be the best.";

@@ -40,7 +40,7 @@ export class ArmsTable {
     const add = html`<button type="button" @click=${actions.addArm}>Add an arm</button>`;
     const tools = html`
       ${isLong ? search("Find an arm", this.#query, (query) => this.#find(query)) : nothing}
-      ${traits.isRange ? nothing : add}
+      ${traits.canEdit && !traits.isRange ? add : nothing}
     `;
     const none = placeholder(this.#query ? "No arm has that name." : "No arms are listed.");
     return card(
@@ -121,7 +121,8 @@ function note({ report, traits }) {
     hasDots &&
       verdict.reason === "contextual" &&
       "Each arm has its own audience, so these are not a ranking.",
-    verdict.state === "collecting" &&
+    !traits.isTest &&
+      verdict.state === "collecting" &&
       arms.some((arm) => arm.probability_best >= TEMPTING_CHANCE) &&
       "“Chance best” often runs this high by luck. The verdict allows for that, so wait for it.",
     unlisted?.decisions && `${plural(unlisted.decisions, "decision")} went to unlisted candidates.`,
@@ -146,9 +147,9 @@ const row = (view, columns, arm) => html`
 `;
 
 function badges({ experiment, report }, { id, active }) {
-  const { state, arm: winner } = report.verdict;
+  const { state, arm: winner, blocked_by: blocked } = report.verdict;
   return [
-    state === "winner" && id === winner && { tone: "good", label: "Winner" },
+    state === "winner" && id === winner && !blocked.length && { tone: "good", label: "Winner" },
     id === experiment.pinned_arm && { tone: "info", label: "Shipped" },
     id === experiment.control && { tone: "neutral", label: "Control" },
     !active && { tone: "neutral", label: "Retired" },
@@ -158,6 +159,7 @@ function badges({ experiment, report }, { id, active }) {
 }
 
 function buttons({ experiment, traits, actions }, { id, active }) {
+  if (!traits.canEdit) return nothing;
   const button = (text, action) => html`
     <button type="button" class="quiet small" aria-label="${text} ${id}" @click=${() => action(id)}>
       ${text}

@@ -1,16 +1,18 @@
 // The figures in the table of arms. Each column has a title, a value to sort by, and a cell.
 
-import { chance, count, exact, range, share, signed } from "../format.js";
+import { chance, count, exact, share, signed } from "../format.js";
 import { html, nothing } from "../html.js";
-import { bar, intervalPlot, scaleOf } from "../parts/interval.js";
+import { bar, intervalPlot, scaleOf, within } from "../parts/interval.js";
 import { direction } from "./traits.js";
 
 /** `shown` are the arms on screen, which share a scale. */
 export function columnsFor(view, shown) {
   const { experiment, report, traits, colourOf } = view;
   const hasOneBest = traits.earns && !traits.isRange && report.verdict.reason !== "contextual";
+  const isAmongMetrics = (traits.isTest || report.metrics.length > 0) && !traits.hasValues;
   return [
     price(view),
+    report.catalogue && bestFor(report.catalogue),
     {
       title: "Decisions",
       value: (arm) => arm.decisions,
@@ -18,12 +20,14 @@ export function columnsFor(view, shown) {
     },
     traits.earns && reward(view, shown),
     traits.earns && traits.hasValues && worth(view),
-    hasOneBest && experiment.control != null && versusControl(view),
-    hasOneBest && {
-      title: "Chance best",
-      value: (arm) => arm.probability_best,
-      cell: (arm) => chance(arm.active && report.decisions ? arm.probability_best : null),
-    },
+    hasOneBest && experiment.control != null && !isAmongMetrics && versusControl(view),
+    // Beside a test's verdict, this would only tempt people to stop early.
+    hasOneBest &&
+      !traits.isTest && {
+        title: "Chance best",
+        value: (arm) => arm.probability_best,
+        cell: (arm) => chance(arm.active && report.decisions ? arm.probability_best : null),
+      },
     report.arms.some((arm) => arm.allocation) && {
       title: "Traffic now",
       value: (arm) => arm.allocation,
@@ -64,6 +68,11 @@ function price({ experiment: { arms }, traits }) {
   };
 }
 
+function bestFor({ steps }) {
+  const value = ({ id }) => steps.find((step) => step.arm === id)?.best_for;
+  return { title: "Best for, in items", value, cell: (arm) => count(value(arm)) };
+}
+
 function worth({ traits }) {
   const value = (arm) => (arm.mean == null ? null : arm.mean * traits.valueOf(arm));
   return {
@@ -86,6 +95,3 @@ function versusControl({ traits }) {
         : gain(null),
   };
 }
-
-const within = (interval, format) =>
-  interval ? html` <small>${range(interval, format)}</small>` : nothing;

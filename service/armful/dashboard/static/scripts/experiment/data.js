@@ -1,10 +1,11 @@
-// The ways in and out of an experiment: its commands, and its log as a file.
+// The ways in and out of an experiment: its commands, its record, and its log as a file.
 
 import { download, withQuery } from "../api.js";
 import { openDialog } from "../forms/dialog.js";
 import { field, menu, sideBySide } from "../forms/fields.js";
 import { need } from "../forms/reading.js";
-import { html } from "../html.js";
+import { html, nothing } from "../html.js";
+import { forAdmin } from "../key.js";
 import { button, card, fold } from "../parts/card.js";
 import { toast } from "../parts/notices.js";
 import { starters, STARTERS_NOTE } from "./starters.js";
@@ -15,12 +16,17 @@ const FORMATS = [
   ["parquet", "Parquet"],
 ];
 
-/** The commands are left out while `isNew`, when they lead the page. */
-export function dataCard({ experiment }, isNew) {
-  const tools = button("Download the log", () => openDownload(experiment.id));
-  const note = "The log has one row for each decision, with its reward.";
+/** `records` are folded sections. The commands are left out while `isNew`, when they lead. */
+export function dataCard({ experiment, traits, actions }, isNew, records) {
+  const tools = [
+    button("Download the log", () => openDownload(experiment.id)),
+    traits.canEdit && button("Import a file", actions.importFile, "quiet"),
+  ];
   const commands = html`<p class="hint">${STARTERS_NOTE}</p>${starters(experiment)}`;
-  return card({ title: "Data", note, tools }, isNew ? null : fold("Starter commands", commands));
+  return card(
+    { title: "Data", tools: forAdmin(tools.filter(Boolean)) },
+    html`${records} ${isNew ? nothing : forAdmin(fold("Starter commands", commands))}`,
+  );
 }
 
 /** The start of a day in the reader's own time zone, `later` days on. */
@@ -46,7 +52,11 @@ const period = sideBySide(
 const openDownload = (id) =>
   openDialog({
     title: "Download the log",
-    fields: [menu("Format", "format", FORMATS), period],
+    fields: [
+      html`<p>It has a row for each decision, with its reward.</p>`,
+      menu("Format", "format", FORMATS),
+      period,
+    ],
     action: "Download",
     async submit(query) {
       await download(withQuery(`experiments/${id}/export`, query), `${id}.${query.format}`);

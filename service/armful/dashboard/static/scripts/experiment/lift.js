@@ -1,10 +1,10 @@
 // What the policy gains over the holdout.
 
-import { range, rate, signed } from "../format.js";
+import { range, signed } from "../format.js";
 import { html, nothing } from "../html.js";
 import { card, facts, placeholder } from "../parts/card.js";
 import { intervalPlot, scaleOf } from "../parts/interval.js";
-import { named } from "./standing.js";
+import { heldOn } from "./ramp.js";
 import { direction } from "./traits.js";
 
 const READINGS = {
@@ -16,16 +16,13 @@ const READINGS = {
 
 export function liftCard({ experiment, report, traits }) {
   const { lift, lift_verdict: verdict } = report;
-  const { holdout, control } = experiment;
-  if (!holdout) return nothing;
-  const baseline = control == null ? "an even split" : named(control);
-  const note = html`What learning earns per decision, against the ${rate(holdout)} of traffic that
-  is held out on ${baseline}.`;
+  if (!lift && (!experiment.holdout || experiment.holdout === 1)) return nothing;
+  const note = html`What the policy earns per decision, against ${heldOn(experiment, report)}.`;
   const waiting = placeholder("Lift appears once both sides have decisions that have settled.");
   return card({ title: "Lift", note }, lift ? figures(lift, verdict, traits) : waiting);
 }
 
-function figures(lift, { state }, traits) {
+function figures(lift, verdict, traits) {
   const { value, interval } = lift;
   const [gain, clear] = [signed(traits.gain), direction(lift)];
   const reach = Math.max(...[value, ...(interval ?? [])].map(Math.abs)) * 1.1;
@@ -36,7 +33,7 @@ function figures(lift, { state }, traits) {
   return html`
     <div class="lift">
       ${facts("totals", [
-        ["With learning", traits.worth(lift.policy_mean)],
+        ["With the policy", traits.worth(lift.policy_mean)],
         ["Held out", traits.worth(lift.holdout_mean)],
         ["Difference", html`<span class=${clear ?? nothing}>${gain(value)}</span>`],
       ])}
@@ -45,7 +42,7 @@ function figures(lift, { state }, traits) {
         <div class="ends" aria-hidden="true">
           <span>Worse</span><span>No difference</span><span>Better</span>
         </div>
-        <p><strong>${READINGS[state]}</strong> ${reading}</p>
+        <p><strong>${READINGS[verdict?.state]}</strong> ${reading}</p>
       </div>
     </div>
   `;

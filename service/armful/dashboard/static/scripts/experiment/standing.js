@@ -1,6 +1,6 @@
 // Where an experiment stands, in a few words.
 
-import { chance, exact } from "../format.js";
+import { chance, exact, quotedList } from "../format.js";
 import { html } from "../html.js";
 
 const NOTABLE_CHANCE = 0.05;
@@ -18,7 +18,7 @@ export function standingOf(experiment, report) {
 }
 
 function assess({ pinned_arm: pinned, policy, arms }, report) {
-  const { state, arm, reason } = report.verdict;
+  const { state, arm, reason, blocked_by: blocked } = report.verdict;
   const takesCandidates = policy.name === "auto" || policy.shared;
   if (!takesCandidates && arms.length && !arms.some(({ active }) => active)) {
     return {
@@ -40,6 +40,14 @@ function assess({ pinned_arm: pinned, policy, arms }, report) {
           : `It gets all the traffic until you unpin it. ${report.verdict.summary}`,
     };
   }
+  if (report.shadow?.active && report.decisions) {
+    const { summary } = report.shadow;
+    return { tone: "info", label: "Shadow", headline: "Running in shadow", summary };
+  }
+  if (blocked.length) {
+    const headline = html`${named(arm)} is held back by ${quotedList(blocked)}`;
+    return { tone: "bad", label: "Guardrail", headline, needsAttention: true };
+  }
   if (state === "winner") {
     return { tone: "good", label: "Winner", headline: html`${named(arm)} wins`, ship: arm };
   }
@@ -55,6 +63,9 @@ function assess({ pinned_arm: pinned, policy, arms }, report) {
       summary: "Results appear here as soon as your application starts asking for decisions.",
     };
   }
+  if (report.catalogue) return { label: "Learning", headline: "Learning each item's best price" };
+  if (reason === "plan_complete")
+    return { tone: "info", label: "Ended", headline: "The test has ended with no winner" };
   if (reason === "contextual") return personalised(report.lift_verdict);
   if (report.curve) return alongRange(report);
   if (reason === "too_many_arms") return amongMany(report);

@@ -9,12 +9,33 @@ export const STARTERS_NOTE =
 export const firstStepsCard = (experiment) =>
   card({ title: "Send the first decision", note: STARTERS_NOTE }, starters(experiment));
 
-export function starters({ id, policy, reward, arms }) {
+export function starters(experiment) {
+  const { id, policy, reward } = experiment;
   const example = Math.min(Math.max(1, reward.min ?? 1), reward.max ?? Infinity);
+  const call = callFor(experiment);
   const outcome =
     policy.name === "cluster_rows"
       ? { observation: Array(policy.features).fill(example) }
-      : { reward: example };
-  const call = { context: { device: "phone" }, ...(!arms.length && { candidates: ["a", "b"] }) };
-  return commands(firstRound(id, outcome, policy.name === "auto" ? call : {}));
+      : { reward: example, item: call.item?.id };
+  const [choose, report] = firstRound(id, outcome, call);
+  const event = (metric, value) => [
+    `Report the event “${metric}”`,
+    "events",
+    { subject: choose[2].subject, metric, value },
+  ];
+  const [other] = Object.keys(experiment.metrics);
+  const deciding = reward.metric == null ? report : event(reward.metric, example);
+  return commands([choose, deciding, ...(other == null ? [] : [event(other)])]);
+}
+
+/** What a call must send besides its subject, or had better. */
+function callFor({ policy, arms, blocks, holdout }) {
+  if (arms.some((arm) => arm.factor != null)) return { item: { id: "mug", price: 12, cost: 5 } };
+  if (blocks?.strata.length) {
+    return { context: Object.fromEntries(blocks.strata.map((name) => [name, "example"])) };
+  }
+  if (policy.name !== "auto") return {};
+  const candidates = arms.length ? undefined : ["a", "b"];
+  const baseline = holdout ? (candidates?.[0] ?? arms.find((arm) => arm.active)?.id) : undefined;
+  return { context: { device: "phone" }, candidates, baseline };
 }

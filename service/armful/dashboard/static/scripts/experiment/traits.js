@@ -1,8 +1,9 @@
 // What an experiment's settings and results mean for how it is shown.
 
 import { aligned, exact, rate } from "../format.js";
+import { isReadOnly } from "../key.js";
 
-export function traitsOf({ experiment: { policy, reward, arms }, report }) {
+export function traitsOf({ experiment: { policy, reward, arms, control, locked }, report }) {
   const isBinary = reward.type === "binary";
   const isClustering = policy.name.startsWith("cluster_");
   const hasValues = arms.some((arm) => arm.value !== 1);
@@ -26,6 +27,9 @@ export function traitsOf({ experiment: { policy, reward, arms }, report }) {
     hasValues,
     valueOf,
     isRange: policy.name === "continuous",
+    canEdit: !isReadOnly() && !locked,
+    /** It is run to compare arms with a control, and not to earn the most. */
+    isTest: ["ab_test", "uniform"].includes(policy.name) && control != null,
     isCatalogue: arms.some((arm) => arm.factor != null),
     hasPrices: arms.some((arm) => arm.price != null),
     /** Duels and measurements earn nothing, so they have no arm to ship. */

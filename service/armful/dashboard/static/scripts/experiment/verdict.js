@@ -1,6 +1,6 @@
 // The top of an experiment's page: the verdict, the totals and any warnings.
 
-import { amount, count, rate, signed } from "../format.js";
+import { amount, count, plural, rate, share, signed } from "../format.js";
 import { html, nothing } from "../html.js";
 import { facts } from "../parts/card.js";
 import { prose } from "../parts/notices.js";
@@ -28,8 +28,9 @@ export function verdict({ experiment, report, traits, actions }) {
           <h2 aria-live="polite">${standing.headline}</h2>
           <p>${prose(standing.summary)}</p>
         </div>
-        ${isPinned || canShip ? button : nothing}
+        ${traits.canEdit && (isPinned || canShip) ? button : nothing}
       </div>
+      ${report.plan ? progress(report) : nothing}
       ${report.decisions ? totals(experiment, report, traits) : nothing}
     </section>
     <div class="warnings">
@@ -41,7 +42,22 @@ export function verdict({ experiment, report, traits, actions }) {
   `;
 }
 
-function totals({ reward }, { decisions, arms, unlisted, lift }, traits) {
+function progress({ plan, verdict }) {
+  const { subjects, enrolled, settled, complete, days_left: days } = plan;
+  if (complete || verdict.state !== "collecting") return nothing;
+  return html`
+    <div class="plan">
+      <progress aria-label="The plan" value=${plan.progress}></progress>
+      <p class="hint">
+        ${share(plan.progress)} of the way. ${count(enrolled)} of at most ${count(subjects)}
+        subjects are in, and ${count(settled)} have a final result.
+        ${days == null ? nothing : `At most ${plural(Math.ceil(days), "day")} to go.`}
+      </p>
+    </div>
+  `;
+}
+
+function totals({ reward }, { decisions, arms, unlisted, lift, catalogue }, traits) {
   const sum = (name) => arms.reduce((total, arm) => total + arm[name], unlisted?.[name] ?? 0);
   let outcomes = ["Results", count(sum("rewarded"))];
   if (traits.earns && reward.type === "binary") outcomes = ["Successes", count(sum("reward_sum"))];
@@ -50,6 +66,7 @@ function totals({ reward }, { decisions, arms, unlisted, lift }, traits) {
     ["Decisions", count(decisions)],
     outcomes,
     ["Awaiting a reward", count(sum("pending"))],
+    catalogue && ["Profit", amount(catalogue.profit)],
     direction(lift) && lift.relative != null && ["Lift", signed(rate)(lift.relative)],
   ]);
 }

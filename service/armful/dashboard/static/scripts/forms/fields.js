@@ -7,7 +7,7 @@ import { need, numberIn, tidy } from "./reading.js";
 
 /**
  * A field of text, which gives no value while it is empty. Its settings may have:
- * - `value`, `placeholder`, `hint`, `required`, `type`, and `rows` for several lines
+ * - `value`, `placeholder`, `hint`, `required`, `type`, `suggestions`, and `rows` for several lines
  * - `hint` may be a function of the values
  * - `read`: turns the text into a value, or throws a `Mistake`
  * - `doubt`: gives a question to put about a value that is allowed but unlikely
@@ -99,9 +99,15 @@ const input = (entry, { id, notes, invalid }) => html`
     aria-required=${entry.required ?? nothing}
     aria-describedby=${notes}
     aria-invalid=${invalid}
+    list=${entry.suggestions ? `${id}-list` : nothing}
     autocomplete="off"
     autocapitalize="off"
   />
+  ${entry.suggestions ? suggest(`${id}-list`, entry.suggestions) : nothing}
+`;
+
+const suggest = (id, values) => html`
+  <datalist id=${id}>${values.map((value) => html`<option value=${value}></option>`)}</datalist>
 `;
 
 const lines = (entry, { id, notes, invalid }) => html`
@@ -174,5 +180,15 @@ export const search = (label, text, onInput) => html`
     @input=${(event) => onInput(event.target.value)}
   />
 `;
+
+/** Nor is this: buttons of which one is pressed. `options` has each one's words by its value. */
+export const toggles = (options, chosen, onChoice) =>
+  Object.entries(options).map(
+    ([value, words]) => html`
+      <button type="button" aria-pressed=${value === chosen} @click=${() => onChoice(value)}>
+        ${words}
+      </button>
+    `,
+  );
 
 export const matches = (text, query) => text.toLowerCase().includes(query.trim().toLowerCase());

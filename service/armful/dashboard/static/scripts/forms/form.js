@@ -12,6 +12,7 @@ import { Sheet } from "./sheet.js";
  * - `action` and `tone`: the button's words and colour
  * - `submit`: gets the values. What it throws is shown
  * - `cancel`: if given, what a second button does
+ * - `isInline`: whether the button stands beside the fields
  * - `keptAs`: if given, the name under which typing outlives the page
  */
 export const form = (spec) => html`<armful-form .spec=${spec}></armful-form>`;
@@ -28,7 +29,7 @@ class FormElement extends HTMLElement {
   /** Questions that have been put. Submitting again answers them. */
   #asked = new Set();
   #refusal = null;
-  #fetched = { inputs: [] };
+  #fetched = {};
 
   set spec(spec) {
     this.#spec = spec;
@@ -37,7 +38,7 @@ class FormElement extends HTMLElement {
   }
 
   #draw() {
-    const { fields, action, cancel, tone = "primary" } = this.#spec;
+    const { fields, action, cancel, isInline, tone = "primary" } = this.#spec;
     const refusal = this.#refusal?.name ? null : this.#refusal;
     this.#sheet = new Sheet(this.#typed, this.#remarkOn, this.#fetch);
     // A request that has gone cannot be called back, so the second button stops promising that.
@@ -46,7 +47,12 @@ class FormElement extends HTMLElement {
     `;
     // The first is not `disabled`, which would drop the keyboard's focus.
     const view = html`
-      <form novalidate @input=${this.#onInput} @submit=${this.#onSubmit}>
+      <form
+        class=${isInline ? "inline" : nothing}
+        novalidate
+        @input=${this.#onInput}
+        @submit=${this.#onSubmit}
+      >
         ${this.#sheet.draw(fields)} ${refusal ? refused(refusal) : nothing}
         <div class="buttons">
           <button type="submit" class=${tone} aria-disabled=${this.#isBusy || nothing}>
@@ -70,19 +76,20 @@ class FormElement extends HTMLElement {
   };
 
   /** The `data` or `error` from `load`, which is called afresh whenever the `inputs` change. */
-  #fetch = (inputs, load) => {
-    if (inputs.some((input, index) => input !== this.#fetched.inputs[index])) {
-      const latest = (this.#fetched = { ...this.#fetched, inputs, isLoading: true });
+  #fetch = (name, inputs, load) => {
+    const known = this.#fetched[name];
+    if (inputs.some((input, index) => input !== known?.inputs[index])) {
+      const latest = (this.#fetched[name] = { ...known, inputs, isLoading: true });
       load()
         .then((data) => ({ data }))
         .catch((error) => ({ error }))
         .then((outcome) => {
-          if (latest !== this.#fetched) return;
-          this.#fetched = { inputs, ...outcome };
+          if (latest !== this.#fetched[name]) return;
+          this.#fetched[name] = { inputs, ...outcome };
           this.#draw();
         });
     }
-    return this.#fetched;
+    return this.#fetched[name];
   };
 
   #onInput = ({ target: { name, type, value, checked, files } }) => {

@@ -5,6 +5,7 @@ import { abTestGoal } from "../create/ab-test.js";
 import { customGoal } from "../create/custom.js";
 import { earnGoal, personaliseGoal, tuneGoal } from "../create/goals.js";
 import { priceGoal } from "../create/prices.js";
+import { trialGoal } from "../create/trial.js";
 import { field, folded, oneOf } from "../forms/fields.js";
 import { form } from "../forms/form.js";
 import { need } from "../forms/reading.js";
@@ -21,7 +22,7 @@ export function createPage({ show, signal }) {
   let goals;
 
   async function load() {
-    const usual = [earnGoal, abTestGoal, personaliseGoal, priceGoal, tuneGoal];
+    const usual = [earnGoal, abTestGoal, personaliseGoal, priceGoal, trialGoal, tuneGoal];
     return (goals ??= [...usual, customGoal(await getAll("policies"))]);
   }
 

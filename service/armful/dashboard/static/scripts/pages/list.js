@@ -3,9 +3,10 @@
 import { getAll } from "../api.js";
 import { standingOf } from "../experiment/standing.js";
 import { count } from "../format.js";
-import { matches, search } from "../forms/fields.js";
+import { matches, search, toggles } from "../forms/fields.js";
 import { html, nothing } from "../html.js";
 import { keep, recall } from "../kept.js";
+import { forAdmin, isReadOnly } from "../key.js";
 import { Reports } from "../list/reports.js";
 import { table, welcome } from "../list/table.js";
 import { Live } from "../live.js";
@@ -56,7 +57,7 @@ export function listPage({ show, signal }) {
   }
 
   async function load() {
-    const experiments = (await getAll("experiments")).reverse();
+    const experiments = (await getAll("experiments", { archived: true })).reverse();
     beganEmpty ??= !experiments.length;
     const reporting = fetchReports(experiments);
     if (live.data) await reporting; // the first time, the names need not wait
@@ -73,19 +74,17 @@ export function listPage({ show, signal }) {
     const offered = Object.entries(FILTERS)
       .map(([name, test]) => [name, rows.filter(test).length])
       .filter(([name, number]) => number || name === "All" || name === view.filter);
-    const button = ([filter, number]) => html`
-      <button
-        type="button"
-        aria-pressed=${filter === view.filter}
-        @click=${() => narrow({ filter })}
-      >
-        ${filter} <span class="muted">${count(number)}</span>
-      </button>
-    `;
+    const counted = ([name, number]) => [
+      name,
+      html`${name} <span class="muted">${count(number)}</span>`,
+    ];
+    const buttons = toggles(Object.fromEntries(offered.map(counted)), view.filter, (filter) =>
+      narrow({ filter }),
+    );
     const isSearchable = rows.length >= SEARCHABLE_FROM || view.query;
     return html`
       <div class="filters">
-        ${offered.length > 1 || isSearchable ? offered.map(button) : nothing}
+        ${offered.length > 1 || isSearchable ? buttons : nothing}
         ${
           isSearchable
             ? search("Find an experiment", view.query, (query) => narrow({ query }))
@@ -120,11 +119,13 @@ export function listPage({ show, signal }) {
       <header class="page-head">
         <h1>Experiments</h1>
         <div class="tools">
-          ${liveSwitch(live, error)}<a class="button primary" href="#/new">New experiment</a>
+          ${liveSwitch(live, error)}
+          ${forAdmin(html`<a class="button primary" href="#/new">New experiment</a>`)}
         </div>
       </header>
       ${trouble(live, error)} ${live.data || error ? nothing : loading}
-      ${rows.length ? list(rows) : nothing} ${isNew ? welcome() : nothing}
+      ${rows.length || (live.data && isReadOnly()) ? list(rows) : nothing}
+      ${isNew ? forAdmin(welcome()) : nothing}
     `);
   }
 

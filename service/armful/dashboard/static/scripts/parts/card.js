@@ -2,14 +2,14 @@ import { count } from "../format.js";
 import { html, nothing } from "../html.js";
 
 /** A titled section. `tools` go beside the title. */
-export const card = ({ title, note, tools = nothing }, body) => html`
+export const card = ({ title, note, tools }, body) => html`
   <section class="card" aria-label=${title}>
     <header>
       <div>
         <h2>${title}</h2>
         ${note ? html`<p class="hint">${note}</p>` : nothing}
       </div>
-      <div class="tools">${tools}</div>
+      <div class="tools">${tools || nothing}</div>
     </header>
     ${body}
   </section>
@@ -18,7 +18,8 @@ export const card = ({ title, note, tools = nothing }, body) => html`
 export const button = (text, onClick, kind = nothing) =>
   html`<button type="button" class=${kind} @click=${onClick}>${text}</button>`;
 
-export const fold = (title, body) => html`<details><summary>${title}</summary>${body}</details>`;
+export const fold = (title, body, onToggle) =>
+  html`<details @toggle=${onToggle}><summary>${title}</summary>${body}</details>`;
 
 export const placeholder = (text) => html`<p class="placeholder">${text}</p>`;
 

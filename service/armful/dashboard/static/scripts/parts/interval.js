@@ -1,5 +1,6 @@
 // Estimates and their intervals, drawn small on a scale that they share.
 
+import { range } from "../format.js";
 import { html, nothing, svg } from "../html.js";
 
 /** Maps `numbers`, and all between them, to a position across the drawing. */
@@ -31,3 +32,7 @@ export const bar = (part, colour) => html`
     <span .style=${`width: ${100 * part}%; background: var(${colour})`}></span>
   </span>
 `;
+
+/** An interval in words, to go under its estimate. */
+export const within = (interval, format) =>
+  interval ? html` <small>${range(interval, format)}</small>` : nothing;

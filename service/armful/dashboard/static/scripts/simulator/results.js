@@ -1,12 +1,12 @@
 // How the policies compared.
 
-import { aligned, amount, count, listed, plural, rate, share } from "../format.js";
+import { aligned, amount, count, listed, plural, rate, share, tenths } from "../format.js";
 import { html } from "../html.js";
-import { card, facts } from "../parts/card.js";
+import { card } from "../parts/card.js";
 import { chart } from "../parts/chart.js";
 import { prose } from "../parts/notices.js";
 import { COLOURS, swatch } from "../parts/palette.js";
-import { table } from "../parts/table.js";
+import { meanings, table } from "../parts/table.js";
 import { titleOf } from "./contenders.js";
 
 export function comparison({ results, rates, horizon, runs, warnings }) {
@@ -27,7 +27,7 @@ export function comparison({ results, rates, horizon, runs, warnings }) {
       regretChart(rows),
     )}
     <div class="card flush">
-      ${table("Results by policy", [NAME, ...COLUMNS], ranked)} ${facts("meanings", MEANINGS)}
+      ${table("Results by policy", [NAME, ...COLUMNS], ranked)} ${meanings(COLUMNS)}
     </div>
   `;
 }
@@ -62,7 +62,6 @@ const regretChart = (rows) =>
 
 const band = ({ mean, stderr }) => [Math.max(mean - 2 * stderr, 0), mean + 2 * stderr];
 
-const tenths = aligned(10);
 const percent = aligned(0.01, 0.01, 100);
 
 function verdictTime({ verdict_steps: steps }) {
@@ -104,5 +103,3 @@ const COLUMNS = [
     cell: verdictTime,
   },
 ];
-
-const MEANINGS = COLUMNS.map(({ title, meaning }) => [title, meaning]);

@@ -1,0 +1,78 @@
+// The plan of a test or a trial: the gain to look for, and how many people that takes.
+
+import { call } from "../api.js";
+import { count, plural } from "../format.js";
+import { menu, number, sideBySide } from "../forms/fields.js";
+import { need } from "../forms/reading.js";
+import { html, nothing } from "../html.js";
+import { prose } from "../parts/notices.js";
+
+const ENDINGS = [
+  [true, "By a plan, which is quickest and always ends"],
+  [undefined, "When there is a verdict, however long that takes"],
+];
+
+/** `people` is the word for its subjects, and `pace` are the fields that say how fast they come. */
+export function planFields({ people, policy, baseline, lift }, pace) {
+  const fields = sideBySide(todayFields(baseline), liftField(lift), pace);
+  return [
+    menu("It ends", "isPlanned", ENDINGS, { value: true }),
+    ({ values }) => values.isPlanned && [fields, (sheet) => outlook(sheet, people, policy)],
+  ];
+}
+
+/** A form's values, with those of these fields turned into the API's `plan`. */
+export function withPlan({ isPlanned, plan, amount, daily, ...values }) {
+  if (!isPlanned) return values;
+  const pace = daily && { daily_subjects: daily * (values.traffic ?? 1) };
+  return { ...values, plan: { ...plan, ...amount, ...pace } };
+}
+
+const todayFields =
+  (value) =>
+  ({ values }) =>
+    values.reward?.type === "real"
+      ? [
+          number("Average amount today", "amount.baseline", { required: true, above: 0 }),
+          number("Its standard deviation", "amount.sd", {
+            required: true,
+            above: 0,
+            hint: "Over everyone, with zero for those who bring nothing.",
+          }),
+        ]
+      : number("Success rate today, in percent", "plan.baseline", {
+          percent: true,
+          required: true,
+          above: 0,
+          below: 100,
+          value,
+        });
+
+const liftField = (value) =>
+  number("Smallest gain worth finding, in percent", "plan.lift", {
+    percent: true,
+    required: true,
+    above: 0,
+    value,
+    check: (lift, { plan }) =>
+      need(!(plan?.baseline * (1 + lift) >= 1), "That would take the success rate past 100%."),
+    hint: "Of today's figure: going from 5% to 6% is a gain of 20%.",
+  });
+
+function outlook(sheet, people, policy) {
+  const isOwn = (name) => /^(plan|amount|daily|traffic)\b/.test(name);
+  if (sheet.entries.some(({ name, mistake }) => mistake && isOwn(name))) return nothing;
+  const body = { ...withPlan(sheet.values).plan, arms: sheet.values.arms?.length ?? 2, policy };
+  const load = () => call("POST", "plan", { body });
+  const { data, error } = sheet.fetch("plan", [JSON.stringify(body)], load);
+  if (error) return html`<p class="notice warn">${prose(sheet.blame(error).message)}</p>`;
+  if (!data) return nothing;
+  const needs = (subjects, days) =>
+    `${days == null ? "" : `${plural(Math.ceil(days), "day")}, with `}${count(subjects)} ${people}`;
+  return html`
+    <p class="notice info" role="status">
+      <strong>At most ${needs(data.subjects, data.days)}.</strong>
+      If the gain is real, expect about ${needs(data.expected_subjects, data.expected_days)}.
+    </p>
+  `;
+}
