@@ -12,9 +12,6 @@ from armful.bandits.query import Query
 from armful.bandits.types import Array, Rng
 
 DRAWS = 32
-SPREAD = 0.7
-"""Of the draws, as a share of the posterior's. What one item's exploring would teach, the others'
-partly does."""
 TRUSTED_SALES = 3
 """Until a higher factor has had about this many sales, `max_loss` allows that it has none."""
 UNKNOWN = {"id": "", "price": 1.0}
@@ -26,7 +23,7 @@ class QuoteScorer:
     def __init__(self, knowledge: Knowledge, models: Sequence[DemandModel], rng: Rng) -> None:
         self._models, self._factors = models, np.nan_to_num(rungs(knowledge.problem), nan=1.0)
         noise = rng.standard_normal((len(models), models[0].curve.size, DRAWS // 2))
-        self._noise = SPREAD * np.concatenate([noise, -noise], axis=-1)  # (R, P, M)
+        self._noise = np.concatenate([noise, -noise], axis=-1)  # (R, P, M)
         # A draw takes the item to be odd if its chance of being so is above this.
         self._doubts = (rng.permutation(DRAWS) + rng.random()) / DRAWS
         sales = knowledge.ledger.tally().hits

@@ -16,7 +16,7 @@ import numpy as np
 
 from armful.bandits.types import Array
 
-LEVEL, SLOPE = 0, 1
+LEVEL, SLOPE, CURVATURE, SHIFT, FIRST_BEND = range(5)
 MOST_KNOTS = 5
 FARTHEST = 1.5
 """Of x and z. A price further off than this is more likely a slip than a point on the curve."""
@@ -46,15 +46,15 @@ class Curve:
 
     @property
     def size(self) -> int:
-        return len(COMMON) - 1 + len(self.knots)
+        return FIRST_BEND + len(self.knots)
 
     def terms(self, x: Array, z: Array) -> Array:
         """(..., P), for `x` and `z` that broadcast together."""
         x, z = x.clip(-FARTHEST, FARTHEST), z.clip(-FARTHEST, FARTHEST)
         u, knots = x + z, np.array(self.knots)
         terms = np.empty((*u.shape, self.size))
-        terms[..., LEVEL], terms[..., SLOPE], terms[..., 2], terms[..., 3] = 1, u, u * u, z
-        terms[..., 4:] = (np.abs(x[..., None] - knots) - np.abs(knots)) / 2
+        terms[..., LEVEL], terms[..., SLOPE], terms[..., CURVATURE], terms[..., SHIFT] = 1, u, u * u, z
+        terms[..., FIRST_BEND:] = (np.abs(x[..., None] - knots) - np.abs(knots)) / 2
         return terms
 
     def variances(self, deviations: tuple[float, ...]) -> Array:

@@ -23,6 +23,7 @@ GUESS_ITEMS = 4
 """How many fully known items the first guess of their spread is worth."""
 FIELD_VARIANCE, GUESS_VALUES = 0.4**2, 0.5
 """The same for the effects of a field's values."""
+GUESS_BENDS = 1
 ODD_SHARE = 0.03
 
 
@@ -45,11 +46,10 @@ class Fit:
     oddness: Array
     """(N,): the chance that the item is odd."""
 
-    def covariances(self) -> Array:
-        """Of each curve, with the doubt about what it has borrowed."""
+    def shared_covariance(self) -> Array:
+        """What the doubt about the common weights adds to `own_covariance`."""
         borrowed = self.own_covariance / self.spread
-        shared = borrowed @ self.common.covariances(self.covariance) @ borrowed.mT
-        return np.asarray(self.own_covariance + shared)
+        return np.asarray(borrowed @ self.common.covariances(self.covariance) @ borrowed.mT)
 
     def variance_of(self, gradients: Array) -> float:
         """Of a sum over the items, given its (N, P) gradient."""
@@ -70,7 +70,9 @@ def fit_curves(
     guess, least = curve.variances(shape.AMONG_ITEMS), curve.variances(shape.LEAST_AMONG_ITEMS)
     spread, curves, unsure = guess, common.curves(prior), np.zeros(likelihood.items)
     curves[:, LEVEL] = likelihood.rough_levels
+    bends = slice(shape.FIRST_BEND, curve.size)
     if before is not None:
+        variances[bends] = _bend_variances(before.weights[bends], before.covariance.diagonal()[bends])
         spread, known = before.spread, len(before.curves)
         curves[:known, SLOPE:] = before.curves[:, SLOPE:]
         unsure[:known] = before.own_covariance[:, LEVEL, LEVEL]
@@ -94,6 +96,7 @@ def fit_curves(
         if max(moved, np.abs(learned**0.5 - spread**0.5).max()) < SETTLED or not rounds_left:
             break
         spread = learned
+        variances[bends] = _bend_variances(weights[bends], covariance.diagonal()[bends])
         variances[curve.size :] = _field_variances(group, weights, covariance, variances)
 
     wide = np.maximum(curve.variances(shape.ODD_ITEM), spread)
@@ -102,6 +105,11 @@ def fit_curves(
     odds -= _evidence(likelihood, expected, spread, curves, *quadratic.covariance(spread))
     oddness = expit(odds + logit(ODD_SHARE))
     return Fit(common, weights, covariance, spread, curves, own, odd[0], odd[1], oddness)
+
+
+def _bend_variances(weights: Array, doubts: Array) -> Array:
+    """Student's prior on each common bend: the curve is smooth unless the sales say otherwise."""
+    return np.asarray((weights**2 + doubts + GUESS_BENDS * shape.COMMON[-1] ** 2) / (1 + GUESS_BENDS))
 
 
 def _field_variances(group: Array, weights: Array, covariance: Array, variances: Array) -> Array:

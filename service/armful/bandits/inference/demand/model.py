@@ -23,6 +23,7 @@ STALE_PER_RECORD, STALE_EVENTS = 0.25, 100
 """or by enough to repay the work, which grows with the records,"""
 STALE_SECONDS = 30
 """or once it is this old."""
+OWN_SPREAD, SHARED_SPREAD, ODD_SPREAD = 0.4, 1.0, 0.7
 FADED = 1e-9
 JITTER = 1e-9
 
@@ -32,8 +33,10 @@ class Beliefs(NamedTuple):
 
     means: Array
     """(B, 2, P)"""
+    covariances: Array
+    """(B, 2, P, P)"""
     roots: Array
-    """(B, 2, P, P), of the covariances."""
+    """(B, 2, P, P), of the narrower covariances from which the policy draws."""
     oddness: Array
     """(B,)"""
     shift: Array
@@ -42,7 +45,7 @@ class Beliefs(NamedTuple):
     def of(self, contrasts: Array) -> tuple[Array, Array]:
         """(B, C): the mean and the standard deviation of curve · contrast, for (B|1, C, P)."""
         means = (contrasts[:, None] @ self.means[..., None])[..., 0]
-        variances = ((contrasts[:, None] @ self.roots) ** 2).sum(axis=-1)
+        variances = (contrasts[:, None] @ self.covariances * contrasts[:, None]).sum(axis=-1)
         weights = np.stack([1 - self.oddness, self.oddness], axis=1)[..., None]
         mean = (weights * means).sum(axis=1)
         return mean, np.sqrt((weights * (variances + (means - mean[:, None]) ** 2)).sum(axis=1))
@@ -82,8 +85,10 @@ class DemandModel:
             self.curve, likelihood, common, self.traits.fields, before.fit if before else None
         )
         self._means = np.stack([self.fit.curves, self.fit.odd_curves], axis=1)
-        covariances = np.stack([self.fit.covariances(), self.fit.odd_covariance], axis=1)
-        self._roots = np.linalg.cholesky(covariances + JITTER * np.eye(self.curve.size))
+        own, shared = self.fit.own_covariance, self.fit.shared_covariance()
+        self._covariances = np.stack([own + shared, self.fit.odd_covariance], axis=1)
+        narrowed = [OWN_SPREAD**2 * own + SHARED_SPREAD**2 * shared, ODD_SPREAD**2 * self.fit.odd_covariance]
+        self._roots = np.linalg.cholesky(np.stack(narrowed, axis=1) + JITTER * np.eye(self.curve.size))
 
     @classmethod
     def of(cls, knowledge: Knowledge, run: int = 0) -> "DemandModel":
@@ -97,7 +102,7 @@ class DemandModel:
     def beliefs(self, rows: Array, list_prices: Array) -> Beliefs:
         shift = np.nan_to_num(np.log(list_prices) - self.usual[rows])
         oddness = self.fit.oddness[rows]
-        return Beliefs(self._means[rows], self._roots[rows], oddness, shift)
+        return Beliefs(self._means[rows], self._covariances[rows], self._roots[rows], oddness, shift)
 
     def about(self, items: Sequence[Item], list_prices: Array) -> Beliefs:
         """A new item is expected to be like those that share its features."""
