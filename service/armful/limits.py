@@ -31,6 +31,10 @@ MODEL_CELLS = 4_000_000
 """Arms × features² in a model."""
 
 METRICS = 20
+SEGMENTS = 30
+"""Values of one field that get a segment of their own in a breakdown."""
+BREAKDOWN_CELLS = 16_000_000
+"""Decisions × arms that a breakdown reads, with at least eight arms counted. The newest go first."""
 OVERRIDES = 1_000
 STRATA_FIELDS = 8
 BLOCK_SIZE = 1_000

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armful.bandits.events import Group
+from armful.bandits.inference.guardrails import harmful_arms
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Chances, Contextual, Pairs, Scores
 from armful.bandits.policies.base import Policy
@@ -80,6 +81,10 @@ class Snapshot:
         self._forced = np.full(problem.runs, -1 if problem.pinned is None else problem.pinned)
         if problem.pinned is None and self.answer and self.answer.arm is not None:
             self._forced = np.where(self.answer.finished, self.answer.arm, -1)
+        self._barred = harmful_arms(knowledge) if policy.learns and not policy.compares else None
+        """(K,): arms that break a guardrail get only the even share. A test has its own rule."""
+        if self._barred is not None and problem.pinned is None:
+            self._forced = np.where(self._barred[self._forced], -1, self._forced)
 
     def distribution(self, query: Query) -> Array:
         """(R, B|1, C): each candidate's chance."""
@@ -157,7 +162,7 @@ class Snapshot:
         """(M, C) scores by which to order a slate, and the share of slates that ignore them."""
         if isinstance(self.plan, Chances):
             # Sorting log-weights plus Gumbel noise draws arms in proportion, without replacement.
-            weights = self.plan.weights[0, query.arms]
+            weights = self._weights(self.plan, query)[0]
             bank = np.log(np.maximum(weights, 1e-300))[None]
             if len(np.unique(weights[weights > 0])) > 1:  # equal weights are simply ties
                 bank = bank + rng.gumbel(size=(BANK_DRAWS, len(weights)))
@@ -181,7 +186,7 @@ class Snapshot:
         eligible = _eligible(query)
         uniform = eligible / eligible.sum(axis=-1, keepdims=True)
         if isinstance(self.plan, Chances):
-            weights = self.plan.weights[:, None, query.arms] * eligible
+            weights = self._weights(self.plan, query)[:, None] * eligible
             own = divide(weights, weights.sum(axis=-1, keepdims=True), otherwise=uniform)
             own = (1 - self.floor) * own + self.floor * uniform
         else:
@@ -212,6 +217,13 @@ class Snapshot:
             return np.full((1, 1, 1), self.problem.holdout)
         return np.where(np.isnan(query.held), self.problem.holdout, query.held)[None, :, None]
 
+    def _weights(self, plan: Chances, query: Query) -> Array:
+        """(R, C)"""
+        weights = plan.weights[:, query.arms]
+        if self._barred is None:
+            return weights
+        return np.where(self._barred[query.arms], 0, np.maximum(weights, 1e-300))
+
     def _scores(self, plan: Scores | Contextual, query: Query) -> Array:
         """(R, B|1, M, C), with values applied and −inf for ineligible arms."""
         scores = (
@@ -220,6 +232,8 @@ class Snapshot:
         if query.values is not None:
             with np.errstate(invalid="ignore", over="ignore"):  # an untried arm worth 0 gives NaN
                 scores = np.nan_to_num(scores * query.values[:, :, None], neginf=LOWEST)
+        if self._barred is not None:
+            scores = np.where(self._barred[query.arms], LOWEST, scores)
         if query.eligible is not None:
             scores = np.where(query.eligible[:, :, None], np.maximum(scores, LOWEST), -np.inf)
         return scores

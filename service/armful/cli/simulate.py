@@ -24,7 +24,7 @@ from armful.errors import Invalid, TooLarge
 
 if TYPE_CHECKING:
     from armful.offline.simulation import Average
-    from armful.offline.simulation.compare import Simulation
+    from armful.offline.simulation.compare import Simulation, VerdictSteps
 
 DATASET_POLICIES = ["linucb", "lints", "thompson"]
 COLUMNS = (
@@ -33,6 +33,7 @@ COLUMNS = (
     "Mean reward",
     "Wrong pick",
     "Names a winner",
+    "Verdict after",
     "Decisions to finish",
     "Finished",
 )
@@ -152,6 +153,7 @@ def _show(answer: "Simulation", roles: dict[str, str]) -> None:
             number(result.mean_reward),
             percent(result.error_rate),
             percent(result.verdict_rate),
+            _steps(result.verdict_steps),
             _average(result.samples),
             percent(result.finished_rate),
         )
@@ -159,6 +161,10 @@ def _show(answer: "Simulation", roles: dict[str, str]) -> None:
     )
     show_table(COLUMNS, rows)
     say("Regret is the reward lost against always choosing best, ± its standard error.", "dim")
+
+
+def _steps(steps: "VerdictSteps | None") -> str:
+    return ABSENT if steps is None or steps.median is None else f"{steps.median:,}"
 
 
 def _average(average: "Average | None") -> str:

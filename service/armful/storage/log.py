@@ -76,6 +76,17 @@ def page(
     return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
 
 
+def counted_columns(
+    connection: Connection, experiment: int, names: Sequence[str], before: bytes | None, limit: int
+) -> Sequence[Any]:
+    """The `id` and these columns of the decisions that count, newest first."""
+    end = before or ids.prefix(experiment + 1)
+    query = select(*(decisions.c[name] for name in ("id", *names))).where(
+        decisions.c.id > ids.prefix(experiment), decisions.c.id < end, *_COUNTS, _VISIBLE
+    )
+    return connection.execute(query.order_by(decisions.c.id.desc()).limit(limit)).all()
+
+
 def latest_outcomes(
     connection: Connection, experiment: int, limit: int, answered_only: bool
 ) -> Sequence[Any]:

@@ -1,32 +1,52 @@
 """Reports."""
 
+from functools import partial
 from typing import Annotated
 
+import orjson
 from fastapi import Query, Response
+from pydantic import Field
 
 from armful import limits
+from armful.api.filters import Name
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, make_router, reply
 from armful.bandits.reporting.models.history import History
 from armful.bandits.reporting.models.report import Report
+from armful.bandits.types import Model
+from armful.errors import Invalid
+from armful.live.background.breakdown import BreakdownRequest, break_down, rules_for
 
 router = make_router("Results")
 router.responses |= declared(404)
 
-Confidence = Annotated[float, Query(ge=0.5, le=0.999_999)]
-Tolerance = Annotated[
-    float | None,
-    Query(ge=0, le=limits.REWARD_MAGNITUDE, description="In place of the experiment's own."),
-]
+
+class ReportQuery(Model):
+    confidence: Annotated[float, Field(ge=0.5, le=0.999_999)] | None = None
+    """By default 0.95, or that of the experiment's `plan`."""
+    tolerance: Annotated[float, Field(ge=0, le=limits.REWARD_MAGNITUDE)] | None = None
+    """In place of the experiment's own."""
+    by: Name | None = None
+    """A field of the context, such as `device` or `user.plan`, whose `segments` to add."""
+    metric: Name | None = None
+    """With `by`, the metric to break down in place of the reward."""
 
 
 @router.get("/experiments/{id}/report", response_model=Report)
 async def get_report(
-    id: ExperimentId, call: Call, confidence: Confidence = 0.95, tolerance: Tolerance = None
+    id: ExperimentId, call: Call, query: Annotated[ReportQuery, Query()]
 ) -> Response:
     """Reflects every write acknowledged before it, and is safe to read at any time."""
-    report = await call.service.reporter.report(id, confidence, tolerance)
-    return reply(report.model_dump_json())
+    if query.metric and not query.by:
+        raise Invalid("`metric` goes with `by`. Without it, the report has all the metrics.")
+    report = await call.service.reporter.report(id, query.confidence, query.tolerance)
+    if query.by is None:
+        return reply(report.model_dump_json())
+    source = await call.run(call.service.reader.source, id)
+    rules_for(source.experiment, query.metric)
+    request = BreakdownRequest(query.by, query.metric, query.confidence, call.is_viewer)
+    segments = await call.service.jobs.run(partial(break_down, source=source, request=request))
+    return reply(report.model_dump(mode="json") | orjson.loads(segments))
 
 
 @router.get("/experiments/{id}/history", response_model=History)

@@ -8,6 +8,7 @@ from armful.bandits.evidence.reports.metric_comparisons import MetricComparisons
 from armful.bandits.evidence.reports.sides import Side
 from armful.bandits.inference.difference import Difference
 from armful.bandits.knowledge import Knowledge
+from armful.bandits.sample_plan import own_confidence
 from armful.bandits.types import Array
 
 
@@ -47,6 +48,15 @@ def breaches(knowledge: Knowledge, confidence: float) -> Array:
         harmful = [[-1 if problem.metrics[at].higher_is_better else 1] for at in tests.indices]
         worse[:, tests.indices] = tests.gain.value * harmful > tests.gain.radius(tests.alpha)
     return np.asarray(worse & problem.listed)
+
+
+def harmful_arms(knowledge: Knowledge) -> Array | None:
+    """(K,): the arms that break a guardrail in the first run, or None if there are none."""
+    problem = knowledge.problem
+    if not any(metric.guardrail for metric in problem.metrics):
+        return None
+    harmful: Array = breaches(knowledge, own_confidence(problem.plan))[0].any(axis=0)
+    return harmful if harmful.any() else None
 
 
 def blocked_by(knowledge: Knowledge, slot: int, confidence: float) -> list[str]:

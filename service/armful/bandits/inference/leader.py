@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armful.bandits.evidence.reports.comparisons import NEGLIGIBLE, Comparisons, Side, Weighted
+from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.declared import Declared
+from armful.bandits.evidence.reports.sides import NEGLIGIBLE, Side, Weighted
 from armful.bandits.inference.boundary import pair_alpha
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.progress import Progress

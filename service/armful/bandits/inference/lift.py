@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armful.bandits.evidence.reports.clusters import Clusters
-from armful.bandits.evidence.reports.comparisons import Side
 from armful.bandits.evidence.reports.holdout import Holdout
+from armful.bandits.evidence.reports.sides import Side
 from armful.bandits.inference.difference import Difference
 from armful.bandits.inference.leader import DEFAULT_TOLERANCE, FORESEEABLE, GROWTHS
 from armful.bandits.inference.sequences import BURN_IN

@@ -10,7 +10,7 @@ from armful.errors import Invalid
 
 
 def sized(
-    plan: SamplePlan | None, policy: Policy, arms: int, *, in_blocks: bool = False
+    plan: SamplePlan | None, policy: Policy, arms: int, in_blocks: bool = False
 ) -> SamplePlan | None:
     """`plan` as the maths reads it.
 
@@ -19,7 +19,9 @@ def sized(
     """
     if plan is None or arms < 2 or not (policy.learns or policy.fixed_arm):
         return plan
-    return plan.model_copy(update={"subjects": most_subjects(plan, arms, 1.0 if in_blocks else LEAN)})
+    return plan.model_copy(
+        update={"subjects": most_subjects(plan, arms, 1.0 if in_blocks else LEAN)}
+    )
 
 
 def check_plan(plan: SamplePlan, problem: Problem, policy: Policy) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.inference.leader import LeaderComparison
+from armful.bandits.inference.rollout import suspected
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models.report import Caution
@@ -30,6 +31,8 @@ def find_disagreement(
         return
     comparison = LeaderComparison.of(knowledge, confidence)
     leader, beaten = int(comparison.leader[0]), comparison.beaten()[0]
+    if suspected(knowledge, leader, confidence):  # it is held back, and a warning says so
+        return
     if problem.pinned is None:  # the holdout is not the policy's doing
         shares = shares - problem.holdout * (np.arange(problem.size) == problem.control)
 

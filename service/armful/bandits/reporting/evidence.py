@@ -5,6 +5,7 @@ from armful.bandits.evidence.catalogue.sales import Sales
 from armful.bandits.evidence.reports.amounts import Amounts
 from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.covariates import Covariate
+from armful.bandits.evidence.reports.enrolment import plan_evidence
 from armful.bandits.evidence.reports.metric_comparisons import MetricComparisons
 from armful.bandits.evidence.reports.metric_windows import MetricWindows
 from armful.bandits.evidence.reports.metrics import MetricTotals
@@ -22,7 +23,7 @@ def report_evidence(problem: Problem) -> list[Evidence]:
     if problem.is_catalogue:
         evidence.append(Sales(problem))
     if problem.comparable:
-        evidence += [Comparisons(problem), Split(problem)]
+        evidence += [Comparisons(problem), Split(problem), *plan_evidence(problem)]
     if not problem.binary:
         evidence.append(Amounts(problem))
     fields = {problem.covariate, *(metric.covariate for metric in problem.metrics)}

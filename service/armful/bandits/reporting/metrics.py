@@ -94,13 +94,10 @@ def _compare(
     found: dict[tuple[int, int], Gain] = {}
     sides: dict[int, Side] = {}
     for guardrails in (True, False):
-        for indices, arms, control, gain, alpha in compare_metrics(
-            knowledge, confidence, guardrails
-        ):
-            for (_, row, slot), each in gains(
-                knowledge.problem, arms, control, gain, alpha
-            ).items():
-                found[indices[row], slot] = each
+        for tests in compare_metrics(knowledge, confidence, guardrails):
+            indices, arms, control, gain, alpha = tests
+            by_row = gains(knowledge.problem, arms, control, gain, gain.radius(alpha))
+            found |= {(indices[row], slot): each for (_, row, slot), each in by_row.items()}
             sides |= {index: arms.take((0, row)) for row, index in enumerate(indices)}
     return found, sides
 

@@ -25,9 +25,7 @@ class ArmStatistics:
     def of(cls, ledger: Ledger, expired: Array) -> "ArmStatistics":
         pending = positive_part(ledger.pending() - expired)
         in_flight = np.minimum(ledger.in_flight(), pending)
-        return cls(
-            Counts(ledger.problem, ledger.tally(), in_flight), pending[0], ledger.values()[0]
-        )
+        return cls(Counts.at_top(ledger, in_flight), pending[0], ledger.values()[0])
 
     def traffic(self) -> list[dict[str, float | None]]:
         """The fields of `Traffic`, for each arm."""
@@ -62,6 +60,9 @@ class ArmStatistics:
             low, high = np.clip([low, high], *(problem.bounds or (-np.inf, np.inf)))
             if amounts:
                 low = positive_part(low)
+        if exposure := self.counts.exposure:
+            widened = exposure.widened(np.array([low, high]), divide(total, n), n, alpha)
+            low, high = np.clip(widened, *(problem.bounds or (0 if amounts else -np.inf, np.inf)))
         known = (n > 0) & np.isfinite(low) & np.isfinite(high)
         ends = np.column_stack([low, high]).tolist()
         return [pair if shown else None for pair, shown in zip(ends, known, strict=True)]

@@ -1,5 +1,7 @@
 """Puts the report together, for the server's single run."""
 
+from collections.abc import Callable
+
 from armful.bandits.evidence.reports.usage import Usage
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
@@ -13,12 +15,18 @@ from armful.bandits.reporting.lift_verdict import judge_holdout
 from armful.bandits.reporting.metrics import count_capped, measure_metrics, reward_covariate
 from armful.bandits.reporting.models.report import Caution, Report
 from armful.bandits.reporting.models.verdict import Verdict
+from armful.bandits.reporting.planned import measure_progress
 from armful.bandits.reporting.price_warnings import price_warnings
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.search import identified, judge_search, reconcile
 from armful.bandits.reporting.serving import position_weights
 from armful.bandits.reporting.shadow import measure_shadow
-from armful.bandits.reporting.verdict import is_personalised, judge_arms, judge_lift
+from armful.bandits.reporting.verdict import (
+    heed_guardrails,
+    is_personalised,
+    judge_arms,
+    judge_lift,
+)
 from armful.bandits.reporting.warnings import find_warnings
 from armful.bandits.types import Array, Rng
 
@@ -33,10 +41,11 @@ def build_report(
     tolerance: float | None,
     rng: Rng,
     given: Verdict | None = None,
+    keep: Callable[[Verdict], Verdict] = lambda verdict: verdict,
 ) -> Report:
     """`expired` (K,) counts the decisions that the ledger still holds open, although they have no
     reward and their window has closed. `tolerance` is in reward × value. `given` is the stored
-    verdict."""
+    verdict, and `keep` stores and dates a new one."""
     problem = knowledge.problem
     records = ArmStatistics.of(knowledge.ledger, expired)
     allocation = Allocation.of(policy, knowledge, rng)
@@ -54,10 +63,13 @@ def build_report(
     elif is_personalised(policy, knowledge):
         verdict = judge_lift(lift, knowledge, confidence)
     else:
-        verdict = judge_arms(policy, knowledge, records, allocation.expected, confidence, tolerance)
+        verdict = judge_arms(
+            policy, knowledge, records, allocation.expected, confidence, tolerance, given
+        )
         warnings += find_disagreement(policy, knowledge, allocation.planned, best, confidence)
         if progress:
             verdict = reconcile(verdict, policy, progress, knowledge)
+    verdict = heed_guardrails(keep(verdict), knowledge, confidence)
 
     traffic = records.traffic()
     intervals = records.intervals(confidence, amounts=not knowledge[Usage].negative[0])
@@ -85,6 +97,7 @@ def build_report(
         lift_verdict=judge_holdout(knowledge, records, confidence, tolerance),
         answer=identified(policy, knowledge),
         warnings=warnings,
+        plan=measure_progress(knowledge, verdict),
         metrics=measure_metrics(knowledge, confidence),
         capped=count_capped(knowledge),
         covariate=reward_covariate(knowledge),

@@ -7,9 +7,12 @@ from armful.bandits.evidence.reports.comparisons import Comparisons
 from armful.bandits.evidence.reports.periods import Periods
 from armful.bandits.evidence.reports.settled import waits
 from armful.bandits.evidence.reports.usage import Usage
+from armful.bandits.inference.guardrails import blocked_by
 from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
+from armful.bandits.problem import Problem
+from armful.bandits.reporting import planned
 from armful.bandits.reporting.models.lift import Lift
 from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.reporting.records import ArmStatistics
@@ -59,8 +62,12 @@ def judge_arms(
     allocation: Array,
     confidence: float,
     tolerance: float | None,
+    given: Verdict | None = None,
 ) -> Verdict:
+    """A verdict that was `given` stands until its arm is retired or proved worse."""
     problem = knowledge.problem
+    if given and problem.active.sum() < 2 and _is_active(given, problem):
+        return given  # retiring the losers is a way to ship
     if problem.active.sum() < 2:
         summary = "There is nothing to compare, because fewer than two arms are active."
         return Verdict(state="inconclusive", reason="too_few_arms", summary=summary)
@@ -75,6 +82,11 @@ def judge_arms(
         return Verdict(state="inconclusive", reason="too_many_arms", summary=summary)
 
     comparison = LeaderComparison.of(knowledge, confidence)
+    standing = given if given and _stands(given, comparison, problem) else None
+    if standing and problem.plan:
+        return standing
+    if given and problem.plan:  # the plan has had its say
+        comparison = comparison.open_ended()
     margin = comparison.default_tolerance() if tolerance is None else np.array([tolerance])
     if not (comparison.rivals & (comparison.lead.information > 0)).any():
         verdict = _without_data(knowledge, allocation)
@@ -83,7 +95,37 @@ def judge_arms(
         verdict = concluded or _collecting(comparison, knowledge, records, margin, allocation)
         verdict.leader = problem.arms[comparison.leader[0]].id
     verdict.confidence, verdict.tolerance = confidence, float(margin[0]) or tolerance
-    return verdict
+    if comparison.progress and verdict.is_final:
+        verdict.estimate = planned.final_estimate(comparison, knowledge)
+    is_news = verdict.state == "winner" or (standing and standing.state == verdict.state)
+    return standing if standing and not is_news else verdict
+
+
+def _is_active(given: Verdict, problem: Problem) -> bool:
+    return given.arm is None or bool(problem.active[problem.slots[given.arm]])
+
+
+def _stands(given: Verdict, comparison: LeaderComparison, problem: Problem) -> bool:
+    if given.arm is None:
+        return given.reason == "plan_complete"
+    is_beaten = comparison.open_ended().beaten()[0, problem.slots[given.arm]]
+    return _is_active(given, problem) and not is_beaten
+
+
+def heed_guardrails(verdict: Verdict, knowledge: Knowledge, confidence: float) -> Verdict:
+    """`verdict`, with the guardrails that its arm breaks."""
+    problem = knowledge.problem
+    if verdict.arm is None or problem.control is None:
+        return verdict
+    if not (broken := blocked_by(knowledge, problem.slots[verdict.arm], confidence)):
+        return verdict
+    record = "earns the most" if verdict.state == "winner" else "earns as much as any arm"
+    summary = (
+        f'"{verdict.arm}" {record}, but it is proved worse than {quoted(problem, problem.control)} '
+        f"on the guardrail{'s' * (len(broken) > 1)} {' and '.join(f'`{id}`' for id in broken)}, "
+        "so it is held back."
+    )
+    return verdict.model_copy(update={"blocked_by": broken, "summary": summary})
 
 
 def _concluded(
@@ -100,6 +142,9 @@ def _concluded(
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
+    if comparison.progress:
+        is_over = comparison.progress.complete[0]
+        return planned.without_a_winner(comparison, knowledge, confidence) if is_over else None
     level = comparison.level(margin * undiluted(knowledge))
     if ((level | comparison.beaten()) == comparison.rivals).all():
         tied = np.flatnonzero(level[0])
@@ -134,6 +179,8 @@ def _collecting(
             f"traffic: {_cure(knowledge)}."
         )
         return Verdict(state="collecting", reason="no_overlap", summary=summary)
+    if comparison.progress:
+        return planned.under_way(comparison, knowledge)
 
     outcomes = comparison.outcomes_needed(margin, allocation[None])[0]
     if not np.isfinite(outcomes):

@@ -1,7 +1,7 @@
 """Refuses an experiment whose settings do not work together."""
 
 from armful import limits
-from armful.bandits.inference.planning import check_plan
+from armful.bandits.policies.planned import check_plan
 from armful.bandits.prices.suitability import check_catalogue
 from armful.errors import Invalid
 from armful.live.experiments.experiment import Experiment, locked
@@ -14,8 +14,8 @@ def check_experiment(experiment: Experiment) -> None:
         policy.refuse("has points too close together to tell apart. Widen its range.")
     policy.check(problem)
     check_catalogue(policy, problem)
-    if problem.plan:
-        check_plan(problem.plan, problem, policy)
+    if plan := experiment.definition.plan:
+        check_plan(plan, problem, policy)
     if policy.contextual and not policy.scores_features:
         width = experiment.setup.lengths.get("context", 0) + 1
         if problem.size * policy.memory.slices * width**2 > limits.MODEL_CELLS:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
+from armful.bandits.policies.planned import sized
 from armful.bandits.problem import Arm, Decided, Metric, Problem
 from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.reporting.models.verdict import Verdict
@@ -52,6 +53,8 @@ class Setup(BaseModel, frozen=True):
     verdict: Verdict | None = None
     verdict_in_doubt: bool = False
     """What it rested on has changed, so it stands only if the data still bear it out."""
+    scrubbed: bool = False
+    """An erasure has changed its `overrides` or its `description`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +134,7 @@ class Experiment:
             arms,
             **_counting(reward),
             metrics=tuple(map(self._metric, definition.metrics)),
-            plan=definition.plan,
+            plan=sized(definition.plan, self.policy, len(definition.arms), bool(definition.blocks)),
             decided=Decided(slots.get(winner or "")) if verdict else None,
             position_weights=tuple(definition.position_weights or ()) or None,
             priced=bool(definition.arms) and all(arm.price is not None for arm in definition.arms),

@@ -67,8 +67,9 @@ class Editor:
         except Collision:
             return self.create(definition, by)
         original = Definition.model_validate(orjson.loads(row.created_as), context=STORED)
-        known = experiment.definition, original
-        if definition.model_dump() not in [version.model_dump() for version in known]:
+        unknowable = {"overrides", "description"} if experiment.setup.scrubbed else None
+        known = [each.model_dump(exclude=unknowable) for each in (experiment.definition, original)]
+        if definition.model_dump(exclude=unknowable) not in known:
             raise Conflict(
                 f"The experiment {definition.id!r} exists, with other settings. "
                 "Change it with PATCH, or pick another id.",

@@ -16,7 +16,8 @@ EXPERIMENT_FIELDS = frozenset(
 )
 REPORT_FIELDS = frozenset(
     """experiment_id decisions arms unlisted verdict lift lift_verdict answer plan metrics shadow
-    position_weights demand curve best_point duels groups segments
+    position_weights demand curve best_point duels groups segments breakdown capped covariate
+    catalogue
     """.split()  # noqa: SIM905
 )
 """`segments` are built for a viewer without the values that few subjects have. `features` is not
@@ -24,7 +25,8 @@ here, since a model's columns are named after the context's values, and its name
 WARNINGS = frozenset(
     """no_rewards rewards_stopped late_rewards only_successes context_ignored sigma_too_low
     values_ignored no_subject subjects_moved holdout_paused policy_disagrees clock_skew relearning
-    unconfirmed guardrail sample_ratio below_cost
+    unconfirmed guardrail rollout_held sample_ratio covariate_unusable below_cost too_many_items
+    price_out_of_reach
     """.split()  # noqa: SIM905
 )
 """Those whose `detail` never quotes a subject or a context."""

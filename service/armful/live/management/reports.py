@@ -19,7 +19,9 @@ from armful.bandits.evidence.models.fitted import Fitted
 from armful.bandits.reporting.history import build_history
 from armful.bandits.reporting.models.history import History
 from armful.bandits.reporting.models.report import Caution, Report
+from armful.bandits.reporting.models.verdict import Verdict
 from armful.bandits.reporting.report import build_report
+from armful.bandits.sample_plan import own_confidence
 from armful.live.experiments.experiment import Experiment, checked, load, unknown_experiment
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.rebuild import Rebuilder
@@ -65,7 +67,10 @@ class Reporter:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
-    async def report(self, id: str, confidence: float, tolerance: float | None) -> Report:
+    async def report(
+        self, id: str, confidence: float | None = None, tolerance: float | None = None
+    ) -> Report:
+        """By default on the experiment's own terms."""
         return await self._shared(id, self._report, confidence, tolerance)
 
     async def history(self, id: str) -> History:
@@ -131,11 +136,20 @@ class Reporter:
             may_have_grown = learning.waiting(connection, [row.key])[row.key]
             return bool(may_have_grown) or learning.state_size(connection, row.key) > LARGE_BYTES
 
-    def _report(self, state: State, confidence: float, tolerance: float | None) -> Report:
-        experiment, knowledge = state.experiment, state.knowledge
+    def _report(self, state: State, confidence: float | None, tolerance: float | None) -> Report:
+        experiment, knowledge, now = state.experiment, state.knowledge, self._clock()
+        confidence = confidence or own_confidence(experiment.definition.plan)
         with self._database.reading(consistent=True) as connection:
             expired = settling.count_expired(connection, experiment, knowledge)
             settling.add_settled(connection, experiment, knowledge)
+        fitted = knowledge.get(Fitted)
+        is_relearning = state.needs_rebuild(now) or bool(fitted and fitted.unseen.voids)
+
+        def keep(verdict: Verdict) -> Verdict:
+            if is_relearning or not verdicts.is_official(experiment, confidence, tolerance):
+                return verdict
+            return verdicts.keep(self._editor, experiment, now, verdict)
+
         report = build_report(
             experiment.id,
             experiment.policy,
@@ -145,12 +159,9 @@ class Reporter:
             tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
             rng=np.random.default_rng(experiment.key),  # the same state gives the same report
             given=verdicts.given(experiment, confidence, tolerance),
+            keep=keep,
         )
-        fitted = knowledge.get(Fitted)
-        if state.needs_rebuild(self._clock()) or (fitted and fitted.unseen.voids):
-            report.warnings.append(RELEARNING)
-        elif verdicts.is_official(experiment, confidence, tolerance):
-            verdicts.keep(self._editor, experiment, report.verdict, self._clock())
+        report.warnings += [RELEARNING] * is_relearning
         return report
 
 

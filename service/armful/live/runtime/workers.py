@@ -24,6 +24,7 @@ Progress = Callable[[float], None]
 
 BEAT_SECONDS = 0.25
 NICENESS = 10
+PRELOADED = "service", "background.studies", "background.breakdown"
 
 
 def run(
@@ -54,7 +55,7 @@ def stream(
 def forking() -> ForkServerContext:
     """Forking this process would copy its threads' locks. A fork server is clean, and warm."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["armful.live.service", "armful.live.background.studies"])
+    context.set_forkserver_preload([f"armful.live.{name}" for name in PRELOADED])
     return context
 
 

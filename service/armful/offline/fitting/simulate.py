@@ -44,6 +44,10 @@ def simulate_fitted(
     policies = [policy.renamed(problem, numbers) for policy in settings.policies]
     environment, warnings = _fit(playable, rows, stretch(progress, 0, FITTING_SHARE))
     fields = dict(settings) | {"environment": environment, "policies": policies}
+    if settings.control is not None:
+        if settings.control not in numbers:
+            raise Invalid(f"`control` is {settings.control!r}, which is not an active arm.")
+        fields["control"] = numbers[settings.control]
     simulation = simulate(
         SimulationRequest.model_validate(fields),
         stretch(progress, FITTING_SHARE, 1 - FITTING_SHARE),

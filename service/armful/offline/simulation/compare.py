@@ -9,13 +9,15 @@ from pydantic import Field
 from armful import limits
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.registry import AnyPolicy
-from armful.bandits.types import Array, Model
+from armful.bandits.types import Array
+from armful.errors import Invalid
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
 from armful.offline.simulation import Average, CurvePoint
 from armful.offline.simulation.bounds import Bound, reference_bounds
 from armful.offline.simulation.delay import Delay
+from armful.offline.simulation.design import Design
 from armful.offline.simulation.runner import Runs, play
 from armful.offline.simulation.workload import Workload, check_size
 
@@ -26,7 +28,7 @@ REFITTING_RUNS = 3
 Policies = Annotated[list[AnyPolicy], Field(min_length=1, max_length=limits.SIMULATION_POLICIES)]
 
 
-class SimulationSettings(Model):
+class SimulationSettings(Design):
     policies: Policies = Field(default=["thompson", "uniform"], validate_default=True)
     horizon: Annotated[int, Field(ge=1, le=limits.SIMULATION_STEPS)] | None = None
     """Decisions in a run. By default 10,000, or all of a data set or of its phases."""
@@ -42,6 +44,15 @@ class SimulationSettings(Model):
 
 class SimulationRequest(SimulationSettings):
     environment: AnyEnvironment
+
+
+class VerdictSteps(Result):
+    """The decisions until a winner was named, or a plan ended without one."""
+
+    median: int | None
+    """Half of the runs had their verdict by then. Null if so many never did."""
+    p80: int | None
+    """The same for four runs in five."""
 
 
 class SimulatedPolicy(Result):
@@ -60,6 +71,8 @@ class SimulatedPolicy(Result):
     """How often the report ever declared a winner. Null where it has no verdict."""
     wrong_verdict_rate: float | None
     """How often the first winner declared was not a best arm."""
+    verdict_steps: VerdictSteps | None
+    """Null where the report has no verdict."""
     samples: Average | None
     """The decisions that an identification policy took. An unfinished run counts them all."""
     finished_rate: float | None
@@ -114,7 +127,12 @@ def _size(request: SimulationRequest) -> tuple[int, int]:
 
 
 def _workloads(request: SimulationRequest) -> list[Workload]:
-    return [Workload.of(request.environment, policy, request.delay) for policy in request.policies]
+    environment, delay = request.environment, request.delay
+    if request.plan and environment.contextual:
+        raise Invalid(
+            "A `plan` looks for one winner, and here the best arm depends on the context."
+        )
+    return [Workload.of(environment, policy, delay, request) for policy in request.policies]
 
 
 def _play_in_groups(request: SimulationRequest, load: Workload, progress: Progress) -> list[Runs]:
@@ -130,6 +148,7 @@ def _play_in_groups(request: SimulationRequest, load: Workload, progress: Progre
             # Each policy starts from the same seed, so its company does not change its result.
             rng=np.random.default_rng([request.seed, first]),
             delay=request.delay,
+            design=request,
             confidence=request.confidence,
             progress=stretch(progress, first / runs, count / runs / horizon),
         )
@@ -165,6 +184,7 @@ def _summarise(
         error_rate=_mean(wrong),
         verdict_rate=None if declared is None else _mean(declared >= 0),
         wrong_verdict_rate=_mean(wrong_verdict),
+        verdict_steps=_verdict_steps(each_run(lambda runs: runs.verdict_step)),
         samples=None if samples is None else _average(samples),
         finished_rate=None if samples is None else _mean(each_run(lambda r: r.answer.conclusive)),
         curve=[
@@ -172,6 +192,14 @@ def _summarise(
             for step, row, low, high in zip(groups[0].steps, regret, lows, highs, strict=True)
         ],
     )
+
+
+def _verdict_steps(steps: Array | None) -> VerdictSteps | None:
+    if steps is None:
+        return None
+    quantiles = np.quantile(steps, [0.5, 0.8], method="inverted_cdf")
+    median, p80 = (round(step) if np.isfinite(step) else None for step in quantiles)
+    return VerdictSteps(median=median, p80=p80)
 
 
 def _mean(values: Array | None) -> float | None:

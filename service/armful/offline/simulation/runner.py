@@ -12,6 +12,7 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import accumulate
+from armful.bandits.inference.planning import most_subjects
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.plans import Recommendation
 from armful.bandits.policies.base import Policy
@@ -21,6 +22,7 @@ from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
 from armful.offline.environments.base import Environment, Rounds
 from armful.offline.simulation.delay import Delay, DelayQueue, delayed
+from armful.offline.simulation.design import PLAIN, Design
 from armful.offline.simulation.monitor import VerdictMonitor
 
 CURVE_POINTS = 100
@@ -29,6 +31,7 @@ BLOCK_CELLS = 4_000_000
 FEWEST_DRAWS = 16
 """A bank of M draws loses 1/M of the overlap between arms on which a verdict rests."""
 CONTEXTUAL_DRAWS = 8
+PLAN_LOOKS = 100
 
 
 @dataclass
@@ -48,12 +51,16 @@ class Runs:
     """How many decisions an identification policy took to finish."""
     declared: Array | None
     """The first arm that the report called the winner, or −1. None where it gives no verdict."""
+    verdict_step: Array | None
+    """When that was, or when a plan ended without a winner. Infinite if neither happened."""
 
 
-def problem_for(environment: Environment, policy: Policy, runs: int, delay: Delay) -> Problem:
+def problem_for(
+    environment: Environment, policy: Policy, runs: int, delay: Delay, design: Design = PLAIN
+) -> Problem:
     """The problem that `policy` would face. Raises `Invalid` if the policy does not suit it."""
     problem = replace(environment.suit(policy).problem(), runs=runs, clock="steps")
-    problem = delayed(problem, delay)
+    problem = design.applied(delayed(problem, delay), policy)
     policy.check(problem)
     return problem
 
@@ -66,10 +73,11 @@ def play(
     runs: int,
     rng: Rng,
     delay: Delay = 0,
+    design: Design = PLAIN,
     confidence: float = 0.95,
     progress: Callable[[int], None] = lambda step: None,
 ) -> Runs:
-    problem = problem_for(environment, policy, runs, delay)
+    problem = problem_for(environment, policy, runs, delay, design)
     environment = environment.suit(policy)
     monitor = VerdictMonitor(environment, policy, problem, confidence)
     knowledge = Knowledge(problem, [*policy.evidence(problem), *monitor.evidence])
@@ -114,7 +122,7 @@ def play(
     if delay:  # deliver the last outcomes, as a finished experiment would
         knowledge.learn(queue.collect(np.inf), step + 2 * problem.window)
         policy.conclude(knowledge)
-    monitor.check(knowledge, np.inf)
+    monitor.check(knowledge, step, is_last=True)
     curve += [regret] * (len(schedule.checkpoints) - len(curve))
     answer = policy.answer(knowledge)
     return Runs(
@@ -125,6 +133,7 @@ def play(
         answer=answer or _best_record(policy, knowledge),
         samples=samples if answer else None,
         declared=monitor.declared,
+        verdict_step=monitor.step,
     )
 
 
@@ -139,7 +148,7 @@ class _BlockSchedule:
         self._changes = sorted({0, *environment.changes()})
         budget = [policy.search_budget] if policy.search_budget else []
         self._stops = sorted({*self.checkpoints, *self._changes, *budget})
-        self._policy = policy
+        self._policy, self._planned = policy, _planned_block(problem)
         per_arm = 32 if environment.contextual or policy.contextual else 1
         per_step = problem.runs * (problem.size * per_arm + (policy.row_length or 0) + 8)
         self._longest = max(BLOCK_CELLS // per_step, 1)
@@ -150,7 +159,15 @@ class _BlockSchedule:
             since_change = step - self._changes[bisect_right(self._changes, step) - 1]
             remembered = min(since_change, self._policy.memory.span)
             length = min(length, max(self._policy.staleness * remembered, 1))
+        if self._planned and step < 2 * PLAN_LOOKS * self._planned:
+            length = min(length, self._planned)
         return min(step + int(length), self._stops[bisect_right(self._stops, step)])
+
+
+def _planned_block(problem: Problem) -> int | None:
+    """A plan is read often enough to end on time, however long the horizon."""
+    plan = problem.plan
+    return plan and max(most_subjects(plan, problem.arm_count, 1.0) // PLAN_LOOKS, 1)
 
 
 def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: Problem) -> Events:

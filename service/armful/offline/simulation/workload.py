@@ -17,6 +17,7 @@ from armful.bandits.snapshot import BANK_DRAWS
 from armful.errors import Invalid
 from armful.offline.environments.base import Environment
 from armful.offline.simulation.delay import Delay
+from armful.offline.simulation.design import Design
 from armful.offline.simulation.runner import BLOCK_CELLS, CURVE_POINTS, problem_for
 
 GROUP_RUNS = 250
@@ -47,9 +48,11 @@ class Workload:
     delay: int
 
     @classmethod
-    def of(cls, environment: Environment, policy: Policy, delay: Delay) -> "Workload":
+    def of(
+        cls, environment: Environment, policy: Policy, delay: Delay, design: Design
+    ) -> "Workload":
         """Refuses a policy that cannot play `environment`."""
-        problem = problem_for(environment, policy, 1, delay)
+        problem = problem_for(environment, policy, 1, delay, design)
         arms, width = problem.arm_count, environment.width
         regressors = 1 + width + policy.extra_regressors
         partners = DUEL_WORK if policy.plays_duels else ceil((policy.row_length or 0) / 4)

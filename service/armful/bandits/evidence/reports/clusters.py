@@ -11,9 +11,9 @@ import numpy as np
 from armful.bandits.events import CLUSTERS, Events, Group
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import accumulate
-from armful.bandits.evidence.reports.comparisons import NEGLIGIBLE, Weighted
 from armful.bandits.evidence.reports.holdout import weights
 from armful.bandits.evidence.reports.settled import SettledEvidence, SettlingTimeline, counted
+from armful.bandits.evidence.reports.sides import NEGLIGIBLE, Weighted
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 

@@ -13,12 +13,10 @@ from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.evidence.base import accumulate
 from armful.bandits.evidence.reports.covariates import Predictors, adjusted, covariate_of
 from armful.bandits.evidence.reports.settled import Outcomes, SettledEvidence, SettlingTimeline
-from armful.bandits.evidence.reports.sides import NEGLIGIBLE as NEGLIGIBLE
-from armful.bandits.evidence.reports.sides import Side as Side
-from armful.bandits.evidence.reports.sides import Term, overlap_weights
-from armful.bandits.evidence.reports.sides import Weighted as Weighted
+from armful.bandits.evidence.reports.sides import Side, Term, Weighted, overlap_weights
+from armful.bandits.evidence.reports.slates import slate_corrections
 from armful.bandits.problem import Problem
-from armful.bandits.types import Array
+from armful.bandits.types import Array, divide
 
 VALUED_COLUMNS = 6
 
@@ -49,11 +47,19 @@ class Comparisons(SettledEvidence):
 
     def settled(self, ledger: Ledger) -> Side:
         """Arrays are (R, K, K): an arm, then its rival."""
-        return self._sides(self.timeline.matured(ledger))
+        sides = self._sides(self.timeline.matured(ledger))
+        return self._at_top(sides, ledger) if ledger.has_slates else sides
 
     def so_far(self) -> Side:
         """The same with open decisions too, which lack the rewards still to come."""
         return self._sides(self.timeline.sums.sum(axis=1))
+
+    def _at_top(self, sides: Side, ledger: Ledger) -> Side:
+        """Differences as at the top position, with the noise of arms that share a slate."""
+        sums, k = sides.sums, self.timeline.sums[:, :, 0].sum(axis=1)
+        seen, noise = slate_corrections(ledger, k, sums.mean, divide(sums.kkyy, sums.kk))
+        sums = sums._replace(kk=sums.kk * noise, kky=sums.kky * noise, kkyy=sums.kkyy * noise)
+        return sides._replace(sums=sums, value=sides.value / seen)
 
     def _terms(self, events: Events) -> list[Term]:
         n, reward, square, valued = Outcomes.of(self.problem, events)

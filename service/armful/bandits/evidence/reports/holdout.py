@@ -11,8 +11,8 @@ import numpy as np
 from armful.bandits.events import Call, Events, Group
 from armful.bandits.evidence.arms.ledger import Ledger, Sample
 from armful.bandits.evidence.base import Evidence, accumulate
-from armful.bandits.evidence.reports.comparisons import NEGLIGIBLE, Side, Weighted
 from armful.bandits.evidence.reports.settled import Outcomes, SettlingTimeline
+from armful.bandits.evidence.reports.sides import NEGLIGIBLE, Side, Weighted
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide
 

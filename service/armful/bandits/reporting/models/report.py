@@ -73,6 +73,7 @@ class Caution(Output):
         "relearning",
         "unconfirmed",
         "guardrail",
+        "rollout_held",
         "sample_ratio",
         "dominant_subject",
         "covariate_unusable",

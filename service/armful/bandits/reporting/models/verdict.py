@@ -5,6 +5,16 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from armful.bandits.reporting.models.base import Output
+from armful.bandits.reporting.models.comparisons import Gain
+
+
+class Lead(Gain):
+    """The closest contest, as it stood when the verdict was given: `arm` less `against`."""
+
+    arm: str
+    """The leader, or its closest rival if the leader is the control."""
+    against: str
+    """The other arm."""
 
 
 class Verdict(Output):
@@ -41,10 +51,16 @@ class Verdict(Output):
     """Roughly how many more decisions a verdict needs, if the leads and the allocation hold."""
     ready_at: AwareDatetime | None = None
     """Under `window_open`, the time by which the first decisions will have settled."""
+    estimate: Lead | None = None
+    """With a `plan` that has ended, its final estimate and interval. Later data leave it alone."""
     decided_at: AwareDatetime | None = None
     """When this verdict was first given, and stored."""
     blocked_by: list[str] = Field(default_factory=list)
     """The guardrails on which `arm` is proved worse than the control."""
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in ("winner", "equivalent") or self.reason == "plan_complete"
 
 
 class Identified(Output):
@@ -58,3 +74,16 @@ class Identified(Output):
 
 class PlanProgress(Output):
     """How far a planned experiment has come."""
+
+    subjects: int
+    """The most that the plan takes on an even split, or under a policy that learns."""
+    enrolled: int
+    """The subjects who have been given an arm by chance."""
+    settled: int
+    """Those whose outcome is final. The verdict rests on them."""
+    progress: float
+    """From 0 to 1. A clear lead can end the plan at any point."""
+    complete: bool
+    """Whether the plan has given its verdict."""
+    days_left: float | None
+    """At most, given `daily_subjects`, until the last subject's window has closed."""
