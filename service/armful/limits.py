@@ -3,6 +3,8 @@
 BODY_BYTES = 1 << 20
 SIMULATION_BODY_BYTES = 16 << 20
 IMPORT_BYTES = 1 << 30
+COUNTED_DECISIONS = 20_000_000
+"""What the `count` of all the rows of one file may add up to."""
 
 BATCH_ITEMS = 1_000
 PAGE_ITEMS = 1_000
@@ -34,7 +36,7 @@ METRICS = 20
 SEGMENTS = 30
 """Values of one field that get a segment of their own in a breakdown."""
 BREAKDOWN_CELLS = 16_000_000
-"""Decisions × arms that a breakdown reads, with at least eight arms counted. The newest go first."""
+"""Decisions × arms that a breakdown reads, with at least eight arms counted."""
 OVERRIDES = 1_000
 STRATA_FIELDS = 8
 BLOCK_SIZE = 1_000
@@ -51,7 +53,7 @@ TRACKED_CANDIDATES = 20_000
 """Ids besides the arms that have a row in the table of candidates."""
 LOGGED_CANDIDATES = 100
 LOGGED_FEATURE_BYTES = 32 << 10
-"""Of one call's candidates together, as JSON. A call with more is left out of evaluation."""
+"""Of one call's candidates together, as JSON. With more, only the chosen one's are logged."""
 
 COMPARED_ARMS = 32
 """Up to this many arms, each decision logs its whole distribution, which a verdict needs."""
@@ -67,6 +69,8 @@ DATASET_CELLS = 16_000_000
 """Rows × encoded features in a simulated data set."""
 
 EVALUATION_ROWS = 1_000_000
+EVALUATION_IDS = 100_000
+"""Different candidates in those rows."""
 EVALUATION_VALUES = 2_000_000
 """Context values, arm features and candidates in the rows that an evaluation holds."""
 

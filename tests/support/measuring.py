@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from armful.bandits.inference.leader import LeaderComparison
 from armful.bandits.problem import Metric
 from tests.support.events import events
 from tests.support.results import Trial
@@ -36,6 +37,9 @@ class MeasuredTrial(Trial):
         happened = self.rng.random(decisions.count) < np.array(rates)[decisions.arm[0]]
         self.measure(decisions, name, happened)
         return happened
+
+    def has_winner(self):
+        return LeaderComparison.of(self.knowledge, 0.95).winner()[0] >= 0
 
     def metric(self, name):
         return next(metric for metric in self.report().metrics if metric.id == name)

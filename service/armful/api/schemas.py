@@ -142,10 +142,6 @@ class Change(ResponseBody):
     after: dict[str, Any]
 
 
-class Imported(ResponseBody):
-    imported: int
-
-
 class JobError(ResponseBody):
     code: str
     detail: str

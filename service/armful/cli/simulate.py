@@ -122,17 +122,18 @@ def _parse_means(text: str, clicks: bool) -> list[float]:
 
 
 def _read_request(path: Path) -> dict[str, Any]:
-    from armful.offline.logs.source import Lines
+    from armful.offline.logs.source import read_lines
 
     check_readable(path)
-    body = parse_json("".join(Lines(path, longest_row=limits.SIMULATION_BODY_BYTES)), str(path))
+    body = parse_json("".join(read_lines(path, limits.SIMULATION_BODY_BYTES)), str(path))
     if not isinstance(body, dict):
         raise Invalid(f"{path} must hold a JSON object.")
     return {"environment": body} if "type" in body else body
 
 
 def _read_dataset(path: Path, label: str, reading: dict[str, Any]) -> list[Any]:
-    from armful.offline.logs.reading import ReadOptions, read_labelled
+    from armful.offline.logs.options import ReadOptions
+    from armful.offline.logs.reading import read_labelled
 
     check_readable(path)
     rows = read_labelled(path, label, validated(ReadOptions, reading))

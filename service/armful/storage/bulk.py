@@ -51,6 +51,12 @@ def insert(connection: Connection, table: Table, rows: Rows, replace: bool = Fal
         for name, values in zip(_names(table), zip(*rows, strict=True), strict=True)
         if values[0] is not None or values.count(None) < count  # most rows leave most unset
     }
+    insert_columns(connection, table, columns, replace)
+
+
+def insert_columns(
+    connection: Connection, table: Table, columns: Columns, replace: bool = False
+) -> None:
     suffix = ""
     if replace:
         changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name != "id")

@@ -7,7 +7,10 @@ the index, and a range of time is a range of ids.
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+
+import numpy as np
+
+from armful.bandits.types import Array
 
 SECRET_BYTES = 10
 DECISION_BYTES = 4 + 8 + SECRET_BYTES
@@ -18,13 +21,13 @@ def prefix(experiment: int) -> bytes:
     return experiment.to_bytes(4)
 
 
-def for_decisions(experiment: int, orders: Iterable[int], count: int) -> list[bytes]:
-    start, secret = prefix(experiment), secrets.token_bytes(SECRET_BYTES * count)
-    offsets = range(0, len(secret), SECRET_BYTES)
-    return [
-        start + order.to_bytes(8) + secret[at : at + SECRET_BYTES]
-        for order, at in zip(orders, offsets, strict=True)
-    ]
+def for_decisions(experiment: int, orders: Array) -> list[bytes]:
+    count = len(orders)
+    table = np.frombuffer(secrets.token_bytes(DECISION_BYTES * count), np.uint8)
+    table = table.reshape(count, DECISION_BYTES).copy()
+    table[:, :4] = np.frombuffer(prefix(experiment), np.uint8)
+    table[:, 4:12] = orders.astype(">u8").view(np.uint8).reshape(count, 8)
+    return list(table.view(f"V{DECISION_BYTES}").ravel().tolist())
 
 
 class DecisionIds:

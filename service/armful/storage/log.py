@@ -14,8 +14,10 @@ OUTCOME = Decision._fields[Decision._fields.index("reward") :]
 SEARCHED_PER_ROW = 10
 ORDER_SLACK = 10_000
 """Microseconds by which a live decision's id may run ahead of its time."""
+IMPORT_SLACK = 600_000_000
+"""The same for an imported one, whose file may have dated it a little in the future."""
 
-_VISIBLE = or_(
+VISIBLE = or_(
     decisions.c.import_id.is_(None), decisions.c.import_id.not_in(select(unfinished_imports.c.id))
 )
 
@@ -34,6 +36,14 @@ class Filter(NamedTuple):
     since: int | None = None
     until: int | None = None
 
+    def id_range(self, experiment: int) -> tuple[bytes, bytes]:
+        """Ids before and after all the decisions that can pass."""
+        low, high = ids.prefix(experiment), ids.prefix(experiment + 1)
+        low = low if self.since is None else ids.at_time(experiment, self.since - ORDER_SLACK)
+        return low, high if self.until is None else ids.at_time(
+            experiment, self.until + IMPORT_SLACK
+        )
+
     def conditions(self) -> list[ColumnElement[bool]]:
         columns, since, until = decisions.c, self.since, self.until
         conditions = [] if since is None else [columns.created_at >= since]
@@ -44,6 +54,10 @@ class Filter(NamedTuple):
 
 def add_decisions(connection: Connection, rows: Sequence[Decision]) -> None:
     bulk.insert(connection, decisions, rows)
+
+
+def add_decision_columns(connection: Connection, columns: bulk.Columns) -> None:
+    bulk.insert_columns(connection, decisions, columns)
 
 
 def find_decisions(
@@ -67,10 +81,10 @@ def page(
     newest_first: bool = False,
     only: Filter | None = None,
 ) -> list[Decision]:
-    low, high = ids.prefix(experiment), ids.prefix(experiment + 1)
+    low, high = (only or Filter()).id_range(experiment)
     if after is not None:
         low, high = (low, min(after, high)) if newest_first else (max(after, low), high)
-    query = select(decisions).where(decisions.c.id > low, decisions.c.id < high, _VISIBLE)
+    query = select(decisions).where(decisions.c.id > low, decisions.c.id < high, VISIBLE)
     query = query.where(*only.conditions()) if only else query
     order = decisions.c.id.desc() if newest_first else decisions.c.id
     return list(map(Decision._make, connection.execute(query.order_by(order).limit(limit))))
@@ -82,7 +96,7 @@ def counted_columns(
     """The `id` and these columns of the decisions that count, newest first."""
     end = before or ids.prefix(experiment + 1)
     query = select(*(decisions.c[name] for name in ("id", *names))).where(
-        decisions.c.id > ids.prefix(experiment), decisions.c.id < end, *_COUNTS, _VISIBLE
+        decisions.c.id > ids.prefix(experiment), decisions.c.id < end, *_COUNTS, VISIBLE
     )
     return connection.execute(query.order_by(decisions.c.id.desc()).limit(limit)).all()
 
@@ -96,7 +110,7 @@ def latest_outcomes(
     """
     names = "id", "reward", "delay", "import_id"
     inside = decisions.c.id > ids.prefix(experiment), decisions.c.id < ids.prefix(experiment + 1)
-    counts = [*_COUNTS, _VISIBLE]
+    counts = [*_COUNTS, VISIBLE]
     if answered_only:
         counts.append(decisions.c.reward.is_not(None))
     newest = select(decisions.c.id).where(*inside).order_by(decisions.c.id.desc())
@@ -116,7 +130,7 @@ def prunable(
     query = select(decisions).where(decisions.c.id > after, decisions.c.id <= (last or end))
     if keep_subjects:
         query = query.where(or_(decisions.c.subject.is_(None), decisions.c.subject == ""))
-    rows = connection.execute(query.where(_VISIBLE).order_by(decisions.c.id))
+    rows = connection.execute(query.where(VISIBLE).order_by(decisions.c.id))
     return list(map(Decision._make, rows)), last
 
 

@@ -4,66 +4,88 @@ import asyncio
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from tempfile import TemporaryFile
+from typing import Annotated
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from armful import limits
-from armful.api import bodies, schemas
+from armful.api import bodies
+from armful.api.filters import LogFilter
 from armful.api.problems import declared
 from armful.api.routing import Call, ExperimentId, header, make_router, reply
 from armful.errors import TooSlow, Unavailable, overloaded
 from armful.live.background import studies
+from armful.live.background.spooling import Imported
+from armful.live.experiments.experiment import locked
 from armful.live.runtime import workers
-from armful.offline.logs.reading import ReadOptions
+from armful.offline.logs.options import Format, ReadOptions
 
 router = make_router("Offline")
 router.responses |= declared(404)
 
 TRANSFERS_AT_ONCE = 4
 READER_PAUSE_SECONDS = 60.0
-MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "jsonl": "application/x-ndjson",
+    "parquet": "application/vnd.apache.parquet",
+}
 FILE = {media_type: {"schema": {"type": "string"}} for media_type in MEDIA_TYPES.values()}
 
 _transfers = threading.Semaphore(TRANSFERS_AT_ONCE)
 
 
+class ImportQuery(ReadOptions):
+    preview: bool = False
+    """Only say what would be understood, with each column's first cells."""
+
+
+class ExportQuery(LogFilter):
+    format: Format = "csv"
+
+
 @router.post(
     "/experiments/{id}/import",
-    response_model=schemas.Imported,
+    response_model=Imported,
+    responses=declared(409),
     openapi_extra={"requestBody": {"required": True, "content": FILE}}
     | header("Idempotency-Key", "Makes sending the same file again harmless."),
 )
 async def import_log(
-    id: ExperimentId, call: Call, options: Annotated[ReadOptions, Query()]
+    id: ExperimentId, call: Call, query: Annotated[ImportQuery, Query()]
 ) -> Response:
-    """Add past decisions from CSV or JSON Lines, gzipped or not. All or nothing."""
+    """Add past decisions from CSV, JSON Lines, DSJSON or Parquet. All or nothing."""
     experiment, key = await call.run(call.service.reader.experiment, id), call.idempotency_key
-    with _transfer(), TemporaryDirectory(prefix="armful-import-") as folder:
-        file = Path(folder, "upload")
+    if experiment.definition.locked:
+        raise locked("An import would add outcomes that were not allocated here")
+    importer, options = call.service.importer, ReadOptions(**query.model_dump(exclude={"preview"}))
+    with _transfer(), TemporaryFile() as file:
         try:
-            with file.open("wb") as output:
-                most = limits.IMPORT_BYTES, call.service.tuning.body_seconds
-                async for chunk in bodies.chunks(call.receive, call.headers, *most):
-                    output.write(chunk)
+            most = limits.IMPORT_BYTES, call.service.tuning.body_seconds
+            async for chunk in bodies.chunks(call.receive, call.headers, *most):
+                file.write(chunk)
+            file.flush()
         except OSError as error:
             raise Unavailable(f"The server could not hold the file: {error.strerror}.") from None
-        count = await asyncio.to_thread(call.service.importer.run, experiment, file, options, key)
+        if query.preview:
+            answer = await asyncio.to_thread(importer.preview, experiment, file, options)
+            return reply(answer.model_dump_json())
+        answer = await asyncio.to_thread(importer.run, experiment, file, options, key)
     await call.service.await_fit(experiment)
-    return reply({"imported": count})
+    return reply(answer.model_dump_json(exclude={"roles", "error"}))
 
 
 @router.get("/experiments/{id}/export", response_class=Response, responses={200: {"content": FILE}})
 async def export_log(
-    id: ExperimentId, call: Call, format: Literal["csv", "jsonl"] = "csv"
+    id: ExperimentId, call: Call, query: Annotated[ExportQuery, Query()]
 ) -> Response:
     """Stream the log, oldest first, in a form that import reads."""
     source = await call.run(call.service.reader.source, id)
-    return _Export(workers.stream(studies.export, source, format), format, source.experiment.id)
+    chunks = workers.stream(studies.export, source, query.format, query.only())
+    return _Export(chunks, query.format, source.experiment.id)
 
 
 class _Export(StreamingResponse):

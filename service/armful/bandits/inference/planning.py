@@ -51,7 +51,9 @@ class Effect(NamedTuple):
         final = planned_boundary(pair_alpha(confidence, arms)).final
         slack = self.gap * sqrt(information) - final * self.pooled
         # The winner's own noise is common to its comparisons. Given that, they are independent.
-        return float(ndtr((sqrt(2) * slack + self.better * NOISE) / self.worse) ** (arms - 1) @ WEIGHTS)
+        return float(
+            ndtr((sqrt(2) * slack + self.better * NOISE) / self.worse) ** (arms - 1) @ WEIGHTS
+        )
 
 
 def planned_information(plan: SamplePlan, arms: int) -> float:
@@ -107,7 +109,7 @@ def expected_subjects(plan: SamplePlan, arms: int, lean: float) -> int:
         unbeaten = scores < early * effect.pooled * sqrt(planned)
         looks += running.mean()
         running &= unbeaten.any(axis=1) & (information[:, 0] < planned)
-    return min(ceil(most * looks / LOOKS), most)
+    return min(ceil(float(most * looks / LOOKS)), most)
 
 
 def fixed_subjects(plan: SamplePlan, arms: int) -> int:

@@ -106,14 +106,15 @@ class AbTest(Policy):
         share = np.clip(share, 1 / (count + 1), self.leader_share)
         if problem.plan:  # every rival needs the same information, and by a known time
             share = np.minimum(share, LEAN / (count + LEAN))
-            return np.where(is_leader, share, (1 - share) * even)
+            return np.asarray(np.where(is_leader, share, (1 - share) * even))
 
         threat = np.where(rivals, log_ndtr(-z), -np.finfo(float).max)
         threat = np.exp(threat - threat.max(axis=1, keepdims=True)) * rivals
         threat = divide(threat, threat.sum(axis=1, keepdims=True))
         heard, issued = (each.information.sum(axis=1) for each in (settled.lead, lead))
         doubt = DOUBT * np.clip(1 - divide(heard, issued), 0, 1)[:, None]
-        return np.where(is_leader, share, (1 - share) * (doubt * even + (1 - doubt) * threat))
+        rest = doubt * even + (1 - doubt) * threat
+        return np.asarray(np.where(is_leader, share, (1 - share) * rest))
 
 
 def _verdict(knowledge: Knowledge) -> tuple[LeaderComparison, Array]:

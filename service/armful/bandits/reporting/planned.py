@@ -24,7 +24,9 @@ def final_estimate(comparison: LeaderComparison, knowledge: Knowledge) -> Lead |
     radius = np.full(problem.size, comparison.radius[0, rival])
     sides = knowledge[Comparisons].settled(knowledge.ledger)
     gain = gains_over(problem, sides, against, radius).get(arm)
-    return gain and Lead(arm=problem.arms[arm].id, against=problem.arms[against].id, **dict(gain))
+    if gain is None:
+        return None
+    return Lead(arm=problem.arms[arm].id, against=problem.arms[against].id, **dict(gain))
 
 
 def without_a_winner(

@@ -5,22 +5,26 @@ transactions, unseen, and one last transaction reveals them together with what t
 """
 
 import hashlib
+import io
 import secrets
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, cast
 
 from armful.errors import Unavailable
 from armful.live.background import spooling
+from armful.live.background.spooling import Imported
 from armful.live.experiments.experiment import Experiment
-from armful.live.learning import replay, states
+from armful.live.learning import states
 from armful.live.learning.cache import Cache
 from armful.live.management.editor import Editor
 from armful.live.runtime import workers
 from armful.live.runtime.clock import Clock
+from armful.live.runtime.scratch import shared
 from armful.live.runtime.throttle import Throttle
 from armful.live.serving.requests import reused_key
-from armful.offline.logs.reading import ReadOptions
+from armful.offline.logs.options import ReadOptions
 from armful.storage import ids, imports, learning, log
 from armful.storage.database import Collision, Database
 from armful.storage.records import Receipt
@@ -35,37 +39,49 @@ class Importer:
         self._database, self._cache, self._editor = database, cache, editor
         self._clock, self._throttle = clock, throttle
 
-    def run(self, experiment: Experiment, file: Path, options: ReadOptions, key: str | None) -> int:
-        """Blocks. `file` must be in a private folder, where the spool goes too."""
+    def preview(self, experiment: Experiment, file: IO[bytes], options: ReadOptions) -> Imported:
+        """What an import would understand. It stores nothing."""
+        arguments = experiment, shared(file), options, None, 0, self._clock()
+        return workers.run(spooling.write, self._throttle.check, *arguments)[0]
+
+    def run(
+        self, experiment: Experiment, file: IO[bytes], options: ReadOptions, key: str | None
+    ) -> Imported:
+        """Blocks."""
         receipt = None if key is None else self._receipt(experiment, file, options, key)
+        if receipt and receipt.answer.isdigit():  # as schema 0001 kept it
+            return Imported(imported=int(receipt.answer))
         if receipt and receipt.answer:
-            return int(receipt.answer)
-        id, spool = secrets.randbits(52), file.with_name("spool")
-        arguments = experiment, file, options, spool, id, self._clock()
-        count, lengths = workers.run(spooling.write, self._throttle.check, *arguments)
-        if lengths != experiment.setup.lengths:
-            self._editor.fix_lengths(experiment.key, lengths)
-        with self._database.writing() as connection:
-            imports.begin(connection, id, experiment.key, self._clock())
-        try:
-            for chunk in spooling.chunks(spool):
-                with self._throttle.step(), self._database.writing() as connection:
-                    _require(imports.keep_alive(connection, id, self._clock()))
-                    log.add_decisions(connection, chunk)
-            receipts = [receipt._replace(answer=b"%d" % count)] if receipt else []
-            self._reveal(experiment.key, id, spool, receipts)
-        except BaseException:
-            with suppress(Unavailable), self._database.writing() as connection:
-                imports.abandon(connection, id)
-            raise
-        return count
+            return Imported.model_validate_json(receipt.answer)
+        id = secrets.randbits(52)
+        with TemporaryFile() as rows, TemporaryFile() as messages:
+            spools = spooling.Spools(shared(rows), shared(messages))
+            arguments = experiment, shared(file), options, spools, id, self._clock()
+            answer, lengths = workers.run(spooling.write, self._throttle.check, *arguments)
+            if lengths != experiment.setup.lengths:
+                self._editor.fix_lengths(experiment.key, lengths)
+            with self._database.writing() as connection:
+                imports.begin(connection, id, experiment.key, self._clock())
+            try:
+                for chunk in spooling.spooled(rows):
+                    with self._throttle.step(), self._database.writing() as connection:
+                        _require(imports.keep_alive(connection, id, self._clock()))
+                        log.add_decision_columns(connection, chunk)
+                text = answer.model_dump_json().encode()
+                receipts = [receipt._replace(answer=text)] if receipt else []
+                self._reveal(experiment.key, id, spools.messages, receipts)
+            except BaseException:
+                with suppress(Unavailable), self._database.writing() as connection:
+                    imports.abandon(connection, id)
+                raise
+        return answer
 
     def _receipt(
-        self, experiment: Experiment, file: Path, options: ReadOptions, key: str
+        self, experiment: Experiment, file: IO[bytes], options: ReadOptions, key: str
     ) -> Receipt:
         """The receipt for this idempotency key. A new one has no answer yet."""
-        with file.open("rb") as source:
-            digest = hashlib.file_digest(source, "blake2b")
+        file.seek(0)
+        digest = hashlib.file_digest(cast(io.BufferedIOBase, file), "blake2b")
         digest.update(options.model_dump_json(exclude_none=True).encode())
         new = Receipt(
             ids.for_receipt(experiment.key, b"i", key), self._clock(), digest.digest(), b""
@@ -86,7 +102,7 @@ class Importer:
             learned = states.read(lock.connection, key, self._clock)
             experiment, before = learned.experiment, learning.pack(learned.knowledge.dump())
             state = workers.run(
-                _learn, self._throttle.while_locked(lock), experiment, before, spool, now
+                spooling.learn, self._throttle.while_locked(lock), experiment, before, spool, now
             )
             with lock.writing() as connection:
                 _require(imports.keep_alive(connection, id, now))
@@ -100,14 +116,3 @@ class Importer:
 def _require(alive: bool) -> None:
     if not alive:
         raise Unavailable("The import was interrupted, and nothing was imported. Send it again.")
-
-
-def _learn(
-    progress: workers.Progress, experiment: Experiment, state: bytes, spool: Path, now: int
-) -> bytes:
-    knowledge, chunks = experiment.knowledge(state), spooling.chunks(spool)
-    while decisions := [row for chunk in islice(chunks, 4) for row in chunk]:
-        replay.teach(knowledge, decisions, now)
-        progress(0)
-    experiment.policy.conclude(knowledge)
-    return learning.pack(knowledge.dump())

@@ -1,16 +1,16 @@
 """Simulations, evaluations and exports, in the form that worker processes run."""
 
 from collections.abc import Iterator
-from typing import Literal
 
-from armful.live.learning.replay import Source, logged_rows
+from armful.live.learning.replay import Source, logged_batches, logged_rows
 from armful.live.runtime.clock import rfc3339
 from armful.live.runtime.workers import Progress
 from armful.offline.evaluation import evaluate as evaluation
 from armful.offline.fitting import simulate as fitting
-from armful.offline.logs.writing import write_log
+from armful.offline.logs.options import Format
 from armful.offline.results import Caveat
 from armful.offline.simulation import compare
+from armful.storage.log import Filter
 
 
 def simulate(progress: Progress, request: compare.SimulationRequest) -> str:
@@ -34,5 +34,7 @@ def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationR
     return evaluated.model_dump_json()
 
 
-def export(progress: Progress, source: Source, format: Literal["csv", "jsonl"]) -> Iterator[bytes]:
-    return write_log(logged_rows(source), format)
+def export(progress: Progress, source: Source, format: Format, only: Filter) -> Iterator[bytes]:
+    from armful.offline.logs.writing import write_log  # Arrow is large, and only workers need it
+
+    return write_log(logged_batches(source, only), format)

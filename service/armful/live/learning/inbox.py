@@ -5,8 +5,8 @@ is a JSON object of columns, with the count of `rows`. A column that is all null
 one whose numbers are all the same is that number alone.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import cycle
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle, repeat
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,9 @@ NUMBERS = (
 )
 SIGNS = ("issued", "observed", "late", "moved")
 DOCUMENTS = ("context", "features", "observation", "item")
+CALL = ("subject", "candidates", "value_given")
+INTRICATE = ("void", "unconfirmed", "stands_in_for", "reward_value", "metrics")
+"""A row with none of these adds one decision, and its reward if it has one."""
 METRIC = ("metric", "measured", "amount")
 NO_SUBJECT, CANDIDATES = Call.NO_SUBJECT.value, Call.CANDIDATES.value
 FLAGGED = {
@@ -98,34 +101,51 @@ class Changes:
 
     def message(self) -> bytes:
         count = len(self)
-        log = dict(zip(Decision._fields, zip(*self._decisions, strict=True), strict=True))
-        used = {name for name, column in log.items() if column.count(None) < count}
-        columns: Columns = {name: log[name] for name in used.intersection(NUMBERS)}
-        columns.update(zip(SIGNS, zip(*self._signs, strict=True), strict=True))
-        columns["call"] = [NO_SUBJECT]
-        if not used.isdisjoint(("subject", "candidates", "value_given")):
-            columns["call"] = [_call(row) for row in self._decisions]
-        for name in used.intersection(FLAGGED):
-            calls = zip(cycle(columns["call"]), log[name])
-            columns["call"] = [call | FLAGGED[name] * (own is not None) for call, own in calls]
-        columns["arm"] = log["arm"]
+        columns = zip(Decision._fields, zip(*self._decisions, strict=True), strict=True)
+        log = {name: column for name, column in columns if column.count(None) < count}
+        changes: Columns = dict(zip(SIGNS, zip(*self._signs, strict=True), strict=True))
         if self._metrics:
             rows = [self._metrics.get(row, (None, 0, 0)) for row in range(count)]
-            columns.update(zip(METRIC, zip(*rows, strict=True), strict=True))
-        if "value_given" in used:
-            columns["value"] = [row.value if row.value_given else None for row in self._decisions]
-        if "distribution" in used:
-            texts = {row: (row or b"").hex() for row in set(log["distribution"])}
-            columns["distribution"] = list(map(texts.get, log["distribution"]))
-        for name, column in columns.items():
-            columns[name] = column[0] if column.count(column[0]) == len(column) else column
-        for name in used.intersection(DOCUMENTS):
-            columns[name] = orjson.Fragment(f"[{','.join([text or 'null' for text in log[name]])}]")
-        return orjson.dumps({"rows": count, **columns})
+            changes.update(zip(METRIC, zip(*rows, strict=True), strict=True))
+        return _message(log, changes)
 
 
-def _call(row: Decision) -> int:
-    return NO_SUBJECT * (row.subject is None) | CANDIDATES * bool(row.candidates or row.value_given)
+def whole_message(log: Mapping[str, Sequence[Any]]) -> bytes | None:
+    """For new rows, given as those of the table's columns that are in use. None if none counts."""
+    if log.keys().isdisjoint(INTRICATE):
+        rewards = log.get("reward", [None])
+        return _message(log, {"issued": [1], "observed": [int(r is not None) for r in rewards]})
+    changes = Changes()
+    for row in map(Decision, *(log.get(name, repeat(None)) for name in Decision._fields)):
+        changes.add_whole(row)
+    return changes.message() if changes else None
+
+
+def _message(log: Mapping[str, Sequence[Any]], changes: Columns) -> bytes:
+    count, used = len(log["arm"]), log.keys()
+    columns: Columns = {name: log[name] for name in used & NUMBERS} | changes
+    columns["call"] = [NO_SUBJECT]
+    if not used.isdisjoint(CALL):
+        columns["call"] = list(map(_call, *(log.get(name, repeat(None)) for name in CALL)))
+    for name in used & FLAGGED:
+        calls = zip(cycle(columns["call"]), log[name])
+        columns["call"] = [call | FLAGGED[name] * (own is not None) for call, own in calls]
+    columns["arm"] = log["arm"]
+    if "value_given" in used:
+        values = zip(log["value"], log["value_given"], strict=True)
+        columns["value"] = [value if given else None for value, given in values]
+    if "distribution" in used:
+        texts = {row: (row or b"").hex() for row in set(log["distribution"])}
+        columns["distribution"] = list(map(texts.get, log["distribution"]))
+    for name, column in columns.items():
+        columns[name] = column[0] if column.count(column[0]) == len(column) else column
+    for name in used & DOCUMENTS:
+        columns[name] = orjson.Fragment(f"[{','.join([text or 'null' for text in log[name]])}]")
+    return orjson.dumps({"rows": count, **columns})
+
+
+def _call(subject: str | None, candidates: str | None, value_given: bool | None) -> int:
+    return NO_SUBJECT * (subject is None) | CANDIDATES * bool(candidates or value_given)
 
 
 def learn(knowledge: Knowledge, messages: Iterable[bytes], now: int) -> None:

@@ -1,23 +1,32 @@
 """Reads an experiment's whole log, a page at a time. Meant for worker processes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from armful.bandits.knowledge import Knowledge
+from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import DISTRIBUTION, Changes, learn
 from armful.live.runtime.clock import SECOND
-from armful.offline.logs.row import LoggedRow
-from armful.storage import log
+from armful.offline.logs.names import COLUMNS
+from armful.offline.logs.row import Batch, LoggedRow, rows_of
+from armful.storage import ids, log, scans
 from armful.storage.database import Connection
 from armful.storage.opening import connect
 from armful.storage.records import Decision
 
 PAGE_ROWS = 2_000
+CONVERTED: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "subject": ("subject", lambda subject: subject or None),  # an erased one is empty
+    "holdout": ("held_out", bool),
+    "holdout_share": ("holdout", float),
+    "stands_in_for": ("stands_in_for", bytes.hex),
+}
+"""The columns of a file that differ from the table's, each with its source."""
+SAME_NAMES = set(COLUMNS).intersection(Decision._fields) - {*CONVERTED, "value"}
 
 
 class Source(NamedTuple):
@@ -50,60 +59,58 @@ def teach(knowledge: Knowledge, decisions: list[Decision], now: int, sign: int =
 
 
 def logged_rows(source: Source) -> Iterator[LoggedRow]:
+    return rows_of(logged_batches(source))
+
+
+def logged_batches(source: Source, only: log.Filter | None = None) -> Iterator[Batch]:
     """The log, oldest first. No transaction stays open while the reader dawdles."""
-    url, experiment, now = source
-    duels = experiment.policy.plays_duels
-    final = experiment.problem.first_is_final
-    with closing(connect(url)) as database:
-        with database.reading() as connection:
-            newest = log.page(connection, experiment.key, None, 1, newest_first=True)
-        for page in pages(database.reading, experiment.key):
-            for row in page:
-                if not newest or row.id > newest[0].id:  # or busy traffic would never let it end
-                    return
-                partner = row.partner
-                yield LoggedRow(
-                    arm=row.arm,
-                    reward=row.reward,
-                    probability=row.probability,
-                    time=row.created_at / SECOND,
-                    subject=row.subject or None,  # an erased one is empty
-                    context=_parsed(row.context),
-                    features=_parsed(row.features),
-                    candidates=_parsed(row.candidates),
-                    position=row.position,
-                    opponent=experiment.arms[partner].id if duels and partner is not None else None,
-                    feature=None if duels else partner,
-                    observation=_parsed(row.observation),
-                    holdout=None if row.held_out is None else bool(row.held_out),
-                    void=bool(row.void),
-                    pending=now <= experiment.expiry(row) and (row.reward is None or not final),
-                    decision_id=row.id.hex(),
-                    value=row.value if row.value_given else None,
-                    candidate_values=_parsed(row.candidate_values),
-                    stands_in_for=row.stands_in_for.hex() if row.stands_in_for else None,
-                    reward_value=row.reward_value,
-                    candidate_features=_parsed(row.candidate_features),
-                    baseline=row.baseline,
-                    holdout_share=row.holdout,
-                    agreement=row.agreement,
-                    cluster=row.cluster,
-                    item=_parsed(row.item),
-                    price=row.price,
-                    block=row.block,
-                    block_share=None if row.block is None else _block_share(experiment, row),
-                    deferred=bool(row.deferred),
-                    unconfirmed=bool(row.unconfirmed),
-                    metrics=_parsed(row.metrics),
-                    void_reason=row.void_reason,
-                )
+    with closing(connect(source.url)) as database:
+        for columns in scans.by_column(database, source.experiment.key, only or log.Filter()):
+            yield _as_logged(source, columns)
 
 
-def _block_share(experiment: Experiment, row: Decision) -> float:
-    if row.distribution is None:
+def _as_logged(source: Source, stored: Mapping[str, Sequence[Any]]) -> Batch:
+    _, experiment, now = source
+    problem, count = experiment.problem, len(stored["id"])
+
+    def numbers(name: str) -> Array:
+        return np.array(stored[name], float) if name in stored else np.full(count, np.nan)
+
+    batch: Batch = {name: stored[name] for name in stored.keys() & SAME_NAMES}
+    batch["decision_id"] = [id.hex() for id in stored["id"]]
+    made, reward = numbers("created_at"), numbers("reward")
+    batch["time"] = (made / SECOND).tolist()
+    for name, (column, read) in CONVERTED.items():
+        if column in stored:
+            batch[name] = [None if value is None else read(value) for value in stored[column]]
+    if "value_given" in stored:
+        batch["value"] = [
+            v if own else None
+            for v, own in zip(stored["value"], stored["value_given"], strict=True)
+        ]
+    if "partner" in stored and experiment.policy.plays_duels:
+        batch["opponent"] = [
+            None if s is None else experiment.arms[s].id for s in stored["partner"]
+        ]
+    elif "partner" in stored:
+        batch["feature"] = stored["partner"]
+    if "block" in stored:
+        blocks = zip(stored["block"], stored.get("distribution") or [None] * count, strict=True)
+        batch["block_share"] = [block and _block_share(experiment, own) for block, own in blocks]
+
+    counts = ~(numbers("void") == 1) & ~(numbers("unconfirmed") == 1)
+    for row, drawn in enumerate(stored.get("stands_in_for", ())):
+        if drawn is not None:
+            made[row], counts[row] = ids.time_of(drawn), False
+    is_open = np.isnan(numbers("import_id")) & (now <= made + experiment.window)
+    batch["pending"] = (is_open & (np.isnan(reward) | (not problem.first_is_final))).tolist()
+    outcome = np.where(np.isnan(reward) & ~is_open & problem.silence_is_zero, 0.0, reward)
+    outcome = np.minimum(outcome, np.inf if problem.cap is None else problem.cap)
+    batch["outcome"] = np.where(counts & ~np.isnan(outcome), outcome, np.array(None)).tolist()
+    return batch
+
+
+def _block_share(experiment: Experiment, distribution: bytes | None) -> float:
+    if distribution is None:
         return 1 / max(len(experiment.active_slots), 1)
-    return 1 / int(np.count_nonzero(np.frombuffer(row.distribution, DISTRIBUTION)))
-
-
-def _parsed(text: str | None) -> Any:
-    return orjson.loads(text) if text else None
+    return 1 / int(np.count_nonzero(np.frombuffer(distribution, DISTRIBUTION)))

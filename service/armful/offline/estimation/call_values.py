@@ -31,13 +31,13 @@ class CallValues:
     def per_call(self) -> bool:
         return not self.unvalued.all()
 
-    def offered(self, part: SettledLog) -> Array:
-        """(rows|1, K): the values that a policy sees when it chooses."""
+    def offered(self, part: SettledLog, arms: Array) -> Array:
+        """(rows|1, C): the values that a policy sees. `arms` is sorted, and has all on offer."""
         if not any(part.candidate_values):
-            return self._usual[None]
+            return np.asarray(self._usual[None, arms])
         rows, slots, values = self._listed_offers(part)
-        table = np.tile(self._usual, (len(part), 1))
-        table[rows, slots] = values
+        table = np.tile(self._usual[arms], (len(part), 1))
+        table[rows, np.searchsorted(arms, slots)] = values
         return table
 
     def extremes(self) -> tuple[float, float]:
@@ -60,7 +60,7 @@ class CallValues:
 
     def _listed_offers(self, part: SettledLog) -> tuple[Array, Array, Array]:
         """The row, the slot and the value of each candidate in a row that lists values."""
-        known, own = self._problem.slots, self._problem.values.tolist()
+        known, own = self._problem.slots, self._problem.values
         offers = (
             (row, known[arm], own[known[arm]] if value is None else value)
             for row in np.flatnonzero(part.candidate_values.astype(bool)).tolist()

@@ -34,24 +34,36 @@ class RewardModel:
             for half in range(2)
         ]
 
-    def predict(self, rows: slice | Array) -> Array:
-        """(rows, K)"""
+    def predict(self, rows: slice | Array, arms: Array | None = None) -> Array:
+        """(rows, C), by default for all the arms."""
+        arms = self._arms if arms is None else arms
         part, halves = self._log[rows], self._half[rows]
-        means = np.empty((len(part), len(self._arms)))
+        means = np.empty((len(part), len(arms)))
         for half, model in enumerate(self._models):
             own = part[halves == half]
-            x = model.design.contexts(Query(len(own), self._arms, context=own.contexts))
-            means[halves == half] = model.raw.mean(x, self._arms)[0]
+            x = model.design.contexts(Query(len(own), arms, context=own.contexts))
+            means[halves == half] = model.raw.mean(x, arms)[0]
         return np.asarray(means.clip(*self._range))
 
 
 def settled(problem: Problem) -> Problem:
     """`problem` as a finished log shows it: every outcome is in, and nothing is overridden.
 
-    Rows of unlisted candidates are left out of a settled log, so their slot goes too.
+    In a settled log every candidate is an arm, so the slot of the unlisted ones goes.
     """
     listed = problem.without_unlisted()
-    return replace(listed, runs=1, window=0.0, pinned=None, holdout=0.0, has_log=False)
+    return replace(
+        listed,
+        runs=1,
+        window=0.0,
+        pinned=None,
+        holdout=0.0,
+        has_log=False,
+        plan=None,
+        decided=None,
+        metrics=(),
+        covariate=None,
+    )
 
 
 def block_rows(problem: Problem) -> int:

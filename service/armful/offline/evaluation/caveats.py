@@ -7,7 +7,8 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array, RawFeatures
 from armful.offline.estimation.call_values import CallValues
 from armful.offline.evaluation.estimators import Weighted
-from armful.offline.logs.settled import Gathered, SettledLog
+from armful.offline.logs.gathering import Gathered
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import SortKey
 from armful.offline.results import Caveat
 
@@ -47,14 +48,15 @@ def about_order(policy: Policy, sorted_by: SortKey | None) -> list[Caveat]:
 
 
 def about_features(log: SettledLog, features: list[RawFeatures] | None) -> list[Caveat]:
-    if features is None:
+    log = log[~log.candidate_features.astype(bool)]
+    if features is None or not len(log):
         return []
     logged = zip(log.arm.tolist(), log.features, strict=True)
     if all(features) and all(features[arm] == own for arm, own in logged):
         return []
     detail = (
-        "A log holds the features of the chosen arm alone, and here they vary or are missing. "
-        "Each arm is scored by the first features logged for it."
+        f"{len(log):,} decisions have the features of the chosen arm alone, which vary or are "
+        "missing. There, each arm is scored by the first features logged for it."
     )
     return [Caveat(code="unknown_features", detail=detail)]
 

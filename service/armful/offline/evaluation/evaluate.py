@@ -19,9 +19,10 @@ from armful.offline.evaluation import caveats
 from armful.offline.evaluation.estimators import Estimate, Outcomes, Weighted
 from armful.offline.evaluation.propensities import propensities
 from armful.offline.evaluation.replay import replay_fixed, replay_learner
-from armful.offline.evaluation.target import TargetPolicy
+from armful.offline.evaluation.target import TargetPolicy, usual_offer
+from armful.offline.logs.gathering import Gathered, gather
 from armful.offline.logs.row import LoggedRow
-from armful.offline.logs.settled import Gathered, SettledLog, gather
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import unsorted
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
 
@@ -78,7 +79,10 @@ def check_evaluation(problem: Problem, request: EvaluationRequest) -> None:
             policy.refuse("seeks an answer and earns nothing, so simulate it instead.")
         if policy.points is not None and not np.array_equal(policy.points, problem.positions):
             policy.refuse("can only be evaluated on a log of the same range and points.")
-        policy.check(settled(problem))
+        if problem.is_catalogue and policy.learns:
+            policy.refuse("cannot be replayed on a catalogue's log. A `holdout` measures its gain.")
+        if problem.unlisted is None:  # or else its arms are not known yet
+            policy.check(settled(problem))
 
 
 def evaluate(
@@ -88,8 +92,11 @@ def evaluate(
     progress: Progress = unwatched,
 ) -> Evaluation:
     check_evaluation(problem, request)
-    problem = settled(problem)
-    gathered = gather(problem, rows, stretch(progress, 0, 0.3))
+    any_candidate = problem.unlisted is not None
+    gathered = gather(settled(problem), rows, stretch(progress, 0, 0.3), any_candidate)
+    problem = gathered.problem
+    if problem.size:
+        check_evaluation(problem, request)
     log, logged, valued = gathered.log, None, bool((problem.values != 1).any())
     if obstacle := caveats.obstacle(gathered):
         warnings = [obstacle, *gathered.caveats]
@@ -131,7 +138,7 @@ class _Evaluator:
         log, known = self.log, ~np.isnan(self.log.probability)
         rng = np.random.default_rng([self.request.seed, 1])
         features = _arm_features(self.problem, log) if policy.scores_features else None
-        if policy.learns_ids and not any(log.features):
+        if policy.learns_ids and not any(features or ()):
             features = None
         warnings = self.gathered.caveats + self.propensities.caveats
         warnings += caveats.about_rewards(self.problem, log)
@@ -141,7 +148,10 @@ class _Evaluator:
 
         warnings += caveats.about_order(policy, self.sorted_by)
         half = 0.5 if policy.learns else 1.0
-        fresh_policy = partial(TargetPolicy, policy, self.problem, self.values, features, rng)
+        offered = usual_offer(self.problem, log)
+        fresh_policy = partial(
+            TargetPolicy, policy, self.problem, self.values, features, offered, rng
+        )
         followed = fresh_policy().follow(log, self.model, stretch(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
         weight = (followed.chance / log.probability)[known] * self.gathered.listed_share
@@ -195,6 +205,10 @@ def _outcomes(
 
 
 def _arm_features(problem: Problem, log: SettledLog) -> list[RawFeatures]:
-    """A row has the features of its own arm alone, so each arm is given its first."""
+    """For the rows that lack their candidates' features, each arm is given its first."""
     first = dict(zip(log.arm[::-1].tolist(), log.features[::-1], strict=True))
+    for ids, features in zip(log.candidates, log.candidate_features, strict=True):
+        for id, own in zip(ids, features, strict=True) if features else ():
+            if id in problem.slots and not first.get(problem.slots[id]):
+                first[problem.slots[id]] = own
     return [first.get(slot) for slot in range(problem.size)]

@@ -1,9 +1,13 @@
 """Runs the policy under evaluation over a log, with the code that would serve it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from armful import limits
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
@@ -11,11 +15,12 @@ from armful.bandits.query import Query, telling_values
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
 from armful.bandits.types import Array, RawFeatures, Rng
 from armful.offline.estimation.call_values import CallValues
-from armful.offline.estimation.reward_model import RewardModel, block_rows
+from armful.offline.estimation.reward_model import BLOCK_ROWS, RewardModel, block_rows
 from armful.offline.logs.settled import SettledLog
 from armful.offline.results import Progress
 
 CONTEXTUAL_DRAWS = 16
+SPARSE_ROWS = 32
 STALENESS = 0.02
 FORGETFUL_PLANS = 500
 """A policy that forgets must plan again this often, however long the log."""
@@ -35,6 +40,17 @@ class RowEstimates:
     """The chance of an arm that has no row with a probability."""
 
 
+class _Scored(NamedTuple):
+    """Some rows of a log, over the C arms that they offered."""
+
+    rows: slice
+    arms: Array
+    logged: tuple[Array, Array]
+    """Where each row's own arm is in the arrays."""
+    values: Array
+    chances: Array
+
+
 class TargetPolicy:
     """The policy under evaluation, with its own evidence, which starts empty."""
 
@@ -44,14 +60,16 @@ class TargetPolicy:
         problem: Problem,
         values: CallValues,
         features: list[RawFeatures] | None,
+        offered: int | None,
         rng: Rng,
     ) -> None:
-        self._values = values
+        """`offered` is the usual number of candidates, if each call has a few of many arms."""
+        self._values, self._is_sparse, self._width = values, bool(offered), offered or problem.size
         self.policy, self.problem, self._features, self._rng = policy, problem, features, rng
         self._knowledge = Knowledge(problem, policy.evidence(problem))
         self._draws = CONTEXTUAL_DRAWS if policy.contextual else BANK_DRAWS
-        self._longest = block_rows(problem)
-        if policy.learns:
+        self._longest = BLOCK_ROWS if offered else block_rows(problem)
+        if policy.learns and not offered:
             self._longest = max(self._longest // CONTEXTUAL_DRAWS, 1)
         self._usable = (problem.active if problem.active.any() else problem.listed).copy()
         if policy.fixed_arm is not None:  # asking what a retired arm earned is fair
@@ -61,21 +79,21 @@ class TargetPolicy:
         """Scores each row after learning from the rows before it, whichever policy chose them."""
         count = len(log)
         followed = RowEstimates(*np.zeros((4, count)))
-        unlogged = np.ones(self.problem.size)
+        # In a long tail, many that had their chance were never drawn. The weights tell instead.
+        unlogged = np.full(self.problem.size, float(not self._is_sparse))
         unlogged[log.arm[~np.isnan(log.probability)]] = 0
         start = 0
         while start < count:
             length = self._longest
             if self.policy.learns:
                 length = min(length, self._between_plans(STALENESS * start, count))
-            rows = slice(start, start + length)
-            part = log[rows]
-            values = self._values.offered(part)
-            chances, worth = self._chances(part, values), model.predict(rows) * values
-            logged = np.arange(len(part)), part.arm
-            followed.chance[rows], followed.predicted[rows] = chances[logged], worth[logged]
-            followed.expected[rows] = (chances * worth).sum(axis=1)
-            followed.unlogged[rows] = chances @ unlogged
+            part = log[start : start + length]
+            for own, arms, logged, values, chances in self._score(part):
+                rows = slice(start + own.start, start + own.stop)
+                worth = model.predict(rows, arms) * values
+                followed.chance[rows], followed.predicted[rows] = chances[logged], worth[logged]
+                followed.expected[rows] = (chances * worth).sum(axis=1)
+                followed.unlogged[rows] = chances @ unlogged[arms]
             if self.policy.learns:
                 self._learn(part)
             start += len(part)
@@ -91,9 +109,9 @@ class TargetPolicy:
         matched, coins = np.zeros(len(log), bool), self._rng.random(len(log))
         share, start, steps = max(self.policy.staleness, least_staleness), 0, 0
         while start < len(log):
-            wanted = self._between_plans(share * steps, len(log) / self.problem.size)
-            part = log[start : start + min(2 * wanted * self.problem.size, self._longest)]
-            chance = self._chances(part, self._values.offered(part))[np.arange(len(part)), part.arm]
+            wanted = self._between_plans(share * steps, len(log) / self._width)
+            part = log[start : start + min(2 * wanted * self._width, self._longest)]
+            chance = np.concatenate([each.chances[each.logged] for each in self._score(part)])
             hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
             matched[start + hits] = True
             self._learn(replace(part[hits], probability=chance[hits]))
@@ -110,30 +128,68 @@ class TargetPolicy:
         self._knowledge.learn(part.events(), self._knowledge.now)
         self.policy.conclude(self._knowledge)
 
-    def _chances(self, part: SettledLog, values: Array) -> Array:
-        """(rows, K)"""
-        problem = self.problem
+    def _score(self, part: SettledLog) -> Iterator[_Scored]:
+        """All the rows from one plan, a few at a time if they offer different things."""
         self._knowledge.learn(None, float(part.time[0]))
-        query = Query(
-            len(part),
-            np.arange(problem.size),
-            self._eligible(part),
-            telling_values(values),
-            part.contexts if self.policy.contextual else None,
-            self._features,
-        )
         # Candidates make even a plain policy compare its draws afresh for each row.
         draws = CONTEXTUAL_DRAWS if any(part.candidates) else self._draws
         snapshot = Snapshot(self.policy, self._knowledge, self._rng, draws)
-        return np.broadcast_to(snapshot.distribution(query)[0], (len(part), problem.size))
+        size = SPARSE_ROWS if self._is_sparse else len(part)
+        for start in range(0, len(part), size):
+            own = part[start : start + size]
+            arms, eligible = self._offers(own)
+            values = self._values.offered(own, arms)
+            chances = np.broadcast_to(
+                self._chances(snapshot, own, arms, eligible, values), (len(own), len(arms))
+            )
+            logged = np.arange(len(own)), np.searchsorted(arms, own.arm)
+            yield _Scored(slice(start, start + len(own)), arms, logged, values, chances)
 
-    def _eligible(self, part: SettledLog) -> Array | None:
+    def _chances(
+        self,
+        snapshot: Snapshot,
+        part: SettledLog,
+        arms: Array,
+        eligible: Array | None,
+        values: Array,
+    ) -> Array:
+        """(rows|1, C)"""
+        contexts, features = part.contexts if self.policy.contextual else None, self._features
+        if features is None or eligible is None or not any(part.candidate_features):
+            if features and self._is_sparse:
+                features = [features[slot] for slot in arms.tolist()]
+            query = Query(len(part), arms, eligible, telling_values(values), contexts, features)
+            return np.asarray(snapshot.distribution(query)[0])
+        # As on the server, a call that brings its own features is scored alone.
+        chances, slots = np.zeros(eligible.shape[1:]), self.problem.slots
+        for row, worth in enumerate(np.broadcast_to(values, chances.shape)):
+            columns = np.flatnonzero(eligible[0, row])
+            ids, own = part.candidates[row] or (), part.candidate_features[row] or ()
+            sent = dict(zip(map(slots.get, ids), own, strict=False))
+            offered = [sent.get(slot) or features[slot] for slot in arms[columns].tolist()]
+            context = contexts and contexts[row : row + 1]
+            query = Query(1, arms[columns], None, telling_values(worth[columns]), context, offered)
+            chances[row, columns] = snapshot.distribution(query)[0, 0]
+        return chances
+
+    def _offers(self, part: SettledLog) -> tuple[Array, Array | None]:
+        """(C,) the slots in play, and (1, rows|1, C) which of them each row could have chosen."""
+        slots, arms = self.problem.slots, np.arange(self.problem.size)
         if not any(part.candidates):
-            return None if self._usable.all() else self._usable[None, None]
-        slots = self.problem.slots
-        offered = np.zeros((len(part), self.problem.size), bool)
-        for row, candidates in zip(offered, part.candidates, strict=True):
-            row[[slots[arm] for arm in candidates or () if arm in slots]] = True
+            return arms, None if self._usable.all() else self._usable[None, None]
+        named = [[slots[arm] for arm in own or () if arm in slots] for own in part.candidates]
+        if self._is_sparse:
+            arms = np.unique([*chain.from_iterable(named), *part.arm])
+        offered = np.zeros((len(part), len(arms)), bool)
+        rows = np.repeat(np.arange(len(part)), list(map(len, named)))
+        offered[rows, np.searchsorted(arms, list(chain.from_iterable(named)))] = True
         offered[~offered.any(axis=1)] = True
-        eligible = offered & self._usable
-        return np.where(eligible.any(axis=1, keepdims=True), eligible, offered)[None]
+        eligible = offered & self._usable[arms]
+        return arms, np.where(eligible.any(axis=1, keepdims=True), eligible, offered)[None]
+
+
+def usual_offer(problem: Problem, log: SettledLog) -> int | None:
+    """How many candidates a call has, if every call names its own from among many arms."""
+    if problem.size <= limits.LOGGED_CANDIDATES or not all(log.candidates):
+        return None
+    return round(sum(map(len, log.candidates)) / len(log))

@@ -12,7 +12,8 @@ from armful.errors import Invalid
 from armful.offline.environments.dataset import encoded
 from armful.offline.estimation.reward_model import RewardModel, block_rows
 from armful.offline.fitting.confounding import corrections
-from armful.offline.logs.settled import Gathered, SettledLog
+from armful.offline.logs.gathering import Gathered
+from armful.offline.logs.settled import SettledLog
 from armful.offline.logs.sorting import SortKey, unsorted
 from armful.offline.results import Caveat, Progress
 

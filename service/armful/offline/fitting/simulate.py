@@ -14,8 +14,8 @@ from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.estimation.call_values import CallValues
 from armful.offline.fitting.parameters import describe
+from armful.offline.logs.gathering import gather
 from armful.offline.logs.row import LoggedRow
-from armful.offline.logs.settled import gather
 from armful.offline.results import Caveat, Progress, stretch, unwatched
 from armful.offline.simulation.compare import (
     Simulation,
@@ -62,6 +62,11 @@ def simulate_fitted(
 
 def _playable(problem: Problem) -> Problem:
     """The active arms, in their order, or along their line if they have one."""
+    if problem.is_catalogue:
+        raise Invalid(
+            "A catalogue's log fits no one set of arms. Simulate the environment `catalogue`, "
+            "with the elasticities that GET /experiments/{id}/items shows."
+        )
     arms = [arm for arm in problem.arms if arm.active]
     if not arms:
         raise Invalid("The experiment has no active arm to simulate.", "too_little_data")

@@ -1,222 +1,221 @@
-"""Reads a log of decisions from CSV or JSON Lines."""
+"""Reads a log of decisions from CSV, JSON Lines, DSJSON or Parquet."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, tzinfo
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
-from zoneinfo import ZoneInfo
-
-import orjson
-from pydantic import AfterValidator, StringConstraints
+from typing import Any, Literal
 
 from armful import limits
-from armful.bandits.features.fields import check_size
 from armful.bandits.features.storable import storable_name
-from armful.bandits.types import Model, Text
-from armful.errors import Invalid
-from armful.offline.logs.documents import parse_json
-from armful.offline.logs.numbers import Mark, Numbers
-from armful.offline.logs.row import VALUE_COLUMNS, LoggedRow
-from armful.offline.logs.source import Lines, bad_row, shown
-from armful.offline.logs.table import TITLE_LINES, Table, plain
-from armful.offline.logs.times import Order, Times
-from armful.offline.logs.values import Values
+from armful.errors import Invalid, TooLarge
+from armful.offline.logs import assembly, layout, records
+from armful.offline.logs.columns import read_column
+from armful.offline.logs.conventions import Conventions
+from armful.offline.logs.layout import FIELD, IGNORED
+from armful.offline.logs.names import plain
+from armful.offline.logs.options import Mark, ReadOptions
+from armful.offline.logs.row import Batch, LoggedRow, rows_of
+from armful.offline.logs.source import Cells, read_lines, shown, unpacked
+from armful.offline.logs.table import TITLE_LINES, Table
+from armful.offline.logs.times import Times, order_among
+from armful.offline.logs.values import Reader, Values
 
-REQUIRED = ("arm", "reward")
-ALIASES = {"propensity": "probability", "propensity_score": "probability", "timestamp": "time"}
+FileFormat = Literal["csv", "jsonl", "dsjson", "parquet"]
+
 SNIFFED = 200
+PARQUET_MAGIC, WORKBOOK_MAGIC = b"PAR1", (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _JSON_LIST = re.compile(r"\[\s*[{\]]")
 _ROW = re.compile(r"\{|.*[,;\t|]")
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("must name a time zone, such as Europe/Paris") from None
-    return name
+class LogFile:
+    """Its name means nothing, and text may be gzipped. `sales` says that it is a catalogue's."""
 
+    def __init__(self, path: Path, options: ReadOptions | None = None, sales: bool = False) -> None:
+        self.path, self.options, self.sales = path, options or ReadOptions(), sales
+        self.format = _format_of(path)
+        self.missing: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By column, how often each spelling was taken as no value in the last pass."""
+        self.seen: dict[str, tuple[str, str | None]] = {}
+        """By column, its role and any type that it was given."""
+        self._roles = lru_cache(maxsize=256)(self._assign_roles)
 
-class ReadOptions(Model):
-    date_order: Order | None = None
-    """How to read 01/02/2024. Needed only if no date in the file settles it."""
-    decimal: Mark | None = None
-    """The decimal mark, for reading 1,234. Needed only if no number in the file settles it."""
-    timezone: Annotated[Text, AfterValidator(_known_zone)] | None = None
-    """Where times without an offset were taken, such as Europe/Paris. By default UTC."""
-    ignore: Annotated[str, StringConstraints(max_length=limits.DESCRIPTION_CHARACTERS)] | None = (
-        None
-    )
-    """Columns to leave out, separated by commas. Any other extra column is context."""
+    def batches(self) -> Iterator[Batch]:
+        """The rows in the file's order, each with its `line`."""
+        self.missing.clear()
+        self.check_header()
+        total = 0
+        for groups in self.cells():
+            batch = assembly.interleaved(list(map(self._read, groups)))
+            total += int(assembly.decisions_in(batch).sum()) - len(batch["line"])
+            if total > limits.COUNTED_DECISIONS:
+                raise TooLarge(
+                    f"The counts add up to over {limits.COUNTED_DECISIONS:,}. Split the file."
+                )
+            yield from assembly.expanded(batch)
 
-    @property
-    def zone(self) -> tzinfo:
-        return ZoneInfo(self.timezone) if self.timezone else UTC
+    def cells(self) -> Iterator[list[Cells]]:
+        if self.format == "csv":
+            return ([cells] for cells in self._table)
+        if self.format == "parquet":
+            return records.parquet(self.path)
+        return records.json_lines(
+            self.path, records.from_dsjson if self.format == "dsjson" else None
+        )
 
-    @property
-    def ignored(self) -> set[str]:
-        """With the empty name, which is that of row numbers and of a spreadsheet's margins."""
-        return {"", *map(plain, (self.ignore or "").split(","))}
+    @cached_property
+    def header(self) -> tuple[str, ...]:
+        """The columns, or the keys of the first line."""
+        if self.format == "csv":
+            return tuple(self._table.header)
+        return next((groups[0].names for groups in self.cells()), ())
+
+    def first_cells(self) -> dict[str, list[Any]]:
+        """Of each column, as the file has them."""
+        groups = next(self.cells(), [])
+        pairs = (pair for cells in groups for pair in zip(cells.names, cells.columns, strict=True))
+        return {name: list(column[:10]) for name, column in pairs}
+
+    def roles(self, names: tuple[str, ...]) -> list[str]:
+        return self._roles(names)
+
+    def check_header(self) -> None:
+        if self.header:
+            roles = layout.assign_roles(self.header, self.options, self.sales)
+            # In JSON Lines, a line may leave out what it has no value for.
+            given = ReadOptions() if self.format == "jsonl" else self.options
+            layout.check_header(self.header, roles, given, self.sales)
+
+    def _assign_roles(self, names: tuple[str, ...]) -> list[str]:
+        """Columns that were called `context` are its fields, unless they hold a whole one."""
+        roles = layout.assign_roles(names, self.options, self.sales)
+        for index, name in enumerate(names):
+            if self.options.roles.get(plain(name)) == "context" and not self._is_whole(index, name):
+                roles[index] = FIELD
+        return roles
+
+    def _is_whole(self, index: int, name: str) -> bool:
+        if self.format == "csv":
+            return self._conventions.columns[index].opening in ("{", "[")
+        groups = next(self.cells())
+        values = (v for g in groups if name in g.names for v in g.columns[g.names.index(name)])
+        first = next((value for value in values if value is not None), None)
+        return isinstance(first, dict | list) or str(first).startswith("{")
+
+    def _read(self, cells: Cells) -> Batch:
+        names, roles, is_csv = cells.names, self.roles(cells.names), self.format == "csv"
+        layout.check_roles(
+            names, roles, self.sales, self._table.header_line if is_csv else cells.lines[0]
+        )
+        batch: Batch = {"line": cells.lines}
+        fields = {}
+        for index, (name, role, column) in enumerate(zip(names, roles, cells.columns, strict=True)):
+            kind = self._conventions.columns[index].type if is_csv and role == FIELD else None
+            if name in self.seen or len(self.seen) < 2 * limits.FEATURES:
+                self.seen[name] = role, kind
+            if role == IGNORED:
+                continue
+            read = self._field_reader(index) if role == FIELD else self._values.reader(role)
+            missing = self.missing[name] if name in self.seen else Counter()
+            values = read_column(
+                read, column, name, cells.lines, missing, not self.options.timezone
+            )
+            if role == FIELD:
+                fields[storable_name(name.strip())] = values
+            elif role in ("reward", "count", "repeat") or values.count(None) < len(values):
+                batch[role] = values
+        return assembly.assembled(batch, fields, is_flat=is_csv)
+
+    def _field_reader(self, index: int) -> Reader:
+        if self.format != "csv":
+            return self._values.text
+        return _typed_reader(self._values, self._conventions, index, self.options)
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table(self.path, layout.wanted_names(self.options, self.sales))
+
+    @cached_property
+    def _conventions(self) -> Conventions:
+        return Conventions.of(
+            self._table, layout.assign_roles(self.header, self.options, self.sales)
+        )
+
+    @cached_property
+    def _values(self) -> Values:
+        options = self.options
+        if self.format == "csv":
+            return _cell_values(self._table, self._conventions, options)
+        times = Times(options.date_order, lambda: order_among(self._times()), options.zone)
+        return Values(times, options.decimal, "point", False)
+
+    def _times(self) -> Iterator[str]:
+        for cells in (cells for groups in self.cells() for cells in groups):
+            if "time" in (roles := self.roles(cells.names)):
+                yield from map(str, filter(None, cells.columns[roles.index("time")]))
 
 
 def read_log(path: Path, options: ReadOptions | None = None) -> Iterator[LoggedRow]:
-    """The file's rows, in its order. It may be gzipped, and its name means nothing."""
-    options = options or ReadOptions()
-    starts = [line.lstrip()[:SNIFFED] for line in islice(Lines(path), TITLE_LINES)]
-    if len(starts) < TITLE_LINES and not any(starts):
-        return
-    if _JSON_LIST.match("".join(starts)):
-        raise Invalid("The file is a JSON list. Give JSON Lines: one object a line.", "bad_file")
-    # Under a title, JSON is refused by its line. In CSV, a cell may break before a brace.
-    first_row = next((start for start in starts if _ROW.match(start)), "")
-    yield from (_read_json_lines if first_row.startswith("{") else _read_csv)(path, options)
+    return rows_of(LogFile(path, options).batches())
 
 
 def read_labelled(path: Path, label: str, options: ReadOptions) -> Iterator[dict[str, Any]]:
     """A CSV file's rows as named features, with the `label` column as text."""
-    table = Table(path, (label,))
-    values, ignored = _cell_values(table, options), options.ignored
-    columns: list[tuple[int, str, Callable[[str], Any]]] = [
-        (index, label, values.label)
-        if plain(name) == plain(label)
-        else (index, name.strip(), values.feature)
-        for index, name in enumerate(table.header)
-        if plain(name) not in ignored
+    table, ignored = Table(path, {plain(label)}), options.ignored
+    roles = [
+        "arm" if plain(name) == plain(label) else IGNORED if plain(name) in ignored else FIELD
+        for name in table.header
     ]
-    for line, cells in table:
-        yield _read_columns(columns, cells, table.header, line)
-
-
-class _Layout:
-    """Which field, or which feature of the context, each column holds."""
-
-    def __init__(self, names: Sequence[str], values: Values, ignored: set[str], line: int) -> None:
-        self._names = names
-        self._fields: list[tuple[int, str, Callable[[Any], Any]]] = []
-        self._features: list[tuple[int, str, Callable[[Any], Any]]] = []
-        present, taken = set(map(plain, names)) - ignored, set()
-        readers = values.readers
-        if set(map(plain, names)).issuperset(VALUE_COLUMNS):
-            readers = readers | values.call_readers
-        for index, name in enumerate(names):
-            field = plain(name)
-            if field in ignored:
-                continue
-            if field in ALIASES and ALIASES[field] not in present:
-                field = ALIASES[field]
-            if field in readers:
-                self._fields.append((index, field, readers[field]))
-            else:
-                field = storable_name(name.strip())
-                self._features.append((index, field, values.feature))
-            if field in taken:
-                raise bad_row(line, f"a second column gives {shown(field)}. Keep one.", name)
-            taken.add(field)
-        for field in REQUIRED:
-            if field not in taken and not (field == "reward" and "observation" in taken):
-                raise bad_row(line, "every row needs this field. An unknown reward is null.", field)
-
-    def row(self, cells: Sequence[Any], line: int) -> LoggedRow:
-        fields = _read_columns(self._fields, cells, self._names, line)
-        row = LoggedRow(reward=fields.pop("reward", None), line=line, **fields)
-        if row.candidate_values and len(row.candidate_values) != len(row.candidates or ()):
-            reason = (
-                f"there are {len(row.candidate_values)} values for {len(row.candidates or ())} "
-                "`candidates`. Give one for each, or null for an arm's own."
+    if "arm" not in roles or len(roles) < 2:
+        listed = ", ".join(map(shown, table.header[: layout.LISTED])) or "none"
+        detail = f"The file needs a header row that names `{label}`. Its columns are {listed}."
+        raise Invalid(detail, "bad_file")
+    conventions = Conventions.of(table, roles)
+    values = _cell_values(table, conventions, options)
+    for names, columns, lines in table:
+        read = {
+            label if role == "arm" else name.strip(): read_column(
+                values.label if role == "arm" else _typed_reader(values, conventions, at, options),
+                *(column, name, lines, Counter(), True),
             )
-            raise bad_row(line, reason, "candidate_values")
-        if self._features:
-            named = _read_columns(self._features, cells, self._names, line)
-            if None in named.values():
-                named = {name: value for name, value in named.items() if value is not None}
-            if named:
-                row.context = _joined(row, named)
-        return row
+            for at, (name, role, column) in enumerate(zip(names, roles, columns, strict=False))
+            if role != IGNORED
+        }
+        yield from assembly.objects(read)
 
 
-def _joined(row: LoggedRow, named: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(row.context, list):
-        raise bad_row(row.line, "a vector cannot be mixed with other context columns.", "context")
-    context = {**row.context, **named} if row.context else named
-    try:
-        check_size(context)
-    except ValueError as error:
-        raise bad_row(row.line, f"{error}.", "context") from None
-    return context
+def _cell_values(table: Table, conventions: Conventions, options: ReadOptions) -> Values:
+    times = Times(options.date_order, lambda: conventions.order, options.zone)
+    usual: Mark | None = None if table.delimiter == ";" else "point"
+    return Values(times, options.decimal or conventions.mark, usual, cells=True)
 
 
-def _read_columns(
-    columns: Sequence[tuple[int, str, Callable[[Any], Any]]],
-    cells: Sequence[Any],
-    names: Sequence[str],
-    line: int,
-) -> dict[str, Any]:
-    fields = {}
-    try:
-        for index, field, read in columns:
-            if cells[index] != "" or field == "arm":  # most of an export's cells are empty
-                fields[field] = read(cells[index])
-    except ValueError as error:
-        raise bad_row(line, str(error), names[index].strip()) from None
-    return fields
+def _typed_reader(
+    values: Values, conventions: Conventions, index: int, options: ReadOptions
+) -> Reader:
+    column = conventions.columns[index]
+    if column.type == "text":
+        return values.text
+    return replace(values, mark=options.decimal or conventions.mark_for(column)).number
 
 
-def _read_csv(path: Path, options: ReadOptions) -> Iterator[LoggedRow]:
-    table = Table(path, REQUIRED)
-    layout = _Layout(table.header, _cell_values(table, options), options.ignored, table.header_line)
-    for line, cells in table:
-        yield layout.row(cells, line)
-
-
-def _cell_values(table: Table, options: ReadOptions) -> Values:
-    fields = [ALIASES.get(name, name) for name in map(plain, table.header)]
-
-    def cells_of(wanted: Callable[[str], bool]) -> Iterator[str]:
-        columns = [index for index, field in enumerate(fields) if wanted(field)]
-        return (cells[index] for _, cells in table for index in columns)
-
-    def numeric_cells() -> Iterator[str]:
-        # Those that are surely numbers go first: in another column, 1,2 may be a list.
-        yield from cells_of(lambda field: field in ("reward", "probability"))
-        yield from cells_of(lambda field: field not in values.readers)
-
-    numbers = Numbers(options.decimal, numeric_cells, None if table.delimiter == ";" else "point")
-    times = Times(options.date_order, options.zone, lambda: cells_of(lambda field: field == "time"))
-    values = Values(numbers, times, cells=True)
-    return values
-
-
-def _read_json_lines(path: Path, options: ReadOptions) -> Iterator[LoggedRow]:
-    def time_cells() -> Iterator[str]:
-        for _, item in _objects(path):
-            yield from (str(item[name]) for name in item if plain(name) in ("time", "timestamp"))
-
-    times = Times(options.date_order, options.zone, time_cells)
-    values = Values(Numbers(options.decimal, list, "point"), times, cells=False)
-
-    @lru_cache(maxsize=64)
-    def layout(names: tuple[str, ...]) -> _Layout:
-        return _Layout(names, values, options.ignored, line)
-
-    for line, item in _objects(path):
-        yield layout(tuple(item)).row(list(item.values()), line)
-
-
-def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    lines = Lines(path)
-    for text in lines:
-        lines.row_length = 0
-        if text.isspace():
-            lines.skip_empty_row()
-            continue
-        try:
-            item = parse_json(text)
-        except orjson.JSONDecodeError as error:
-            reason = f"this is not JSON, at character {error.pos + 1}: {shown(text[error.pos :])}."
-            raise bad_row(lines.number, f"{reason} Give one whole object a line.") from None
-        if not isinstance(item, dict):
-            raise bad_row(lines.number, "each line must be a JSON object.")
-        yield lines.number, item
+def _format_of(path: Path) -> FileFormat:
+    with unpacked(path) as file:
+        magic = file.read(len(PARQUET_MAGIC))
+    if magic == PARQUET_MAGIC:
+        return "parquet"
+    if magic in WORKBOOK_MAGIC:
+        raise Invalid("The file is a workbook or an archive. Save it as CSV, in UTF-8.", "bad_file")
+    starts = [line.lstrip()[:SNIFFED] for line in islice(read_lines(path), TITLE_LINES)]
+    if _JSON_LIST.match("".join(starts)):
+        raise Invalid("The file is a JSON list. Give JSON Lines: one object a line.", "bad_file")
+    # Under a title, JSON is refused by its line. In CSV, a cell may break before a brace.
+    if any(starts) and not next((start for start in starts if _ROW.match(start)), "").startswith(
+        "{"
+    ):
+        return "csv"
+    return "dsjson" if any(map(records.is_dsjson, records.first_objects(path))) else "jsonl"

@@ -1,14 +1,18 @@
 """One past decision, as a file holds it and as evaluation reads it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import repeat
 from typing import Any
 
-from armful.bandits.types import RawFeatures
+import orjson
 
-VALUE_COLUMNS = ("value", "candidate_values")
-"""A file has per-call values only if it names both. Alone, `value` is a user's own context."""
-CALL_COLUMNS = (*VALUE_COLUMNS, "stands_in_for", "reward_value")
-"""These are fields beside `VALUE_COLUMNS`, and context otherwise."""
+from armful.bandits.types import RawFeatures
+from armful.offline.logs.names import DOCUMENTS, FLAGS
+
+Batch = dict[str, Sequence[Any]]
+"""Rows as columns, named as the fields of `LoggedRow`. A document is its JSON text, and a column
+with nothing in it may be left out."""
 
 
 @dataclass(slots=True)
@@ -58,6 +62,8 @@ class LoggedRow:
     block: int | None = None
     block_share: float | None = None
     """The arm's share of its block. `probability` is its chance given the block's earlier rows."""
+    shuffled: int | None = None
+    """The length of the slate, if its order was random."""
     deferred: bool = False
     unconfirmed: bool = False
     metrics: dict[str, float] | None = None
@@ -69,3 +75,20 @@ class LoggedRow:
     @property
     def counts(self) -> bool:
         return not (self.void or self.unconfirmed) and self.stands_in_for is None
+
+
+def rows_of(batches: Iterable[Batch]) -> Iterator[LoggedRow]:
+    for batch in batches:
+        yield from map(LoggedRow, *(_values(batch, field.name) for field in fields(LoggedRow)))
+
+
+def _values(batch: Batch, name: str) -> Iterable[Any]:
+    if name not in batch:
+        return repeat(False if name in FLAGS else 0 if name == "line" else None)
+    if name in DOCUMENTS:
+        return [text and orjson.loads(text) for text in batch[name]]
+    return map(bool, batch[name]) if name in FLAGS else batch[name]
+
+
+def json_text(value: Any) -> str | None:
+    return None if value is None else orjson.dumps(value).decode()

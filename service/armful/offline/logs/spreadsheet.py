@@ -16,9 +16,11 @@ _AT_RISK = re.compile(
 )
 
 
+SURELY_SAFE = r"^(?:[A-Za-z]|[0-9][0-9a-f]*[a-df])(?:.*[!-~])?$|^(?:0|[1-9][0-9]{0,14})$"
+"""Most text is spared a closer look."""
+
+
 def escaped(text: str) -> str:
-    if text[:1].isalpha() and not text[-1].isspace():
-        return text
     return f"'{text}" if _AT_RISK.match(text) else text
 
 

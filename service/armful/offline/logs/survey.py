@@ -1,12 +1,13 @@
 """The experiment that a log file implies, for use without a server."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from armful import limits
 from armful.bandits.problem import Arm, Problem
 from armful.errors import Invalid
+from armful.offline.logs.names import plain
 from armful.offline.logs.row import LoggedRow
-from armful.offline.logs.table import plain
 from armful.offline.results import Caveat
 
 OWN_VALUES = Caveat(
@@ -25,14 +26,17 @@ def survey(rows: Iterable[LoggedRow], silence_is_zero: bool) -> tuple[Problem, l
     ids: set[str] = set()
     active: set[str] = set()
     names: set[str] = set()
-    binary, valued, unvalued = True, False, False
+    binary, valued, unvalued, is_catalogue = True, False, False, False
     for row in rows:
-        ids.update(row.candidates or (), (row.arm,))
-        if len(ids) > limits.ARMS:
+        # A study finds a large catalogue's candidates itself, in the rows that it holds.
+        is_catalogue |= bool(row.candidates) and len(ids) >= limits.ARMS // 2
+        named = () if is_catalogue and row.candidates else (*(row.candidates or ()), row.arm)
+        ids.update(named)
+        if len(ids) > limits.ARMS and not row.candidates:
             raise Invalid(f"Line {row.line}: the log has more than {limits.ARMS:,} arms.")
         if not row.counts:
             continue
-        active.update(row.candidates or (), (row.arm,))
+        active.update(named)
         binary = binary and row.reward in (0, 1, None)
         values = row.candidate_values or [row.value]
         valued = valued or values.count(None) < len(values) or row.reward_value is not None
@@ -46,4 +50,7 @@ def survey(rows: Iterable[LoggedRow], silence_is_zero: bool) -> tuple[Problem, l
     caveats = [OWN_VALUES] if valued and unvalued else []
     if not valued and "value" in map(plain, names):
         caveats.append(VALUE_AS_CONTEXT)
-    return Problem(arms, binary=binary, silence_is_zero=silence_is_zero), caveats
+    problem = Problem(arms, binary=binary, silence_is_zero=silence_is_zero)
+    if is_catalogue:
+        problem = replace(problem, arms=(*arms, Arm("", active=False)), unlisted=len(arms))
+    return problem, caveats

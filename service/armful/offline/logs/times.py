@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cached_property
-from typing import Literal
 
 from dateutil import parser
 
+from armful.offline.logs.options import Order
 from armful.offline.logs.source import shown
-
-Order = Literal["dmy", "mdy", "ymd"]
 
 CLOCK_SKEW_SECONDS = 300
 LONGEST = 64
 SPREADSHEET_DAYS = (30_000, 80_000)
 """A spreadsheet counts days since 1900. These are 1982 and 2119."""
+LEAST_SECONDS = 1e8
+"""As Unix time this is 1973. A smaller number is more likely a duration."""
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]{1,2})?")
 _COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
@@ -28,10 +28,8 @@ _NO_DATE = datetime(1, 1, 1)  # noqa: DTZ001
 class Times:
     """Reads one file's times. An ambiguous one, such as 01/02/2024, follows the rest."""
 
-    def __init__(
-        self, order: Order | None, zone: tzinfo, cells: Callable[[], Iterable[str]]
-    ) -> None:
-        self._given, self._zone, self._cells = order, zone, cells
+    def __init__(self, given: Order | None, find: Callable[[], Order | None], zone: tzinfo) -> None:
+        self._given, self._find, self._zone = given, find, zone
         self._latest = time.time() + CLOCK_SKEW_SECONDS
         self._counts_days: bool | None = None
 
@@ -42,6 +40,11 @@ class Times:
         except _Ambiguous:
             reason = "could have its day or its month first. Set `date_order` to dmy or mdy."
             raise ValueError(f"{shown(text)} {reason}") from None
+        except _NoDate:
+            raise ValueError(
+                f"{shown(text)} is no likely date. If it is a duration or a number of your own, "
+                "make the column context with `columns=context:NAME`, or `ignore` it."
+            ) from None
         except (ValueError, ArithmeticError):
             seconds = -1
         if seconds < 0:
@@ -69,6 +72,10 @@ class Times:
     def _counted(self, count: float) -> float:
         if self._counts_days is None:
             self._counts_days = SPREADSHEET_DAYS[0] < count < SPREADSHEET_DAYS[1]
+        if self._counts_days != (SPREADSHEET_DAYS[0] < count < SPREADSHEET_DAYS[1]) or (
+            not self._counts_days and count < LEAST_SECONDS
+        ):
+            raise _NoDate
         if self._counts_days:
             start = datetime(1899, 12, 30, tzinfo=self._zone)
             return round((start + timedelta(days=count)).timestamp(), 3)
@@ -92,13 +99,7 @@ class Times:
 
     @cached_property
     def _order(self) -> Order | None:
-        if self._given in ("dmy", "mdy"):
-            return self._given
-        for cell in self._cells():
-            short = _SHORT.match(cell.strip())
-            if short and (int(short[1]) > 12) != (int(short[3]) > 12):
-                return "dmy" if int(short[1]) > 12 else "mdy"
-        return None
+        return self._given if self._given in ("dmy", "mdy") else self._find()
 
     def _zone_of(self, name: str | None, offset: int | None) -> tzinfo:
         if offset is not None:
@@ -108,5 +109,18 @@ class Times:
         return self._zone
 
 
+def order_among(texts: Iterable[str]) -> Order | None:
+    """That of the first date which can be read in one way only."""
+    for text in texts:
+        short = _SHORT.match(text.strip())
+        if short and (int(short[1]) > 12) != (int(short[3]) > 12):
+            return "dmy" if int(short[1]) > 12 else "mdy"
+    return None
+
+
 class _Ambiguous(Exception):
+    pass
+
+
+class _NoDate(Exception):
     pass

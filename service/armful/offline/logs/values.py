@@ -2,55 +2,77 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import orjson
 
 from armful import limits
+from armful.bandits.events import CLUSTERS
 from armful.bandits.features.storable import UNSTORABLE, storable
-from armful.bandits.types import RawFeatures
 from armful.offline.logs.documents import parse_json
-from armful.offline.logs.numbers import Numbers
+from armful.offline.logs.names import FLAGS, METRIC
+from armful.offline.logs.numbers import read_number
+from armful.offline.logs.options import Mark
+from armful.offline.logs.row import json_text
 from armful.offline.logs.source import shown
-from armful.offline.logs.spreadsheet import is_escaped, unescaped
+from armful.offline.logs.spreadsheet import unescaped
 from armful.offline.logs.times import Times
+
+Reader = Callable[[Any], Any]
 
 SMALLEST_PROBABILITY = 1e-12
 ABSENT = frozenset({"", "na", "n/a", "#n/a", "null", "none", "\\n"})
+NO_NUMBER = ABSENT | {"nan"}
+"""In a context's column of numbers."""
 BOOLEANS = {"true": True, "false": False}
-FLAGS = BOOLEANS | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False}
-NOT_FINITE = frozenset({"NaN", "nan", "inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity"})
-_CODE = re.compile(r"\+?0\d+|\+\d{7,}|\(\d+\)|(?!-?10{15}$)-?\d{16,}")
-"""Postcodes, telephone numbers and ids past ±10¹⁵, which only look like amounts."""
+TRUTHS = BOOLEANS | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False}
+INFINITE = frozenset({"inf", "-inf", "Inf", "-Inf", "Infinity", "-Infinity"})
+_MAY_NEED_MENDING = re.compile(r"\d{16}|\d[eE]|\\u|[\[{](?:.*?[\[{]){7}")
 
 
+@dataclass(frozen=True)
 class Values:
-    def __init__(self, numbers: Numbers, times: Times, cells: bool) -> None:
-        """With `cells`, values come from CSV, where all are text."""
-        self._numbers, self._times, self._cells = numbers, times, cells
-        self.readers: dict[str, Callable[[Any], Any]] = {
+    """With `cells`, values come from CSV, where all are text. A document is read as JSON text."""
+
+    times: Times
+    mark: Mark | None
+    usual: Mark | None
+    cells: bool
+
+    def reader(self, role: str) -> Reader:
+        return self.reward if role.startswith(METRIC) else self._readers[role]
+
+    @cached_property
+    def _readers(self) -> dict[str, Reader]:
+        def whole(least: int, most: int) -> Reader:
+            return partial(self.whole, least=least, most=most)
+
+        labels = "subject", "opponent", "decision_id", "stands_in_for", "baseline"
+        amounts = "value", "reward_value", "outcome", "price", "cost", "list_price"
+        return {
+            **dict.fromkeys(labels, self.label),
+            **dict.fromkeys(amounts, self.amount),
+            **dict.fromkeys(("holdout", *FLAGS), self.flag),
+            **dict.fromkeys(("context", "features"), self.features),
+            **dict.fromkeys(("probability", "block_share"), self.probability),
+            **dict.fromkeys(("holdout_share", "agreement"), self.share),
+            **dict.fromkeys(("position", "shuffled"), whole(1, limits.SLATE_POSITIONS)),
+            **dict.fromkeys(("count", "repeat"), whole(0, limits.COUNTED_DECISIONS)),
             "arm": self.arm,
             "reward": self.reward,
-            "probability": self.probability,
             "time": self.time,
-            "subject": self.label,
-            "context": self.features,
-            "features": self.features,
             "candidates": self.candidates,
-            "position": lambda value: self.whole(value, 1, limits.SLATE_POSITIONS),
-            "opponent": self.label,
-            "feature": lambda value: self.whole(value, 0, limits.ARMS),
-            "observation": self.observation,
-            "holdout": self.flag,
-            "void": lambda value: bool(self.flag(value)),
-            "pending": lambda value: bool(self.flag(value)),
-            "decision_id": self.label,
-        }
-        self.call_readers: dict[str, Callable[[Any], Any]] = {
-            "value": self.amount,
             "candidate_values": self.candidate_values,
-            "stands_in_for": self.label,
-            "reward_value": self.amount,
+            "candidate_features": self.candidate_features,
+            "feature": whole(0, limits.ARMS),
+            "observation": self.observation,
+            "cluster": whole(0, CLUSTERS - 1),
+            "block": whole(1, 2**31 - 1),
+            "item": self.item,
+            "metrics": self.metrics,
+            "void_reason": lambda value: self.text(value and str(value)),
         }
 
     def arm(self, value: Any) -> str:
@@ -59,13 +81,13 @@ class Values:
         raise ValueError("every row needs an arm.")
 
     def label(self, value: Any) -> str | None:
-        if self._cells:
+        if self.cells:
             return _text(unescaped(value)) or None
         return None if value is None or value == "" else _label(value)
 
     def reward(self, value: Any) -> float | None:
         if isinstance(value, str):
-            value = FLAGS.get(value.strip().lower(), value)
+            value = TRUTHS.get(value.strip().lower(), value)
         if isinstance(value, bool):
             return float(value)
         return self.amount(value)
@@ -85,7 +107,7 @@ class Values:
 
     def time(self, value: Any) -> float | None:
         text = str(value).strip()
-        return None if text.lower() in ABSENT else self._times.read(text)
+        return None if text.lower() in ABSENT else self.times.read(text)
 
     def whole(self, value: Any, least: int, most: int) -> int | None:
         number = self._number(value)
@@ -95,63 +117,75 @@ class Values:
 
     def flag(self, value: Any) -> bool | None:
         text = str(value).strip().lower()
-        if text not in FLAGS and text not in ABSENT:
+        if text not in TRUTHS and text not in ABSENT:
             raise ValueError(f"{shown(value)} is neither true nor false.")
-        return FLAGS.get(text)
+        return TRUTHS.get(text)
 
-    def feature(self, value: Any) -> Any:
-        """One context column."""
-        return _storable(self._feature_cell(value) if self._cells else value)
-
-    def _feature_cell(self, cell: str) -> float | str | bool | None:
-        if is_escaped(cell):
-            return cell[1:]
-        text = cell.strip()
-        if text in NOT_FINITE:
-            raise ValueError(f"{shown(text)} is not a finite number. Leave it empty if unknown.")
-        if text[:1].isalpha():
-            return BOOLEANS.get(text.lower(), text)
-        number = None if _CODE.fullmatch(text) else self._numbers.read(text)
-        # An id that a spreadsheet has dressed as a number would lose its last digits as a float.
-        if number is None or (abs(number) > limits.CONTEXT_MAGNITUDE and "e" not in text.lower()):
-            return text or None
+    def share(self, value: Any) -> float | None:
+        number = self._number(value)
+        if number is not None and not 0 <= number <= 1 + 1e-9:
+            raise ValueError(f"{shown(value)} is not a share from 0 to 1.")
         return number
 
-    def features(self, value: Any) -> RawFeatures:
+    def text(self, value: Any) -> Any:
+        """A context's column of text, or any value of one that has types."""
+        return _storable((unescaped(value) or None) if self.cells else value)
+
+    def number(self, cell: str) -> Any:
+        """A context's column of numbers, or of true and false."""
+        if (text := cell.strip()).lower() in NO_NUMBER | BOOLEANS.keys():
+            return BOOLEANS.get(text.lower())
+        if (number := read_number(text, self.mark, self.usual)) is None:
+            raise ValueError(f"{shown(text)} is not a finite number. Leave it empty if unknown.")
+        return _storable(number)
+
+    def features(self, value: Any) -> str | None:
         """A whole context."""
-        value = self._parsed(value)
-        if isinstance(value, dict):
-            return dict(_storable(value))
-        if isinstance(value, list):
-            if len(value) > limits.FEATURES:
-                raise ValueError(f"a vector may have at most {limits.FEATURES} entries.")
-            return _vector(value, limits.CONTEXT_MAGNITUDE)
-        if value is not None:
-            raise ValueError(f"{shown(value)} is neither a JSON object nor a list of numbers.")
-        return None
+        parsed = self._parsed(value)
+        is_short = type(value) is str and len(value) <= limits.TEXT_CHARACTERS
+        if type(parsed) is dict and is_short and not _MAY_NEED_MENDING.search(value):
+            return json_text(parsed)
+        return json_text(_features(parsed))
 
-    def candidates(self, value: Any) -> list[str] | None:
+    def candidates(self, value: Any) -> str | None:
         arms = self._list(value, "arms")
-        return None if arms is None else list(map(_label, arms))
+        return json_text(arms and list(map(_label, arms)))
 
-    def candidate_values(self, value: Any) -> list[float | None] | None:
+    def candidate_values(self, value: Any) -> str | None:
         entries = self._list(value, "numbers or nulls")
-        if entries is not None:
-            _vector([entry for entry in entries if entry is not None], limits.REWARD_MAGNITUDE)
-        return entries
+        _vector([entry for entry in entries or () if entry is not None], limits.REWARD_MAGNITUDE)
+        return json_text(entries)
 
-    def observation(self, value: Any) -> list[float] | None:
+    def candidate_features(self, value: Any) -> str | None:
+        entries = self._list(value, "objects", fewest=0)
+        return json_text(entries and list(map(_features, entries)))
+
+    def observation(self, value: Any) -> str | None:
         entries = self._list(value, "numbers")
-        return None if entries is None else _vector(entries, limits.REWARD_MAGNITUDE)
+        return json_text(entries and _vector(entries, limits.REWARD_MAGNITUDE))
 
-    def _list(self, value: Any, what: str) -> list[Any] | None:
+    def item(self, value: Any) -> str | None:
+        """The whole item as choose takes it, or its id alone."""
+        if isinstance(value, dict) or str(value).lstrip().startswith("{"):
+            return json_text(_storable(self._parsed(value)))
+        id = self.label(value)
+        return id and json_text({"id": id})
+
+    def metrics(self, value: Any) -> str | None:
+        totals = self._parsed(value)
+        if totals is not None and not isinstance(totals, dict):
+            raise ValueError(f"{shown(value)} is not a JSON object of totals.")
+        _vector(list((totals or {}).values()), limits.REWARD_MAGNITUDE)
+        return json_text(_storable(totals))
+
+    def _list(self, value: Any, what: str, fewest: int = 1) -> list[Any] | None:
         items = self._parsed(value)
-        if items is None or (isinstance(items, list) and 0 < len(items) <= limits.ARMS):
+        if items is None or (isinstance(items, list) and fewest <= len(items) <= limits.ARMS):
             return items
         raise ValueError(f"{shown(value)} is not a JSON list of 1 to {limits.ARMS:,} {what}.")
 
     def _parsed(self, value: Any) -> Any:
-        if not self._cells:
+        if not isinstance(value, str):
             return value
         try:
             return parse_json(value) if value.strip() else None
@@ -161,12 +195,22 @@ class Values:
 
     def _number(self, value: Any) -> float | None:
         if isinstance(value, str):
-            number = self._numbers.read(text := value.strip())
+            number = read_number(text := value.strip(), self.mark, self.usual)
             if number is not None or text.lower() in ABSENT:
                 return number
         elif value is None or type(value) in (int, float):
             return None if value is None else float(value)
         raise ValueError(f"{shown(value)} is not a finite number.")
+
+
+def _features(value: Any) -> Any:
+    if isinstance(value, list):
+        if len(value) > limits.FEATURES:
+            raise ValueError(f"a vector may have at most {limits.FEATURES} entries.")
+        return _vector(value, limits.CONTEXT_MAGNITUDE)
+    if value is not None and not isinstance(value, dict):
+        raise ValueError(f"{shown(value)} is neither a JSON object nor a list of numbers.")
+    return _storable(value)
 
 
 def _storable(value: Any) -> Any:

@@ -1,70 +1,139 @@
 """Writes a log of decisions in a form that `reading` takes back with nothing lost."""
 
-import csv
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import fields
-from datetime import UTC, datetime
-from itertools import islice
-from operator import attrgetter
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
+import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
 
-from armful.offline.logs.row import CALL_COLUMNS, VALUE_COLUMNS, LoggedRow
-from armful.offline.logs.spreadsheet import escaped
+from armful.offline.logs.names import COLUMNS, DOCUMENTS, FLAGS
+from armful.offline.logs.options import Format
+from armful.offline.logs.row import Batch
+from armful.offline.logs.spreadsheet import SURELY_SAFE, escaped
 
-Format = Literal["csv", "jsonl"]
+TEXTS = {"arm", "subject", "opponent", "decision_id", "stands_in_for", "baseline", "void_reason"}
+WHOLE = {"position", "feature", "cluster", "block", "shuffled"}
+TYPES = (
+    dict.fromkeys(COLUMNS, pa.float64())
+    | dict.fromkeys(TEXTS | DOCUMENTS, pa.string())
+    | dict.fromkeys(WHOLE, pa.int32())
+    | dict.fromkeys(FLAGS | {"holdout"}, pa.bool_())
+    | {"time": pa.timestamp("us", "UTC")}
+)
+ALWAYS = ("reward", "value", "candidate_values", "candidate_features")
+"""Written on each line of JSON even if null, as the signs by which an export is known."""
+GROUP_ROWS, GROUP_BYTES = 100_000, 16 << 20
 
-COLUMNS = tuple(field.name for field in fields(LoggedRow) if field.name != "line")[:20]
-CHUNK_ROWS = 500
 
-_values = attrgetter(*COLUMNS)
-_TIME = COLUMNS.index("time")
-
-
-def write_log(rows: Iterable[LoggedRow], format: Format) -> Iterator[bytes]:
-    if format == "csv":
+def write_log(batches: Iterable[Batch], format: Format) -> Iterator[bytes]:
+    tables = map(_typed, batches)
+    if format == "parquet":
+        yield from _parquet(tables)
+    elif format == "jsonl":
+        yield from map(_json_lines, tables)
+    else:
         yield f"{','.join(COLUMNS)}\r\n".encode()
-    remaining = iter(rows)
-    while chunk := list(islice(remaining, CHUNK_ROWS)):
-        yield _csv(chunk) if format == "csv" else b"".join(map(_json_line, chunk))
+        yield from map(_csv, tables)
 
 
-def _csv(rows: list[LoggedRow]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for row in rows:
-        values = list(_values(row))
-        values[_TIME] = None
-        cells = ["" if value is None else _cell(value) for value in values]
-        cells[_TIME] = _time(row.time)
-        writer.writerow(cells)
-    return text.getvalue().encode()
+def _typed(batch: Batch) -> dict[str, Any]:
+    """The batch's columns as Arrow's arrays."""
+    arrays = {}
+    for name in COLUMNS:
+        if name == "time" and name in batch:
+            micros = pa.array(np.round(np.array(batch[name], float) * 1e6), from_pandas=True)
+            arrays[name] = micros.cast(pa.int64()).cast(TYPES[name])
+        elif name in FLAGS:
+            flags = batch[name] if name in batch else np.zeros(len(batch["arm"]))
+            arrays[name] = pa.array(np.array(flags, bool))
+        elif name in batch:
+            arrays[name] = pa.array(batch[name], TYPES[name])
+    return arrays
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return escaped(value)
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return orjson.dumps(value).decode()
+def _csv(arrays: dict[str, Any]) -> bytes:
+    parts: list[Any] = []
+    for name in COLUMNS:
+        if name in arrays:
+            cells = _as_text(name, arrays[name])
+            if name in TEXTS:
+                cells = _mended(cells, SURELY_SAFE, escaped)
+            if name in TEXTS | DOCUMENTS:
+                needs_quotes = pc.match_substring_regex(cells, r'[",\r\n]')
+                if pc.any(needs_quotes).as_py():
+                    quoted = _joined('"', pc.replace_substring(cells, '"', '""'), '"')
+                    cells = pc.if_else(needs_quotes, quoted, cells)
+            parts += [cells.fill_null(""), ","]
+        else:
+            parts[-1] += ","
+    return _as_bytes(_joined(*parts[:-1], f"{parts[-1][1:]}\r\n"))
 
 
-def _json_line(row: LoggedRow) -> bytes:
-    item = {"arm": row.arm, "reward": row.reward}
-    item |= {
-        name: value for name, value in zip(COLUMNS, _values(row), strict=True) if value is not None
-    }
-    if row.time is not None:
-        item["time"] = _time(row.time)
-    if not item.keys().isdisjoint(CALL_COLUMNS):
-        item |= {name: getattr(row, name) for name in VALUE_COLUMNS}  # even if null
-    return orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE)
+def _json_lines(arrays: dict[str, Any]) -> bytes:
+    parts: list[Any] = []
+    for name in COLUMNS:
+        key = f'{"," if parts else "{"}"{name}":'
+        if name not in arrays:
+            parts += [f"{key}null"] * (name in ALWAYS)
+            continue
+        values = _as_text(name, arrays[name])
+        if name in TEXTS:
+            values = _mended(
+                values, r'^[^"\\\x00-\x1f]*$', lambda t: orjson.dumps(t)[1:-1].decode()
+            )
+        elif TYPES[name] == pa.float64():  # as floats, for languages that tell them apart
+            values = pc.if_else(
+                pc.match_substring_regex(values, "[.e]"), values, _joined(values, ".0")
+            )
+        quote = '"' * (name in TEXTS or name == "time")
+        parts.append(_joined(key + quote, values, quote).fill_null(f"{key}null" * (name in ALWAYS)))
+    return _as_bytes(_joined(*parts, "}\n"))
 
 
-def _time(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return orjson.dumps(moment, option=orjson.OPT_UTC_Z)[1:-1].decode()  # faster than isoformat
+def _parquet(tables: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    sink, schema, held = io.BytesIO(), pa.schema(TYPES), []
+
+    def written() -> bytes:
+        content = sink.getvalue()
+        sink.seek(0)
+        sink.truncate()
+        return content
+
+    with pa.parquet.ParquetWriter(sink, schema) as writer:
+        for arrays in tables:
+            count = len(arrays["arm"])
+            columns = [arrays[n] if n in arrays else pa.nulls(count, TYPES[n]) for n in COLUMNS]
+            held.append(pa.table(columns, schema=schema))
+            if sum(map(len, held)) >= GROUP_ROWS or sum(t.nbytes for t in held) >= GROUP_BYTES:
+                writer.write_table(pa.concat_tables(held))
+                held.clear()
+                yield written()
+        writer.write_table(pa.concat_tables([schema.empty_table(), *held]))
+    yield written()
+
+
+def _as_text(name: str, array: Any) -> Any:
+    if name != "time":
+        return array.cast(pa.string())
+    local = array.cast(pa.timestamp("us")).cast(pa.string())
+    return _joined(pc.replace_substring(pc.replace_substring(local, " ", "T"), ".000000", ""), "Z")
+
+
+def _mended(texts: Any, fine: str, mend: Callable[[str], str]) -> Any:
+    """`texts`, with `mend` applied to those that do not match `fine`."""
+    doubtful = pc.invert(pc.match_substring_regex(texts, fine)).fill_null(False)
+    mended = pa.array(map(mend, texts.filter(doubtful).to_pylist()), pa.string())
+    return pc.replace_with_mask(texts, doubtful, mended) if len(mended) else texts
+
+
+def _joined(*parts: Any) -> Any:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _as_bytes(lines: Any) -> bytes:
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+    return bytes(whole[0].as_buffer())

@@ -166,8 +166,9 @@ class _BlockSchedule:
 
 def _planned_block(problem: Problem) -> int | None:
     """A plan is read often enough to end on time, however long the horizon."""
-    plan = problem.plan
-    return plan and max(most_subjects(plan, problem.arm_count, 1.0) // PLAN_LOOKS, 1)
+    if problem.plan is None:
+        return None
+    return max(most_subjects(problem.plan, problem.arm_count, 1.0) // PLAN_LOOKS, 1)
 
 
 def _events(steps: Array, rounds: Rounds, choice: Choice, paid: Array, problem: Problem) -> Events:

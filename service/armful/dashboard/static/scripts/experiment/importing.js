@@ -17,6 +17,7 @@ const ROLES = {
   arm: "Arm: what was shown",
   reward: "Reward: how it went",
   count: "Count: how many the row stands for",
+  repeat: "Repeat: how many had this same reward",
   probability: "Probability of showing that arm",
   time: "Time",
   subject: "Subject: who it was",
@@ -111,7 +112,7 @@ const refusal = (message) => html`<p class="notice warn">${prose(message)}</p>`;
 
 function outcome({ error, columns, arms, notes, warnings }, file) {
   const lacking = ["arm", "reward"].filter((role) => !columns.some((each) => each.role === role));
-  if (error?.code === "missing_columns" && lacking.length) {
+  if (error?.code === "bad_file" && lacking.length) {
     return refusal(`Choose the column that holds the ${listed(lacking)}.`);
   }
   const shown = [

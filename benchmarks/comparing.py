@@ -1,0 +1,195 @@
+"""How soon an A/B test has its verdict, what it costs on the way, and how often it is wrong.
+
+    python -m benchmarks.comparing [--runs-scale 1] [--only SECTION] [--data FOLDER]
+
+`benchmarks.regret` says what the folder holds.
+"""
+
+import argparse
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from armful.bandits.inference.guardrails import breaches
+from armful.bandits.problem import Arm, Problem
+from armful.bandits.reporting.breakdown import Decisions, compare_segments
+from armful.bandits.reporting.segments import Segments
+from armful.offline.environments.changing import Drifting
+from armful.offline.environments.stationary import Bernoulli
+from armful.offline.forecast import PlanRequest, forecast
+from armful.offline.simulation.delay import RandomDelay
+from armful.offline.simulation.design import Design
+from benchmarks.stopping import played, show
+from tests.support.measuring import MeasuredTrial
+
+PLAN = {"baseline": 0.05, "lift": 0.2}
+FIXED_TEST = 16_310
+
+
+def verdicts(environment, policy, runs, **options):
+    """For each run: the winner or −1, the verdict's step, and the conversions lost by then."""
+    parts = played(environment, policy, runs, **options)
+    winner, step = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("declared", "verdict_step")
+    )
+    marks, regret = [0, *parts[0].steps], np.hstack([part.regret for part in parts]).T
+    lost = [np.interp(at, marks, [0, *curve]) for at, curve in zip(step, regret, strict=True)]
+    return winner, step, np.array(lost)
+
+
+def speed(options):
+    cases = {
+        "5% and 6%": ([0.05, 0.06], 60_000, 2_000, 1.15, 0.85),
+        "five arms": ([0.04, 0.045, 0.05, 0.05, 0.06], 200_000, 500, 1, 1),
+        "ten arms": ([*np.linspace(0.03, 0.045, 9), 0.05], 1_000_000, 250, 0.5, 0.2),
+    }
+    for name, (rates, horizon, runs, *targets) in cases.items():
+        runs, world = round(runs * options.runs_scale), Bernoulli(means=rates)
+        even, ours = (
+            np.median(verdicts(world, policy, runs, horizon=horizon)[1:], axis=1)
+            for policy in ("uniform", "ab_test")
+        )
+        for what, own, other, most in zip(("decisions", "lost"), ours, even, targets, strict=True):
+            label = f"{name}: median {what}, {own:,.0f} against {other:,.0f}"
+            show(label, f"× {own / other:.2f}", f"at most {most}", own <= most * other)
+
+
+def headlines(options):
+    if options.data is None:
+        return print("headlines: skipped, needs --data")
+    tests = defaultdict(list)
+    with (options.data / "upworthy_200.csv").open() as file:
+        for row in csv.DictReader(file):
+            tests[row["test_id"]].append((int(row["impressions"]), int(row["clicks"])))
+    for policy in ("uniform", "thompson", "ab_test"):
+        clicks = even = right = wrong = 0
+        for arms in tests.values():
+            impressions, clicked = np.array(arms).T
+            rates, horizon = clicked / impressions, int(impressions.sum())
+            (runs,) = played(Bernoulli(means=rates.tolist()), policy, 8, horizon=horizon)
+            clicks += horizon * rates.max() - runs.regret[-1].mean()
+            even += horizon * rates.mean()
+            is_best = rates[runs.declared] == rates.max()
+            right += (is_best & (runs.declared >= 0)).mean() / len(tests)
+            wrong += (~is_best & (runs.declared >= 0)).mean() / len(tests)
+        print(
+            f"{policy}: right winner {right:.1%}, wrong {wrong:.1%}, clicks {clicks / even - 1:+.1%}"
+        )
+
+
+def plans(options):
+    runs, told = round(4_000 * options.runs_scale), forecast(PlanRequest(**PLAN))
+    world = Bernoulli(means=[0.05, 0.06])
+    winner, step, _ = verdicts(world, "ab_test", runs, horizon=25_000, design=Design(plan=PLAN))
+    power, mean, most = (winner == 1).mean(), step.mean(), step.max()
+    show("planned: names the winner", f"{power:.1%}", "at least 80%", power >= 0.8)
+    show("planned: subjects on average", f"{mean:,.0f}", "under 16,310", mean < FIXED_TEST)
+    show("planned: at most", f"{most:,.0f}", "under 20,388", most <= 1.25 * FIXED_TEST)
+    for name, said, seen in (
+        ("average", told.expected_subjects, mean),
+        ("most", told.subjects, most),
+    ):
+        show(f"/plan's {name}", f"{said:,}", "within 10%", abs(said / seen - 1) <= 0.1)
+    trial = {"horizon": 400, "design": Design(plan={"subjects": 360})}
+    for policy in ("uniform", "ab_test"):
+        power = (verdicts(Bernoulli(means=[0.35, 0.5]), policy, runs, **trial)[0] == 1).mean()
+        show(f"360 at 35% and 50%, {policy}", f"{power:.1%}", "at least 75%", power >= 0.75)
+        false = (verdicts(Bernoulli(means=[0.35] * 2), policy, runs, **trial)[0] >= 0).mean()
+        show("    with equal arms", f"{false:.1%}", "at most 5%", false <= 0.05)
+
+
+def false_winners(options):
+    runs, horizon = round(1_000 * options.runs_scale), 80_000
+    for arms in (2, 5):
+        waves = 0.05 + 0.02 * np.sin(np.arange(40) * np.pi / 2.5)
+        wavy = Drifting(phases=[{"steps": horizon // 40, "means": [r] * arms} for r in waves])
+        slow = RandomDelay(mean=[200] * (arms - 1) + [1_000], window=4_000)
+        level = Bernoulli(means=[0.05] * arms)
+        for name, world, delay in (
+            ("constant", level, 0),
+            ("drift", wavy, 0),
+            ("delay", level, slow),
+        ):
+            for plan in (None, PLAN):
+                setup = {"horizon": horizon, "delay": delay, "design": Design(plan=plan)}
+                rate = (verdicts(world, "ab_test", runs, **setup)[0] >= 0).mean()
+                label = f"false winner: {arms} arms, {name}, {'a' if plan else 'no'} plan"
+                show(label, f"{rate:.1%}", "at most 5%", rate <= 0.05)
+
+
+def false_alarms(options):
+    """The split and the base rate both move, events come late, and someone looks every day."""
+    runs, days, daily = round(400 * options.runs_scale), 30, 2_000
+    rules = {"guardrail": True, "higher_is_better": False, "window": 2.5}
+    names, alarms, differences = ["error", "refund", "complaint"], [], []
+    problem = Problem((Arm("a"), Arm("b")), control=0)
+    for seed in range(runs):
+        trial, waiting, alarmed = MeasuredTrial(dict.fromkeys(names, rules), seed=seed), [], False
+        shares = trial.rng.uniform(0.2, 0.8, days)
+        for share in shares:
+            waiting.append((trial.assign(daily, share), [0.02 + 0.06 * share] * 2))
+            for name in names if len(waiting) > 1 else ():
+                trial.happen(waiting[-2][0], name, waiting[-2][1])
+            trial.wait(1)
+            alarmed |= breaches(trial.knowledge, 0.95).any()
+        alarms.append(alarmed)
+
+        rng, share = trial.rng, shares.repeat(daily)
+        segment, slot = rng.integers(20, size=len(share)), (rng.random(len(share)) < share) * 1
+        clicked = rng.random(len(share)) < 0.02 + 0.06 * share + 0.01 * segment
+        columns = slot, clicked * 1.0, share**0, share < 0, share > 0, np.c_[1 - share, share]
+        differs = False
+        for end in range(2 * daily, len(share) + 1, 2 * daily):
+            seen = Decisions(*(column[:end] for column in columns))
+            kinds = Segments(segment[:end], [{"value": "x", "kind": "value"}] * 20, [])
+            for each in compare_segments(problem, problem, seen, kinds, 0.95):
+                low, high = each.arms[1].versus_control.interval
+                differs |= not low <= 0 <= high
+        differences.append(differs)
+    for name, rate in (("3 guardrails", np.mean(alarms)), ("20 segments", np.mean(differences))):
+        show(f"false alarm: {name}", f"{rate:.1%}", "at most 5%", rate <= 0.05)
+
+
+def subjects_to_a_winner(seed, covariate):
+    """`past` explains half the variance of the reward, and `noise` none of it."""
+    trial, count = MeasuredTrial(seed=seed, binary=False, covariate=covariate), 0
+    while count < 40_000:
+        size = max(count // 25, 200)
+        past, noise, luck = trial.rng.normal(size=(3, size))
+        contexts = [{"past": a, "noise": b} for a, b in np.c_[past, noise].tolist()]
+        decisions = trial.assign(size, context=contexts)
+        trial.reward(decisions, 10 + past + luck + 0.14 * decisions.arm[0])
+        count += size
+        if trial.has_winner():
+            break
+    return count
+
+
+def covariates(options):
+    seeds = range(round(200 * options.runs_scale))
+    plain, useful, useless = (
+        np.mean([subjects_to_a_winner(seed, field) for seed in seeds])
+        for field in (None, "past", "noise")
+    )
+    for name, count, most in (("half the variance", useful, 0.6), ("useless", useless, 1.03)):
+        label = f"covariate, {name}: {count:,.0f} subjects against {plain:,.0f}"
+        show(label, f"× {count / plain:.3f}", f"at most {most}", count <= most * plain)
+
+
+def main():
+    parts = (speed, headlines, plans, false_winners, false_alarms, covariates)
+    sections = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs-scale", type=float, default=1.0, help="multiplies the runs")
+    parser.add_argument("--only", choices=sections, nargs="+", default=list(sections))
+    parser.add_argument("--data", type=Path)
+    options = parser.parse_args()
+    for name in options.only:
+        sections[name](options)
+
+
+if __name__ == "__main__":
+    main()

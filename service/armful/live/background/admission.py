@@ -1,0 +1,198 @@
+"""Checks a file's rows against their experiment, and turns them into the table's columns."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from armful.errors import Invalid
+from armful.live.experiments.experiment import Experiment, Vector, note_length
+from armful.live.learning.replay import SAME_NAMES
+from armful.live.runtime.clock import SECOND
+from armful.live.serving.outcomes import metric_value, reward_value, within_bounds
+from armful.live.serving.requests import Item
+from armful.offline.logs.numbers import readings
+from armful.offline.logs.row import Batch, json_text
+from armful.offline.logs.source import bad_row
+from armful.storage import ids
+from armful.validation import describe
+
+_check_item = TypeAdapter(Item).validate_python
+
+
+class Admission:
+    """`lengths` gathers those of the vectors, and `renamed` the arms that were spelled otherwise."""
+
+    def __init__(self, experiment: Experiment, import_id: int, now: int) -> None:
+        self._experiment, self._import_id, self._now = experiment, import_id, now
+        self.lengths, self.count = experiment.setup.lengths.copy(), 0
+        self.renamed: dict[str, str] = {}
+
+    def columns(self, batch: Batch) -> Batch:
+        """Those of the table that are in use. Arms in `batch` are given their proper ids."""
+        experiment, policy, count = self._experiment, self._experiment.policy, len(batch["line"])
+        each = partial(_each_distinct, batch)
+        if experiment.problem.is_catalogue:
+            offers = each(self._offer, "item", "arm", "price", "list_price", "cost", "value")
+            batch.update(
+                zip(("item", "arm", "price", "value"), zip(*offers, strict=True), strict=True)
+            )
+        has_features = "features" in batch and not policy.learns_ids
+        slots = each(self._slot, "arm", *["features"] * has_features)
+        names = [arm.id for arm in experiment.arms]
+        batch["arm"] = [names[slot] or arm for slot, arm in zip(slots, batch["arm"], strict=True)]
+        if "candidates" in batch and self.renamed:
+            batch["candidates"] = each(self._candidates, "candidates")
+
+        stored = {name: batch[name] for name in batch.keys() & {*SAME_NAMES, "subject", "value"}}
+        stored |= {"slot": slots, "import_id": [self._import_id] * count, **self._times(batch)}
+        stored["reward"] = each(self._reward, "reward", "observation")
+        vectors: tuple[Vector, ...] = "context", "features"
+        for vector in (name for name in vectors if name in batch):
+            if any(text[0] == "[" for text in filter(None, batch[vector])):
+                each(partial(self._note_length, vector), vector)
+            stored[vector] = [None if text in ("{}", "[]") else text for text in batch[vector]]
+        if policy.scores_features:
+            own = {slot: json_text(experiment.features_of(slot)) for slot in set(slots)}
+            sent = zip(slots, stored.get("features", repeat(None)), strict=False)
+            stored["features"] = [text or own[slot] for slot, text in sent]
+        if policy.plays_duels:
+            stored["partner"] = each(self._opponent, "opponent", "arm")
+        elif policy.measures_entries:
+            stored["partner"] = each(self._entry, "feature")
+        if "metrics" in batch:
+            stored["metrics"] = each(self._metrics, "metrics")
+        if "value" in batch:
+            stored["value_given"] = [value is not None or None for value in batch["value"]]
+        if "stands_in_for" in batch:  # the file's ids cannot be followed. It still counts nowhere
+            nothing = ids.for_nothing(experiment.key)
+            stored["stands_in_for"] = [id and nothing for id in batch["stands_in_for"]]
+        for name in stored.keys() & {"void", "deferred", "unconfirmed"}:
+            stored[name] = [flag or None for flag in stored[name]]
+        for name, column in (("held_out", "holdout"), ("holdout", "holdout_share")):
+            stored[name] = batch.get(column, [None] * count)
+        self.count += count
+        return {name: column for name, column in stored.items() if column.count(None) < count}
+
+    def _times(self, batch: Batch) -> Batch:
+        count = len(batch["line"])
+        seconds = np.array(batch.get("time", [None] * count), float)
+        times = np.where(np.isnan(seconds), self._now, np.round(seconds * SECOND)).astype(np.int64)
+        # The row's number keeps the file's order among rows of one time.
+        orders = times * ids.ORDER_PER_MICROSECOND + np.arange(self.count, self.count + count)
+        new_ids = ids.for_decisions(self._experiment.key, orders)
+        return {"id": new_ids, "created_at": np.minimum(times, self._now).tolist()}
+
+    def _slot(self, arm: str | None, features: str | None = None) -> int:
+        experiment, problem = self._experiment, self._experiment.problem
+        if arm in problem.slots:
+            return problem.slots[arm]
+        if arm is None:
+            raise Invalid("every row needs an arm.")
+        if problem.unlisted is not None and (features or experiment.policy.learns_ids):
+            return problem.unlisted
+        if experiment.policy.points is not None:
+            with suppress(ValueError):
+                if problem.positions.min() <= float(arm) <= problem.positions.max():
+                    return int(np.abs(problem.positions - float(arm)).argmin())
+            raise Invalid(f"{arm!r} is not a number within this experiment's range.")
+        if (id := self._meant(arm)) is None:
+            raise Invalid(f"{arm!r} is not an arm of this experiment. Add it first.")
+        self.renamed[arm] = id
+        return problem.slots[id]
+
+    def _meant(self, text: str) -> str | None:
+        """The one arm that `text` is in another letter case, or as a number or a price."""
+        keys = {text.casefold(), *readings(text).values()}
+        found = {id for key in keys for id in self._spellings.get(key, ())}
+        return found.pop() if len(found) == 1 else None
+
+    @cached_property
+    def _spellings(self) -> dict[str | float, set[str]]:
+        spellings: dict[str | float, set[str]] = {}
+        for arm in self._experiment.definition.arms:
+            for key in (arm.id.casefold(), readings(arm.id).get("point"), arm.price, arm.factor):
+                if key is not None:
+                    spellings.setdefault(key, set()).add(arm.id)
+        return spellings
+
+    def _candidates(self, text: str | None) -> str | None:
+        slots = self._experiment.problem.slots
+        named = orjson.loads(text) if text else None
+        return json_text(named and [id if id in slots else self._meant(id) or id for id in named])
+
+    def _reward(self, reward: float | None, observation: str | None) -> float | None:
+        if reward is None and observation is None:
+            return None
+        reward = reward_value(self._experiment, reward, orjson.loads(observation or "null"))
+        if reward or not self._experiment.problem.silence_is_zero:
+            within_bounds(self._experiment, reward)
+        return reward
+
+    def _metrics(self, text: str | None) -> str | None:
+        experiment = self._experiment
+        for name, total in (orjson.loads(text) if text else {}).items():
+            if name in experiment.definition.metrics and metric_value(experiment, name, total):
+                within_bounds(experiment, total, name)
+        return text
+
+    def _note_length(self, vector: Vector, text: str | None) -> None:
+        note_length(self.lengths, vector, orjson.loads(text or "null"))
+
+    def _opponent(self, opponent: str | None, arm: str) -> int:
+        if opponent is None or (slot := self._slot(opponent)) == self._slot(arm):
+            raise Invalid("A duel needs another arm as its opponent.")
+        return slot
+
+    def _entry(self, feature: int | None) -> int:
+        length = self._experiment.policy.row_length or 0
+        if feature is None or not 0 <= feature < length:
+            raise Invalid(f"It must be an index below {length}.")
+        return feature
+
+    def _offer(
+        self,
+        text: str | None,
+        arm: str | None,
+        price: float | None,
+        list_price: float | None,
+        cost: float | None,
+        value: float | None,
+    ) -> tuple[str | None, str, float, float]:
+        """The item, the arm, the quote and the margin. Either of the middle two implies the other."""
+        arms = [each for each in self._experiment.problem.arms if each.factor]
+        item = orjson.loads(text or "{}")
+        item |= {n: v for n, v in (("price", list_price), ("cost", cost)) if v is not None}
+        drawn = None if arm is None else self._experiment.problem.arms[self._slot(arm)]
+        if price is not None and price <= 0:
+            raise Invalid(f"its `price` is {price:g}. Leave out what was given away.")
+        if price is None and (drawn is None or "price" not in item):
+            raise Invalid("an offer needs its `price`, or else an `arm` and a `list_price`.")
+        if price is not None:
+            item.setdefault("price", price / ((drawn and drawn.factor) or 1))
+        try:
+            _check_item(item)
+        except ValidationError as error:
+            raise Invalid(describe(error.errors(), item, "The item")) from None
+        quote = price or item["price"] * ((drawn and drawn.factor) or 1)
+        drawn = drawn or min(arms, key=lambda each: abs(each.factor * item["price"] - quote))
+        margin = quote - (item.get("cost") or 0.0) if value is None else value
+        return json_text(item), drawn.id, quote, margin
+
+
+def _each_distinct(batch: Batch, read: Callable[..., Any], *names: str) -> Sequence[Any]:
+    """`read` for each row of these columns, called once for each different row."""
+    count = len(batch["line"])
+    rows = list(zip(*(batch.get(name) or [None] * count for name in names), strict=True))
+    found = dict.fromkeys(rows)
+    for row in found:
+        try:
+            found[row] = read(*row)
+        except Invalid as error:
+            raise bad_row(batch["line"][rows.index(row)], error.detail, names[0]) from None
+    return list(map(found.__getitem__, rows))

@@ -1,0 +1,150 @@
+"""What was understood of a file, and what deserves a second look."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from armful.offline.logs.layout import FIELD
+from armful.offline.logs.names import plain
+from armful.offline.logs.row import Batch
+from armful.offline.results import Caveat, Result
+
+if TYPE_CHECKING:
+    from armful.offline.logs.reading import LogFile
+
+MOST_ARMS, EXAMPLES, EXAMPLE_CHARACTERS = 100, 3, 60
+FEW_ROWS, NEARLY_ALL = 20, 0.98
+COUNT_NAMES = frozenset(
+    {"count", "n", "freq", "frequency", "weight", "impressions", "visitors", "users"}
+)
+
+
+class FileColumn(Result):
+    name: str
+    """As the file has it."""
+    role: str
+    """The log's column that it was read as, or `context`, or `ignored`."""
+    type: Literal["number", "boolean", "text"] | None
+    """For a column of CSV that is a field of the context."""
+    missing: int
+    """How many of its cells were taken as no value."""
+    examples: list[str]
+    """In a preview, its first cells."""
+
+
+class ArmTotals(Result):
+    id: str
+    decisions: int
+    reward_sum: float
+
+
+class Understood(Result):
+    format: Literal["csv", "jsonl", "dsjson", "parquet"] | None = None
+    columns: list[FileColumn] = []  # noqa: RUF012
+    arms: list[ArmTotals] = []  # noqa: RUF012
+    """The 100 with the most decisions."""
+    notes: list[Caveat] = []  # noqa: RUF012
+    """What was taken as missing, or left out."""
+    warnings: list[Caveat] = []  # noqa: RUF012
+    """Signs that the file does not mean what it was read as."""
+
+
+class Summary:
+    """Is shown each batch as it is read."""
+
+    def __init__(self, file: "LogFile") -> None:
+        self._file = file
+        self.decisions: Counter[str] = Counter()
+        self._rewards: Counter[str] = Counter()
+        self._unrewarded = self._successes = 0
+        self._by_line: Counter[int] = Counter()
+
+    def add(self, batch: Batch) -> None:
+        rewards = np.array(batch.get("reward") or [None] * len(batch["arm"]), float)
+        self._unrewarded += int(np.isnan(rewards).sum()) * ("observation" not in batch)
+        self._successes += int((rewards > 0).sum())
+        self.decisions.update(batch["arm"])
+        for row in np.flatnonzero(np.nan_to_num(rewards)).tolist():
+            self._rewards[batch["arm"][row]] += rewards[row]
+        if len(self.decisions) > 1_000 * MOST_ARMS:  # memory stays bounded in a long tail
+            for arm, _ in self.decisions.most_common()[100 * MOST_ARMS :]:
+                self.decisions[""] += self.decisions.pop(arm) if arm else 0
+                self._rewards.pop(arm, None)
+        if len(self._by_line) < 1_000:
+            self._by_line.update(np.take(batch["line"], np.flatnonzero(rewards > 0)).tolist())
+
+    def result(self, silence_is_zero: bool, binary: bool, examples: bool = False) -> Understood:
+        busiest = [(id, count) for id, count in self.decisions.most_common(MOST_ARMS) if id]
+        return Understood(
+            format=self._file.format,
+            columns=list(self._columns(examples)),
+            arms=[ArmTotals(id=id, decisions=n, reward_sum=self._rewards[id]) for id, n in busiest],
+            notes=list(self._notes(silence_is_zero)),
+            warnings=list(self._warnings(silence_is_zero, binary)),
+        )
+
+    def _columns(self, with_examples: bool) -> Iterator[FileColumn]:
+        file, cells = self._file, self._file.first_cells() if with_examples else {}
+        roles = dict(zip(file.header, file.roles(file.header), strict=True))
+        for name, (role, kind) in ({n: (r, None) for n, r in roles.items()} | file.seen).items():
+            first = cells.get(name, [])[:EXAMPLES]
+            if name.strip():
+                yield FileColumn(
+                    name=name.strip(),
+                    role="context" if role == FIELD else role,
+                    type=kind,
+                    missing=file.missing[name].total(),
+                    examples=["" if c is None else str(c)[:EXAMPLE_CHARACTERS] for c in first],
+                )
+
+    def _notes(self, silence_is_zero: bool) -> Iterator[Caveat]:
+        file = self._file
+        if self._unrewarded:
+            cells = next((file.missing[n] for n, (r, _) in file.seen.items() if r == "reward"), {})
+            effect = (
+                'Each counts as 0. If they are unknown, use "reward": {"missing": "ignore"}, or '
+                "`--missing ignore` in `armful evaluate`."
+                if silence_is_zero
+                else "They are left out of the means."
+            )
+            spellings = ", ".join(repr(text) if text else "empty" for text in cells) or "empty"
+            detail = f"{self._unrewarded:,} of {self.decisions.total():,} decisions have no reward"
+            yield Caveat(code="missing_rewards", detail=f"{detail} ({spellings}). {effect}")
+        for name, (role, kind) in file.seen.items():
+            spelled = {text: count for text, count in file.missing[name].items() if text}
+            if spelled and role != "reward":
+                detail = (
+                    f"In `{name.strip()}`, {sum(spelled.values()):,} cells were taken as missing"
+                )
+                yield Caveat(code="missing_cells", detail=f"{detail}: {', '.join(spelled)}.")
+            is_named = plain(name) in file.options.roles
+            if role == FIELD and kind != "text" and plain(name) in COUNT_NAMES and not is_named:
+                yield Caveat(code="count_as_context", detail=_about_count(name.strip()))
+
+    def _warnings(self, silence_is_zero: bool, binary: bool) -> Iterator[Caveat]:
+        rows, roles = self.decisions.total(), {r: n for n, (r, _) in self._file.seen.items()}
+        outcomes = rows if silence_is_zero else rows - self._unrewarded
+        is_rate = binary or "item" in roles
+        if is_rate and outcomes >= FEW_ROWS and self._successes >= NEARLY_ALL * outcomes:
+            detail = (
+                f"{self._successes:,} of {outcomes:,} decisions are successes. If the file lists "
+                "only sales or clicks, every arm will look perfect: it needs the failures too."
+            )
+            yield Caveat(code="only_successes", detail=detail)
+        lines = self._by_line
+        if "count" in roles and lines and max(lines.values()) == 1 and rows > FEW_ROWS * len(lines):
+            detail = (
+                f"No row's reward is above 1, though each is read as the total of `{roles['count']}` "
+                f"decisions. If each of them earned it, use `columns=repeat:{roles['count']}`."
+            )
+            yield Caveat(code="count_or_repeat", detail=detail)
+
+
+def _about_count(name: str) -> str:
+    return (
+        f"`{name}` was taken as context, and each row as one decision. If a row stands for that "
+        f"many, use `columns=count:{name}` where the reward is their total, or "
+        f"`columns=repeat:{name}` where each of them earned it."
+    )
