@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run demo test lint lowest pins
+TYPESCRIPT = clients/typescript
+
+.PHONY: run demo test lint clients lowest pins
 
 run: $(VENV)/.runtime
 	$(BIN)/armful serve
@@ -10,14 +12,20 @@ run: $(VENV)/.runtime
 demo: $(VENV)/.runtime
 	$(BIN)/armful demo
 
-test: $(VENV)/.development
+test: $(VENV)/.development $(TYPESCRIPT)/node_modules
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: $(VENV)/.development
+lint: $(VENV)/.development $(TYPESCRIPT)/node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python clients/generate.py --check
+	npm --prefix $(TYPESCRIPT) run lint
+
+# Writes the clients' types again, after a change to the API.
+clients: $(VENV)/.development $(TYPESCRIPT)/node_modules
+	$(BIN)/python clients/generate.py
 
 # Tries the lowest versions that pyproject.toml allows, with the tests that lean most on them.
 LOWEST = $(VENV)-lowest
@@ -45,3 +53,7 @@ $(VENV)/.runtime: pyproject.toml requirements.txt
 $(VENV)/.development: $(VENV)/.runtime requirements-dev.txt
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	@touch $@
+
+$(TYPESCRIPT)/node_modules: $(TYPESCRIPT)/package-lock.json
+	@if command -v npm >/dev/null; then npm --prefix $(TYPESCRIPT) ci --no-audit --no-fund; \
+	else echo "Without Node.js 20 or later, the TypeScript client is left out."; fi

@@ -59,7 +59,8 @@ def speed(options):
 
 def headlines(options):
     if options.data is None:
-        return print("headlines: skipped, needs --data")
+        print("headlines: skipped, needs --data")
+        return
     tests = defaultdict(list)
     with (options.data / "upworthy_200.csv").open() as file:
         for row in csv.DictReader(file):
@@ -75,9 +76,7 @@ def headlines(options):
             is_best = rates[runs.declared] == rates.max()
             right += (is_best & (runs.declared >= 0)).mean() / len(tests)
             wrong += (~is_best & (runs.declared >= 0)).mean() / len(tests)
-        print(
-            f"{policy}: right winner {right:.1%}, wrong {wrong:.1%}, clicks {clicks / even - 1:+.1%}"
-        )
+        print(f"{policy}: right {right:.1%}, wrong {wrong:.1%}, clicks {clicks / even - 1:+.1%}")
 
 
 def plans(options):

@@ -18,7 +18,7 @@ from armful.bandits.policies.pricing import Pricing
 from armful.bandits.problem import Arm, Problem
 from armful.bandits.query import Query
 from armful.bandits.snapshot import BANK_DRAWS, Snapshot
-from armful.offline.environments.catalogue import Catalogue
+from armful.offline.environments.catalogue import Shop
 from armful.offline.simulation.runner import play
 
 CATALOGUES = {
@@ -89,9 +89,7 @@ def catalogues(options):
     print("| Demand | A ladder for each item | Pooled | Knowing the truth |\n|---|---|---|---|")
     for name, settings in CATALOGUES.items():
         if options.only in name:
-            shops = (
-                Catalogue(items=options.items, world=w, **settings) for w in range(options.worlds)
-            )
+            shops = (Shop(items=options.items, world=w, **settings) for w in range(options.worlds))
             gains = [
                 catalogue_gains(shop, options.offers, np.random.default_rng([1, shop.world]))
                 for shop in shops
@@ -130,7 +128,7 @@ def loss(options):
             print(f"| {' | '.join(cells)} |")
     for name, settings in CATALOGUES.items():
         if "Kinked" in name or "Straight" in name:
-            shop = Catalogue(items=options.items, **settings)
+            shop = Shop(items=options.items, **settings)
             rounds = shop.rounds(np.arange(100_000), 1, np.random.default_rng(0))
             profits = (rounds.means * rounds.values)[0]
             today, best = profits[:, shop.factors.index(1)].mean(), profits.max(axis=1).mean()

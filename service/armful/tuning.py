@@ -27,6 +27,10 @@ class Tuning:
     """After a pause this long, a replica catches up with the others before it decides."""
     fitter_idle_seconds: float = 60.0
     """A process that fits models ends after this long without work."""
+    watch_seconds: float | None = 1.0
+    """How often to look for experiments with news. With None, only readers bring verdicts."""
+    webhook_seconds: float = 10.0
+    """How long a webhook's receiver may take."""
 
     requests_at_once: int = 1_024
     bytes_at_once: int = 2 * limits.SIMULATION_BODY_BYTES

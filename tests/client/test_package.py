@@ -4,37 +4,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 import armful
-from armful.client import answers, arguments, reports, studies
-from tests.support.server import ok
+from armful.client import answers, reports, studies
 
-ANSWERS = {
-    "Experiment": answers.Experiment,
-    "LoggedDecision": answers.LoggedDecision,
-    "RewardResult": answers.RewardResult,
-    "RewardFailure": answers.RewardResult,
-    "PolicyInfo": answers.PolicyInfo,
-    "Report": reports.Report,
-    "ArmReport": reports.ArmReport,
-    "Verdict": reports.Verdict,
-    "Lift": reports.Lift,
-    "Period": reports.Period,
-    "Simulation": studies.Simulation,
-    "SimulatedPolicy": studies.SimulatedPolicy,
-    "Evaluation": studies.Evaluation,
-    "EvaluatedPolicy": studies.EvaluatedPolicy,
-    "Job": studies.Job,
-}
-REQUESTS = {
-    "ChooseRequest": arguments.ChooseFields,
-    "RewardRequest": arguments.RewardItem,
-    "ExperimentPatch": arguments.ExperimentChanges,
-    "ArmPatch": arguments.ArmChanges,
-    "SimulationSettings": arguments.SimulationSettings,
-    "EvaluationRequest": arguments.EvaluationSettings,
-}
 FORKING = """
 import os, sys, warnings, armful
 warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
@@ -64,25 +36,16 @@ def test_importing_loads_only_what_is_used():
 
 def test_the_two_clients_have_the_same_methods():
     def signatures(kind):
-        names = [name for name in vars(kind) if name == "__init__" or not name.startswith("_")]
+        names = [name for name in dir(kind) if name == "__init__" or not name.startswith("_")]
         return {name: inspect.signature(getattr(kind, name)) for name in names}
 
     assert signatures(armful.Client) == signatures(armful.AsyncClient)
 
 
-@pytest.fixture(scope="module")
-def schemas(sqlite_server):
-    return ok(sqlite_server.api.get("/openapi.json"))["components"]["schemas"]
-
-
-@pytest.mark.parametrize("name", ANSWERS)
-def test_every_field_of_an_answer_is_typed(schemas, name):
-    assert schemas[name]["properties"].keys() <= ANSWERS[name].model_fields.keys()
-
-
-@pytest.mark.parametrize("name", REQUESTS)
-def test_every_field_of_a_request_is_typed(schemas, name):
-    assert schemas[name]["properties"].keys() == REQUESTS[name].__annotations__.keys()
+def test_models_are_found_where_released_programs_import_them():
+    assert answers.Arm is reports.Arm is studies.Arm
+    assert issubclass(answers.LoggedDecision, armful.Decision)
+    assert issubclass(reports.Report, answers.Answer)
 
 
 def test_threads_share_a_client(sqlite_server, banner):

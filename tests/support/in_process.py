@@ -23,7 +23,10 @@ class InProcess:
         self.run = self._stack.enter_context(asyncio.Runner()).run
         database = self._stack.enter_context(closing(open_for_serving(database_url)))
         self._running = running(
-            database, retention_days, lambda: self.now, Tuning(seed=987_654, **tuning)
+            database,
+            retention_days,
+            lambda: self.now,
+            Tuning(seed=987_654, watch_seconds=None, **tuning),
         )
 
     def __enter__(self):

@@ -28,6 +28,7 @@ from armful.api.routes import (
     studies,
     subjects,
     traffic,
+    webhooks,
 )
 from armful.errors import ArmfulError
 from armful.live.runtime.clock import Clock, system_clock
@@ -41,6 +42,7 @@ It learns which arm pays, and tells you when it is sure."""
 ROUTES = (
     experiments,
     planning,
+    webhooks,
     traffic,
     results,
     candidates,

@@ -1,5 +1,6 @@
 """`armful evaluate`"""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,6 +21,7 @@ from armful.cli.output import (
     with_interval,
 )
 from armful.cli.plots import check_plot, plot_evaluation
+from armful.errors import Invalid
 
 if TYPE_CHECKING:
     from armful.bandits.problem import Problem
@@ -35,45 +37,53 @@ class Missing(StrEnum):
     ignore = "ignore"
 
 
+@options.with_reading_options
 def evaluate(
     log: Annotated[
-        Path, typer.Argument(help="CSV or JSON Lines with arm, reward and probability.")
+        Path, typer.Argument(help="CSV, JSON Lines, DSJSON or Parquet, with arms and rewards.")
     ],
     policy: options.Policies = None,
     missing: Annotated[
         Missing, typer.Option(help="Whether an empty reward is a zero, or was not observed.")
     ] = Missing.zero,
     clip: Annotated[float | None, typer.Option(help="The largest weight for one row.")] = None,
+    cap: Annotated[float | None, typer.Option(help="A reward above this counts as this.")] = None,
     confidence: Annotated[float, typer.Option(help="That of the intervals.")] = 0.95,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
     plot: options.Plot = None,
-    date_order: options.DateOrderOption = None,
-    decimal: options.DecimalOption = None,
-    timezone: options.TimezoneOption = None,
-    ignore: options.IgnoreOption = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Estimate from a log what other policies would have earned, with no server.
 
     Without --policy: an even split, Thompson sampling, and each arm alone if there are few.
     """
     from armful.offline.evaluation import evaluate as evaluation
-    from armful.offline.logs.reading import ReadOptions, read_log
+    from armful.offline.logs.options import ReadOptions
+    from armful.offline.logs.reading import LogFile
+    from armful.offline.logs.row import rows_of
+    from armful.offline.logs.summary import Summary
     from armful.offline.logs.survey import survey
 
     check_plot(plot)
     check_readable(log)
-    spellings = given(date_order=date_order, decimal=decimal, timezone=timezone, ignore=ignore)
-    reading = validated(ReadOptions, spellings)
+    if cap is not None and not cap > 0:
+        raise Invalid("--cap must be above 0.")
+    file = LogFile(log, validated(ReadOptions, reading))
     fields = given(policies=policies_from(policy), clip=clip, confidence=confidence, seed=seed)
     request = validated(evaluation.EvaluationRequest, fields)
     with progress_bar("Evaluating") as progress:
-        problem, caveats = survey(read_log(log, reading), silence_is_zero=missing == "zero")
+        summary = Summary(file)
+        problem, caveats = survey(rows_of(map(summary.add, file.batches())), missing == "zero")
+        understood = summary.result(problem.silence_is_zero, problem.binary)
+        caveats += understood.warnings + understood.notes
+        problem = replace(problem, cap=cap)
         if not policy:
             request = validated(
                 evaluation.EvaluationRequest, fields | {"policies": _usual(problem)}
             )
-        answer = evaluation.evaluate(problem, read_log(log, reading), request, progress)
+        answer = evaluation.evaluate(problem, rows_of(file.batches()), request, progress)
     for result in answer.results:
         result.warnings.extend(caveats)
     if as_json:

@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from armful.errors import Invalid
+from armful.offline.logs.names import ROLES
 from armful.validation import describe
 
 if TYPE_CHECKING:
@@ -62,6 +65,21 @@ IgnoreOption = Annotated[
     str | None,
     typer.Option(help="Columns to leave out, separated by commas.", rich_help_panel=READING),
 ]
+ColumnsOption = Annotated[
+    str | None,
+    typer.Option(
+        help="Any of the log's columns, as in position:slot,value:bid. Each is a flag too.",
+        rich_help_panel=READING,
+    ),
+]
+COLUMN_HELP = {
+    "arm": "The file's column that says what was shown.",
+    "reward": "The one with the outcome.",
+    "probability": "The one with the chance of that arm.",
+    "time": "The one with the time of the decision.",
+    "subject": "The one that says for whom it was.",
+    "count": "The one that says how many decisions a row stands for, with their total reward.",
+}
 
 _NEXT_PARAMETER = re.compile(r",\s*(?=\w+=)")
 
@@ -135,3 +153,41 @@ def _value(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return text
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives `command` the options for reading a log, with a flag for each of the log's columns.
+
+    It gets them together, as `reading`.
+    """
+
+    def flag(role: str) -> Any:
+        help = COLUMN_HELP.get(role)
+        option = typer.Option(metavar="COLUMN", help=help, hidden=not help, rich_help_panel=READING)
+        return Annotated[str | None, option]
+
+    spellings = {
+        "columns": ColumnsOption,
+        "ignore": IgnoreOption,
+        "date_order": DateOrderOption,
+        "decimal": DecimalOption,
+        "timezone": TimezoneOption,
+    }
+    added = {role: flag(role) for role in ROLES} | spellings
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        named = given(**{role: values.pop(role) for role in ROLES})
+        reading = given(**{name: values.pop(name) for name in spellings})
+        pairs = [role + ":" + re.sub(r"[\\,]", r"\\\g<0>", name) for role, name in named.items()]
+        if columns := ",".join(filter(None, [*pairs, reading.get("columns")])):
+            reading["columns"] = columns
+        command(**values, reading=reading)
+
+    own = [each for each in signature(command).parameters.values() if each.name != "reading"]
+    own += [
+        Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a) for n, a in added.items()
+    ]
+    vars(run)["__signature__"] = Signature(own)
+    run.__annotations__ = {each.name: each.annotation for each in own}
+    return run

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -29,6 +29,7 @@ from armful.errors import Forbidden, Invalid, Unauthorized
 
 if TYPE_CHECKING:
     from armful.client import Client
+    from armful.client.models import Imported
     from armful.client.reports import Report
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -40,34 +41,54 @@ ANSWER_SECONDS = 5.0
 class Format(StrEnum):
     csv = "csv"
     jsonl = "jsonl"
+    parquet = "parquet"
 
+
+SUFFIXES = dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.jsonl) | {
+    ".parquet": Format.parquet
+}
 
 Experiment = Annotated[str, typer.Argument(help="The experiment's id.")]
 Url = Annotated[str, typer.Option(envvar="ARMFUL_URL", help="The server.")]
 Key = Annotated[str | None, typer.Option(envvar="ARMFUL_ADMIN_KEY", help="Its admin key.")]
 
 
+@options.with_reading_options
 def import_log(
     experiment: Experiment,
-    log: Annotated[Path, typer.Argument(help="CSV or JSON Lines, which may be gzipped.")],
+    log: Annotated[
+        Path, typer.Argument(help="CSV, JSON Lines, DSJSON or Parquet. Text may be gzipped.")
+    ],
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: options.AsJson = False,
-    date_order: options.DateOrderOption = None,
-    decimal: options.DecimalOption = None,
-    timezone: options.TimezoneOption = None,
-    ignore: options.IgnoreOption = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Only show what is understood.")
+    ] = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Add past decisions to an experiment: all of the file, or none of it."""
     check_readable(log)
-    reading = given(date_order=date_order, decimal=decimal, timezone=timezone, ignore=ignore)
     with explained(), _connected(url, key) as client, progress_bar("Importing") as progress:
         client.experiment(experiment)  # a wrong id or key is better heard before the upload
-        imported = client.import_log(experiment, _chunks(log, progress), **reading)
+        answer = client.import_file(experiment, _chunks(log, progress), preview=preview, **reading)
     if as_json:
-        show_json({"imported": imported})
+        show_json(answer.model_dump(mode="json", exclude_unset=True))
     else:
-        say(f"Imported {imported:,} rows into {experiment}.")
+        _show_import(answer, experiment, preview)
+    if answer.error:
+        raise Invalid(answer.error.detail)
+
+
+def _show_import(answer: "Imported", experiment: str, preview: bool) -> None:
+    if not answer.error:
+        verb = "Would import" if preview else "Imported"
+        say(f"{verb} {answer.imported:,} rows into {experiment}.")
+    if own := [each for each in answer.columns if each.name != each.role]:
+        rows = ((each.name, each.role, each.type or "", number(each.missing)) for each in own)
+        show_table(("Column", "Read as", "Type", "Missing"), rows)
+    warn(each.detail for each in (*answer.warnings, *answer.notes))
 
 
 def export_log(
@@ -76,17 +97,22 @@ def export_log(
         Path | None, typer.Argument(help="Gzipped if it ends in .gz. Default: standard output.")
     ] = None,
     format: Annotated[
-        Format | None, typer.Option(help="Default: jsonl if the file's name says so, else csv.")
+        Format | None, typer.Option(help="Default: what the file's name says, or csv.")
     ] = None,
+    subject: Annotated[str | None, typer.Option(help="Only this subject's decisions.")] = None,
+    arm: Annotated[str | None, typer.Option(help="Only this arm's.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only from this date or time on.")] = None,
+    until: Annotated[str | None, typer.Option(help="Only before this date or time.")] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
     """Save an experiment's decisions, in a form that `armful import` reads."""
-    named_json = file and {".jsonl", ".ndjson", ".json"}.intersection(file.suffixes)
-    as_lines = format == Format.jsonl if format else named_json
+    named = (SUFFIXES[suffix] for suffix in (file.suffixes if file else ()) if suffix in SUFFIXES)
+    kind: Any = (format or next(named, Format.csv)).value
+    only = given(subject=subject, arm=arm, since=since, until=until)
     bar = progress_bar("Exporting") if file else nullcontext()
     with explained(), _connected(url, key) as client, bar, _destination(file) as write:
-        for chunk in client.export_log(experiment, "jsonl" if as_lines else "csv"):
+        for chunk in client.export_log(experiment, kind, **only):
             write(chunk)
     if file:
         say(f"Saved {experiment} to {file}.")
@@ -138,6 +164,11 @@ def _show_report(answer: "Report") -> None:
     say(answer.summary)
     if lift := answer.lift:
         say(f"Lift over the holdout: {with_interval(lift.value, lift.interval)}.")
+    for metric in answer.metrics:
+        for arm in metric.arms:
+            if gain := arm.versus_control:
+                difference = with_interval(gain.value, gain.interval)
+                say(f"{metric.id}, {arm.id} less the control: {difference}.")
     for index, group in enumerate(answer.groups or (), start=1):
         say(f"Group {index}: {', '.join(group)}")
     warn(warning.detail for warning in answer.warnings)

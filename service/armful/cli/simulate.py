@@ -23,8 +23,7 @@ from armful.cli.plots import check_plot, plot_simulation
 from armful.errors import Invalid, TooLarge
 
 if TYPE_CHECKING:
-    from armful.offline.simulation import Average
-    from armful.offline.simulation.compare import Simulation, VerdictSteps
+    from armful.offline.simulation.compare import Average, Simulation, VerdictSteps
 
 DATASET_POLICIES = ["linucb", "lints", "thompson"]
 COLUMNS = (

@@ -7,15 +7,18 @@ from uuid import uuid4
 
 from armful import limits
 from armful.client import wire
-from armful.client.answers import Decision, RewardResult
-from armful.client.arguments import Arm
+from armful.client.base import Arm
+from armful.client.models import Decision, EventResult, RewardResult
 from armful.errors import ArmfulError, Invalid, TooLarge
 
 PREFIX = "fallback-"
 VISITORS_FIELDS = frozenset({"context", "subject"})
 
 
-def decision(experiment_id: str, arm: Arm, position: int | None = None) -> Decision:
+def decision(
+    experiment_id: str, arm: Arm, position: int | None = None, item: Mapping[str, Any] | None = None
+) -> Decision:
+    """Unless the arm has a `price`, an `item` is quoted at its own."""
     fields = arm if isinstance(arm, Mapping) else {"id": arm}
     if "id" not in fields:
         raise Invalid('A fallback is an arm\'s id, or an arm such as {"id": "red", "payload": 1}.')
@@ -27,7 +30,7 @@ def decision(experiment_id: str, arm: Arm, position: int | None = None) -> Decis
         payload=fields.get("payload"),
         expires_at=datetime.now(UTC),
         position=position,
-        price=fields.get("price"),
+        price=fields.get("price", (item or {}).get("price")),
         point=fields.get("point"),
         fallback=True,
     )
@@ -46,3 +49,7 @@ def is_fallback(decision_id: object) -> bool:
 
 def unrewarded(decision_id: str) -> RewardResult:
     return RewardResult(decision_id=decision_id, status="fallback")
+
+
+def unheard() -> EventResult:
+    return EventResult(status="fallback", experiments=[])

@@ -1,11 +1,12 @@
 """Sends a call within its deadline, and retries it when that is safe and may help."""
 
+import asyncio
 import logging
 import math
 import random
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -55,6 +56,7 @@ class Session:
         self._deadline, self._attempt_timeout = deadline, attempt
         self._fallback_deadline = min(deadline, fallback_deadline)
         self._is_down = False
+        self._background: set[asyncio.Task[None]] = set()
         address = _address(url)
         # httpx logs the address of each request, so a proxy's password travels apart from it.
         self._url = str(address.copy_with(userinfo=b"")).rstrip("/")
@@ -67,7 +69,22 @@ class Session:
         )
 
     async def close(self) -> None:
+        if self._background:
+            await asyncio.wait(self._background)
         await self._http.aclose()
+
+    def in_background(self, work: Coroutine[Any, Any, object]) -> None:
+        """Closing waits for it. A failure is logged, since nobody is there to hear of it."""
+
+        async def run() -> None:
+            try:
+                await work
+            except ArmfulError as error:
+                logger.warning("A decision could not be confirmed. %s", error.detail)
+
+        task = asyncio.create_task(run())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def fetch(self, call: Call, model: type[M]) -> M:
         return wire.parse(model, await self.send(call))

@@ -1,78 +1,13 @@
-"""Simulations, evaluations and jobs, as the client returns them. `/docs` explains each field."""
+"""A job, typed by the study that it runs. The other models are here for importing."""
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from armful.client.answers import Answer, Notice
-from armful.client.reports import Estimate
+from armful.client.base import Answer
+from armful.client.models import *  # noqa: F403
+from armful.client.models import Notice
 
 Study = TypeVar("Study")
-
-
-class Average(Answer):
-    mean: float
-    stderr: float
-
-
-class RegretPoint(Average):
-    step: int
-    low: float
-    high: float
-
-
-class SimulatedPolicy(Answer):
-    policy: dict[str, Any]
-    regret: Average
-    mean_reward: float
-    pulls: list[float]
-    simple_regret: float | None
-    error_rate: float | None
-    verdict_rate: float | None
-    wrong_verdict_rate: float | None
-    samples: Average | None
-    finished_rate: float | None
-    curve: list[RegretPoint]
-
-
-class BoundPoint(Answer):
-    step: int
-    value: float
-
-
-class Bound(Answer):
-    kind: str
-    formula: str
-    label: str
-    value: float
-    curve: list[BoundPoint]
-
-
-class Simulation(Answer):
-    results: list[SimulatedPolicy]
-    bounds: dict[str, Bound]
-    arms: list[str]
-    horizon: int
-    runs: int
-    environment: dict[str, Any] | None = None
-    warnings: list[Notice]
-
-
-class EvaluatedPolicy(Answer):
-    policy: dict[str, Any]
-    ips: Estimate | None
-    snips: Estimate | None
-    dr: Estimate | None
-    replay: Estimate | None
-    replay_steps: int
-    effective_sample_size: float
-    warnings: list[Notice]
-
-
-class Evaluation(Answer):
-    results: list[EvaluatedPolicy]
-    decisions: int
-    measure: str
-    logged: Estimate | None
 
 
 class Job(Answer, Generic[Study]):

@@ -6,6 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from armful.errors import Unavailable
+from armful.live.alerts import gauges
+from armful.live.alerts.watcher import Watcher
+from armful.live.alerts.webhooks import Webhooks
+from armful.live.background.erasure import Eraser
+from armful.live.background.forgetting import Forgetter
 from armful.live.background.housekeeping import Housekeeper
 from armful.live.background.importer import Importer
 from armful.live.background.jobs import Jobs
@@ -20,7 +25,7 @@ from armful.live.management.queries import Reader
 from armful.live.management.reports import Reporter
 from armful.live.runtime.clock import Clock, system_clock
 from armful.live.runtime.metrics import Metrics
-from armful.live.runtime.threads import Threads
+from armful.live.runtime.threads import Threads, mark_as_seen
 from armful.live.runtime.throttle import Throttle
 from armful.live.serving.traffic import Traffic
 from armful.storage import learning
@@ -59,6 +64,9 @@ class Service:
         self.importer = Importer(database, cache, editor, clock, throttle)
         self.jobs = Jobs(database, threads, throttle, clock)
         self.housekeeper = Housekeeper(database, throttle, clock, retention_days, tuning.sweep_rows)
+        self.eraser = Eraser(database, Forgetter(database, editor, clock), throttle, clock)
+        self.watcher = Watcher(database, self.reporter, clock, self._idle_for)
+        self.webhooks = Webhooks(database, clock, tuning)
 
     async def check_ready(self) -> None:
         """Raises `Unavailable` unless a decision could be stored now."""
@@ -70,6 +78,15 @@ class Service:
         if experiment.policy.refits and (loaded := self.cache.get(experiment.key)):
             await self.refitter.catch_up(loaded, self.tuning.slow_seconds)
 
+    def start_erasing(self) -> "asyncio.Future[None]":
+        """What fails here is tried again with the other chores."""
+        work = asyncio.get_running_loop().run_in_executor(None, self.eraser.work)
+        work.add_done_callback(mark_as_seen)
+        return work
+
+    def render_standings(self) -> bytes:
+        return gauges.render(self.database)
+
     def _idle_for(self) -> float:
         return self.traffic.idle_for()
 
@@ -77,7 +94,7 @@ class Service:
         with self.database.writing() as connection:
             learning.probe(connection)
 
-    async def _watch(self) -> None:
+    async def _measure(self) -> None:
         self.traffic.writer.watch()
         self.metrics.queue_depth.set(self.traffic.writer.depth)
         self.metrics.learning_lag.set(self.learner.lag())
@@ -98,14 +115,18 @@ async def running(
     """A service on `database`. Leaving stores what is queued."""
     service = Service(database, retention_days, clock, tuning)
     asyncio.get_running_loop().set_default_executor(service.threads.general)
-    chores = (
+    chores = [
         service.learner.run(),
         _repeat(service.learner.look_around, 0.25),
         service.refitter.run(),
         _repeat(service.refitter.look_around, 0.25),
-        _repeat(service._watch, 0.5),
+        _repeat(service._measure, 0.5),
         _repeat(service._tidy, 2.0),
-    )
+        _repeat(service.start_erasing, 2.0),
+        _repeat(service.webhooks.send_due, 0.5),
+    ]
+    if tuning.watch_seconds is not None:
+        chores.append(_repeat(service.watcher.look_around, tuning.watch_seconds))
     tasks = [asyncio.create_task(chore) for chore in chores]
     try:
         yield service
@@ -116,6 +137,7 @@ async def running(
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+        await service.webhooks.close()
         await asyncio.get_running_loop().shutdown_default_executor()
         service.threads.close()
         service.refitter.close()

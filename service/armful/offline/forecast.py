@@ -4,7 +4,7 @@ from math import ceil
 from typing import Literal
 
 from armful.bandits.inference import planning
-from armful.bandits.policies.planned import check_subjects
+from armful.bandits.planned import check_subjects
 from armful.bandits.sample_plan import SamplePlan
 from armful.errors import Invalid
 from armful.offline.results import Result

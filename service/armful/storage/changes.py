@@ -3,7 +3,7 @@
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, or_, select, update
 
 from armful.storage.records import Change
 from armful.storage.tables import changes
@@ -31,3 +31,13 @@ def page(
         query = query.where(changes.c.id < after if newest_first else changes.c.id > after)
     query = query.order_by(changes.c.id.desc() if newest_first else changes.c.id)
     return list(map(Change._make, connection.execute(query.limit(limit))))
+
+
+def about_overrides(connection: Connection) -> list[Change]:
+    """Those, of any experiment, that may name a subject."""
+    sides = (side.contains('"overrides":{"') for side in (changes.c.before, changes.c.after))
+    return list(map(Change._make, connection.execute(select(changes).where(or_(*sides)))))
+
+
+def rewrite(connection: Connection, id: int, before: str, after: str) -> None:
+    connection.execute(update(changes).where(changes.c.id == id).values(before=before, after=after))

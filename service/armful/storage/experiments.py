@@ -12,6 +12,8 @@ from armful.storage.tables import (
     experiments,
     inbox,
     listeners,
+    outbox,
+    standings,
     states,
     unfinished_imports,
 )
@@ -45,12 +47,17 @@ def redefine(connection: Connection, key: int, definition: str) -> None:
     _change(connection, key, definition=definition, revision=experiments.c.revision + 1)
 
 
+def rewrite_original(connection: Connection, key: int, created_as: str) -> None:
+    _change(connection, key, created_as=created_as)
+
+
 def note_pruning(connection: Connection, key: int, before: int) -> None:
     _change(connection, key, pruned_before=before)
 
 
 def mark_deleted(connection: Connection, key: int, now: int) -> None:
-    _change(connection, key, id=None, deleted_at=now, revision=experiments.c.revision + 1)
+    blank = {"id": None, "definition": "{}", "created_as": "{}"}  # they may name subjects
+    _change(connection, key, **blank, deleted_at=now, revision=experiments.c.revision + 1)
     _drop_learning(connection, key)
 
 
@@ -66,7 +73,16 @@ def erase(connection: Connection, key: int) -> None:
 
 
 def _drop_learning(connection: Connection, key: int) -> None:
-    for table in (states, archives, inbox, unfinished_imports, changes, listeners):
+    for table in (
+        states,
+        archives,
+        inbox,
+        unfinished_imports,
+        changes,
+        listeners,
+        standings,
+        outbox,
+    ):
         connection.execute(delete(table).where(table.c.experiment == key))
 
 

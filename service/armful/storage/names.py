@@ -8,6 +8,8 @@ from armful.storage import bulk
 from armful.storage.records import Assignment
 from armful.storage.tables import aliases, experiments, listeners, subjects
 
+MOST_ALIASES = 5_000
+
 
 def set_listeners(connection: Connection, experiment: int, metrics: Iterable[str]) -> None:
     connection.execute(delete(listeners).where(listeners.c.experiment == experiment))
@@ -37,3 +39,17 @@ def add_alias(connection: Connection, subject: str, previous: str, now: int) -> 
     same = aliases.c.subject == subject, aliases.c.previous == previous
     if connection.scalar(select(aliases.c.created_at).where(*same)) is None:
         bulk.insert(connection, aliases, [(subject, previous, now)])
+
+
+def known_as(connection: Connection, subject: str) -> list[str]:
+    """The subject's other names: those that took over from this one, and all earlier ones.
+
+    It never goes from an earlier name to someone else who has used it, as on a shared computer.
+    """
+    later = connection.scalars(select(aliases.c.subject).where(aliases.c.previous == subject))
+    found = new = {subject, *later}
+    while new and len(found) < MOST_ALIASES:
+        earlier = select(aliases.c.previous).where(aliases.c.subject.in_(new)).limit(MOST_ALIASES)
+        new = set(connection.scalars(earlier)) - found
+        found = found | new
+    return sorted(found - {subject})

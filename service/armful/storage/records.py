@@ -105,3 +105,31 @@ class JobRow(NamedTuple):
     outcome: str | None
     created_at: int
     seen_at: int
+
+
+class Standing(NamedTuple):
+    experiment: int
+    secret: str
+    findings: str = "{}"
+    head: int = -1
+    earliest: int = 0
+    latest: int = 0
+
+
+class Message(NamedTuple):
+    id: str
+    experiment: int
+    created_at: int
+    body: str
+    attempts: int
+    due_at: int | None
+    error: str | None = None
+
+
+class Erasure(NamedTuple):
+    id: str
+    created_at: int
+    names: str | None
+    experiments: str = "[]"
+    decisions: int = 0
+    seen_at: int = 0

@@ -160,6 +160,41 @@ changes = Table(
     Column("after", Text, nullable=False),
 )
 
+# What the latest look at each experiment found, for /metrics and for its webhook.
+standings = Table(
+    "standings",
+    metadata,
+    Column("experiment", Integer, primary_key=True, autoincrement=False),
+    Column("secret", Text, nullable=False),  # signs its webhook's messages
+    Column("findings", Text, nullable=False),
+    Column("head", BigInteger, nullable=False),  # the revision plus the version that were seen
+    Column("earliest", BigInteger, nullable=False),  # for the next look, if the head has moved
+    Column("latest", BigInteger, nullable=False),  # for the next look in any case
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("experiment", Integer, nullable=False, index=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", BigInteger, index=True),  # NULL once it is delivered, or given up
+    Column("error", Text),  # of the last attempt
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("names", Text),  # the subject and their aliases. NULL once it is done
+    Column("experiments", Text, nullable=False),  # the keys of those whose states must follow
+    Column("decisions", BigInteger, nullable=False),  # how many have been erased
+    Column("seen_at", BigInteger, nullable=False),  # by the replica that is at work on it
+)
+
 receipts = Table(
     "receipts",
     metadata,

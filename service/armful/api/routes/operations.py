@@ -1,5 +1,6 @@
 """Health, metrics, and what a key opens."""
 
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -8,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from armful.api import schemas
 from armful.api.problems import declared
 from armful.api.routing import Call, Route, reply
+from armful.errors import Unavailable
 
 router = APIRouter(
     tags=["Operations"],
@@ -49,4 +51,7 @@ async def readiness(call: Call) -> Response:
 )
 async def metrics(call: Call) -> Response:
     """For Prometheus, summed over all workers."""
-    return Response(call.service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+    service, standings = call.service, b""
+    with suppress(Unavailable):  # the rest matters most while the database is away
+        standings = await service.threads.share(service.render_standings)
+    return Response(service.metrics.render() + standings, media_type=CONTENT_TYPE_LATEST)

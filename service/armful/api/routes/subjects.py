@@ -1,5 +1,69 @@
-"""Looking up and erasing a subject."""
+"""Looking a subject up, and erasing them."""
 
-from armful.api.routing import make_router
+import asyncio
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import Path, Response
+
+from armful.api import schemas
+from armful.api.filters import Name
+from armful.api.logged import LoggedDecision
+from armful.api.problems import declared
+from armful.api.routing import Call, Cursor, Limit, make_router, reply
 
 router = make_router("Subjects")
+
+Subject = Annotated[Name, Path(examples=["user-7"])]
+WAIT_SECONDS = 2.0
+
+
+class Override(schemas.ResponseBody):
+    experiment_id: str
+    arm: str
+
+
+class SubjectPage(schemas.Page[LoggedDecision]):
+    subject: str
+    aliases: list[str]
+    """Their other names, whose decisions are listed too."""
+    overrides: list[Override]
+
+
+class Erasure(schemas.ResponseBody):
+    id: str
+    state: Literal["running", "done"]
+    decisions: int
+    """How many have lost their subject and context so far."""
+    detail: str
+    """The state in a sentence, with what an erasure cannot reach."""
+    created_at: datetime
+
+
+@router.get("/subjects/{subject:path}", response_model=SubjectPage)
+async def get_subject(
+    subject: Subject, call: Call, cursor: Cursor = None, limit: Limit = 100
+) -> Response:
+    """Their decisions in all experiments. It enrols nobody. Follow `next_cursor` to the end, even
+    past an empty page."""
+    return reply(await call.run(call.service.reader.subject, subject, cursor, limit))
+
+
+@router.delete(
+    "/subjects/{subject:path}",
+    response_model=Erasure,
+    responses={202: {"model": Erasure, "description": "It goes on in the background."}},
+)
+async def erase_subject(subject: Subject, call: Call) -> Response:
+    """Erase their id, aliases and contexts. Their decisions go on counting, with no name."""
+    id = await call.run(call.service.eraser.request, subject)
+    await asyncio.wait([call.service.start_erasing()], timeout=WAIT_SECONDS)
+    erasure = await call.run(call.service.eraser.read, id)
+    return reply(
+        erasure, 200 if erasure["state"] == "done" else 202, {"Location": f"/erasures/{id}"}
+    )
+
+
+@router.get("/erasures/{id}", response_model=Erasure, responses=declared(404))
+async def get_erasure(id: str, call: Call) -> Response:
+    return reply(await call.run(call.service.eraser.read, id))

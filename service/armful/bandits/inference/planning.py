@@ -18,7 +18,7 @@ from armful.bandits.sample_plan import SamplePlan
 
 LEAN = 1.5
 """Under a plan, `ab_test` gives the leader up to this many times a rival's traffic."""
-MISSES = 0.97
+MISSES = 0.92
 """A plan aims at this share of the misses that its power allows, as a margin."""
 PATHS, LOOKS = 2_000, 50
 
@@ -117,7 +117,7 @@ def fixed_subjects(plan: SamplePlan, arms: int) -> int:
     effect = Effect.of(plan)
     level = -ndtri((1 - plan.confidence) / (arms - 1) / 2) * effect.pooled
     apart = ndtri(plan.power) * np.hypot(effect.better, effect.worse) / sqrt(2)
-    return arms * ceil(2 * ((level + apart) / effect.gap) ** 2)
+    return arms * ceil(float(2 * ((level + apart) / effect.gap) ** 2))
 
 
 def _suffices(effect: Effect, information: float, arms: int, plan: SamplePlan) -> bool:

@@ -13,6 +13,9 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.types import Array, divide
 
 ROUNDING = 1e-9
+CONTINUITY = 0.25
+"""Counts move in steps, so a small test errs more often than the normal curve says. This is half
+of Yates's correction, which is known to be too cautious."""
 
 
 @dataclass(frozen=True)
@@ -57,5 +60,6 @@ class Progress:
         threshold = planned_boundary(alpha).threshold(self.fraction, self.complete[:, None])
         # With hardly any successes, the variance says too little of the noise.
         radius = threshold * np.maximum(np.sqrt(lead.variance), lead.grain)
+        radius += CONTINUITY * lead.grain
         radius = np.where(self.fraction > LATE, np.minimum(radius, lead.radius(alpha)), radius)
         return np.where(lead.known, radius, np.inf)

@@ -26,7 +26,7 @@ _check_item = TypeAdapter(Item).validate_python
 
 
 class Admission:
-    """`lengths` gathers those of the vectors, and `renamed` the arms that were spelled otherwise."""
+    """`lengths` gathers those of the vectors, and `renamed` the arms spelled in another way."""
 
     def __init__(self, experiment: Experiment, import_id: int, now: int) -> None:
         self._experiment, self._import_id, self._now = experiment, import_id, now
@@ -108,7 +108,7 @@ class Admission:
 
     def _meant(self, text: str) -> str | None:
         """The one arm that `text` is in another letter case, or as a number or a price."""
-        keys = {text.casefold(), *readings(text).values()}
+        keys: set[str | float] = {text.casefold(), *readings(text).values()}
         found = {id for key in keys for id in self._spellings.get(key, ())}
         return found.pop() if len(found) == 1 else None
 
@@ -164,7 +164,7 @@ class Admission:
         cost: float | None,
         value: float | None,
     ) -> tuple[str | None, str, float, float]:
-        """The item, the arm, the quote and the margin. Either of the middle two implies the other."""
+        """The item, the arm, the quote and the margin. An arm implies a quote, and the reverse."""
         arms = [each for each in self._experiment.problem.arms if each.factor]
         item = orjson.loads(text or "{}")
         item |= {n: v for n, v in (("price", list_price), ("cost", cost)) if v is not None}

@@ -8,7 +8,7 @@ from armful.live.experiments.experiment import Experiment, readable
 from armful.live.learning import archive
 from armful.live.runtime.clock import SECOND, Clock
 from armful.live.runtime.throttle import Throttle
-from armful.storage import experiments, imports, jobs, sweeps
+from armful.storage import alerts, experiments, imports, jobs, people, sweeps
 from armful.storage.database import Busy, Database
 
 DAY = 86_400 * SECOND
@@ -41,6 +41,8 @@ class Housekeeper:
         if abs(now - self._pruned_at) >= min(PRUNE_EVERY, self._retention or PRUNE_EVERY):
             with self._database.writing() as connection:
                 jobs.forget(connection, now - DAY)
+                alerts.forget_messages(connection, now - 30 * DAY)
+                people.forget_erasures(connection, now - 30 * DAY)
             if self._retention is not None:
                 self._prune(self._retention)
             self._pruned_at = now
@@ -77,7 +79,7 @@ class Housekeeper:
     def _prune(self, retention: int) -> None:
         for experiment in self._experiments():
             definition = experiment.definition
-            needed = max(experiment.window * 1.1, (definition.sticky_seconds or 0) * SECOND)
+            needed = max(experiment.longest_window * 1.1, (definition.sticky_seconds or 0) * SECOND)
             before = self._clock() - max(retention, round(needed))
             for_ever = definition.sticky and definition.sticky_seconds is None
             key, now = experiment.key, self._clock()

@@ -1,7 +1,7 @@
 """Refuses an experiment whose settings do not work together."""
 
 from armful import limits
-from armful.bandits.policies.planned import check_plan
+from armful.bandits.planned import check_plan
 from armful.bandits.prices.suitability import check_catalogue
 from armful.errors import Invalid
 from armful.live.experiments.experiment import Experiment, locked

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
-from armful.bandits.policies.planned import sized
+from armful.bandits.planned import sized
 from armful.bandits.problem import Arm, Decided, Metric, Problem
 from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.reporting.models.verdict import Verdict
@@ -54,7 +54,7 @@ class Setup(BaseModel, frozen=True):
     verdict_in_doubt: bool = False
     """What it rested on has changed, so it stands only if the data still bear it out."""
     scrubbed: bool = False
-    """An erasure has changed its `overrides` or its `description`."""
+    """An erasure has changed its `overrides`."""
 
 
 @dataclass(frozen=True, eq=False)

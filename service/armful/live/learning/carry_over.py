@@ -51,6 +51,8 @@ def to_relearn(old: Experiment, new: Experiment, everything: bool = False) -> se
         keys |= wanted - held
     if everything or needs_relearning(old, new):
         keys |= wanted - NOT_SUMS
+    if everything:
+        keys.add(Fitted.key)
     return keys & wanted
 
 

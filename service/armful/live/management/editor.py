@@ -67,7 +67,7 @@ class Editor:
         except Collision:
             return self.create(definition, by)
         original = Definition.model_validate(orjson.loads(row.created_as), context=STORED)
-        unknowable = {"overrides", "description"} if experiment.setup.scrubbed else None
+        unknowable = {"overrides"} if experiment.setup.scrubbed else None
         known = [each.model_dump(exclude=unknowable) for each in (experiment.definition, original)]
         if definition.model_dump(exclude=unknowable) not in known:
             raise Conflict(

@@ -1,23 +1,25 @@
 """Reads experiments and their logs. Every method blocks."""
 
+import time
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import groupby, islice
 from typing import Any
 
 import orjson
 
-from armful.errors import Invalid
+from armful.errors import Invalid, NotFound
 from armful.live.experiments.experiment import Experiment, checked, load, readable, unknown_decision
 from armful.live.learning.replay import Source
 from armful.live.runtime.clock import Clock, rfc3339
-from armful.storage import experiments, ids, log
+from armful.storage import experiments, ids, log, names, people
 from armful.storage.database import Connection, Database
 from armful.storage.records import Decision
 
 Page = dict[str, Any]
 
 EXPERIMENTS_AT_ONCE = 50
-ERASED = ""
+SEARCH_SECONDS = 5.0
 
 
 class Reader:
@@ -64,6 +66,30 @@ class Reader:
             items = views(connection, experiment, rows[:limit])
         return page(items, rows[limit - 1].id.hex() if len(rows) > limit else None)
 
+    def subject(self, subject: str, cursor: str | None, limit: int) -> Page:
+        """On a long log, a page ends when its time is up, however little it holds."""
+        after, deadline = decision_in(cursor) or b"", time.monotonic() + SEARCH_SECONDS
+        with self._database.reading() as connection:
+            aliases = names.known_as(connection, subject)
+            overrides = [
+                {"experiment_id": each.id, "arm": each.definition.overrides[name]}
+                for each in every_experiment(connection)
+                for name in each.definition.overrides.keys() & {subject, *aliases}
+            ]
+        rows, reached = list[Decision](), people.END
+        for found, reached in people.find_decisions(self._database, {subject, *aliases}, after):  # noqa: B007
+            rows += found
+            if len(rows) > limit or time.monotonic() > deadline:
+                break
+        reached = rows[limit - 1].id if len(rows) > limit else reached
+        items = []
+        with self._database.reading() as connection:
+            for key, own in groupby(rows[:limit], lambda row: ids.experiment_of(row.id)):
+                with suppress(NotFound):  # deleted, and not yet swept away
+                    items += views(connection, load(connection, key)[0], list(own))
+        whole = {"subject": subject, "aliases": aliases, "overrides": overrides}
+        return whole | page(items, None if reached == people.END else reached.hex())
+
 
 def every_experiment(connection: Connection, after: int = 0) -> Iterator[Experiment]:
     while rows := experiments.page(connection, after, EXPERIMENTS_AT_ONCE):
@@ -102,7 +128,7 @@ def views(
             "created_at": rfc3339(row.created_at),
             "subject": row.subject or None,
             "context": _parsed(row.context),
-            "erased": row.subject == ERASED,
+            "erased": row.subject == people.ERASED,
             "features": _parsed(row.features),
             "candidates": _parsed(row.candidates),
             "candidate_values": _parsed(row.candidate_values),

@@ -73,6 +73,10 @@ class Reporter:
         """By default on the experiment's own terms."""
         return await self._shared(id, self._report, confidence, tolerance)
 
+    async def glance(self, id: str) -> tuple[Report, float]:
+        """A report that waits for no model to be fitted, and the seconds of work that it took."""
+        return await self._shared(id, self._timed_report)
+
     async def history(self, id: str) -> History:
         return await self._shared(id, _history)
 
@@ -135,6 +139,10 @@ class Reporter:
                 raise unknown_experiment(id)
             may_have_grown = learning.waiting(connection, [row.key])[row.key]
             return bool(may_have_grown) or learning.state_size(connection, row.key) > LARGE_BYTES
+
+    def _timed_report(self, state: State) -> tuple[Report, float]:
+        started = time.thread_time()
+        return self._report(state, None, None), time.thread_time() - started
 
     def _report(self, state: State, confidence: float | None, tolerance: float | None) -> Report:
         experiment, knowledge, now = state.experiment, state.knowledge, self._clock()

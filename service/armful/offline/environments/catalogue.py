@@ -41,7 +41,7 @@ class Product(Model):
     """How often it is offered, beside the others."""
 
 
-class Catalogue(Environment):
+class Shop(Environment):
     """Each step offers one item. Regret is in profit, against each item's best factor."""
 
     type: Literal["catalogue"] = "catalogue"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from armful.offline.environments.catalogue import Catalogue
+from armful.offline.environments.catalogue import Shop
 from armful.offline.environments.changing import Adversarial, Drifting
 from armful.offline.environments.contextual import Linear, Logistic
 from armful.offline.environments.dataset import Dataset
@@ -30,7 +30,7 @@ AnyEnvironment = Annotated[
     | Drifting
     | Adversarial
     | Pricing
-    | Catalogue
+    | Shop
     | Curve
     | Duels
     | Clusters

@@ -14,7 +14,7 @@ from armful.offline.logs.source import BATCH_ROWS, bad_row
 
 
 def assembled(batch: Batch, fields: Mapping[str, Sequence[Any]], is_flat: bool) -> Batch:
-    """`fields` are the context's own columns. `is_flat` says that none holds an object or a list."""
+    """`fields` are the context's columns. `is_flat` says that none holds an object or a list."""
     if fields:
         batch["context"] = _contexts(batch, fields, is_flat)
     if metrics := {

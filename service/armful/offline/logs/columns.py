@@ -29,9 +29,9 @@ def read_column(
     `utc` says whether a time with no offset is in UTC.
     """
     if not isinstance(cells, pa.Array):
-        values = _one_by_one(read, cells, name, lines)
-        missing.update(str(c or "") for c, v in zip(cells, values, strict=True) if v is None)
-        return values
+        own = _one_by_one(read, cells, name, lines)
+        missing.update(str(c or "") for c, v in zip(cells, own, strict=True) if v is None)
+        return own
     encoded = cells.dictionary_encode()
     distinct, index = encoded.dictionary, encoded.indices.to_numpy()
     values = _typed_by_arrow(read, distinct, utc) if len(distinct) > FEW else None

@@ -94,7 +94,7 @@ def gather(
     problem = replace(problem, arms=(*problem.arms, *map(Arm, others)))
     log, pending = _columns(kept, problem.slots)
     if others and own_arms:  # a call that named none was offered these alone
-        for index in np.flatnonzero(~log.candidates.astype(bool)):
+        for index in np.flatnonzero(~log.candidates.astype(bool)).tolist():
             log.candidates[index] = own_arms
     progress(1.0)
     early = _early(log, pending) & problem.silence_is_zero

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from armful.errors import Invalid
-from armful.offline.logs.names import ALIASES, GUARDED, RELEASED, SALES_COLUMNS, plain
+from armful.offline.logs.names import ALIASES, GUARDED, PLAIN_COLUMNS, SALES_COLUMNS, plain
 from armful.offline.logs.options import ReadOptions
 from armful.offline.logs.source import bad_row, shown
 
@@ -15,7 +15,7 @@ LISTED = 30
 def assign_roles(names: Sequence[str], options: ReadOptions, sales: bool) -> list[str]:
     """`sales` says whether the file is for a catalogue."""
     given, plains = options.roles, list(map(plain, names))
-    ours = {*RELEASED, *(SALES_COLUMNS if sales else ())}
+    ours = {*PLAIN_COLUMNS, *(SALES_COLUMNS if sales else ())}
     for signs, guarded in GUARDED.items():
         if set(plains).issuperset(signs):
             ours.update(guarded)

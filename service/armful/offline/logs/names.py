@@ -2,16 +2,17 @@
 
 import re
 
-RELEASED = (
+PLAIN_COLUMNS = (
     "arm", "reward", "probability", "time", "subject", "context", "features", "candidates",
     "position", "opponent", "feature", "observation", "holdout", "void", "pending", "decision_id",
 )  # fmt: skip
 CALL_COLUMNS = ("value", "candidate_values", "stands_in_for", "reward_value")
 EXPORT_COLUMNS = (
     "outcome", "candidate_features", "baseline", "holdout_share", "agreement", "cluster", "item",
-    "price", "block", "block_share", "shuffled", "deferred", "unconfirmed", "metrics", "void_reason",
+    "price", "block", "block_share", "shuffled", "deferred", "unconfirmed", "metrics",
+    "void_reason",
 )  # fmt: skip
-COLUMNS = (*RELEASED, *CALL_COLUMNS, *EXPORT_COLUMNS)
+COLUMNS = (*PLAIN_COLUMNS, *CALL_COLUMNS, *EXPORT_COLUMNS)
 """Those of an export, in its order."""
 SALES_COLUMNS = ("item", "price", "cost", "list_price")
 """The history of a catalogue is known by these."""

@@ -61,9 +61,13 @@ class Summary:
         self._unrewarded = self._successes = 0
         self._by_line: Counter[int] = Counter()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch) -> Batch:
+        """Passes the batch on."""
         rewards = np.array(batch.get("reward") or [None] * len(batch["arm"]), float)
-        self._unrewarded += int(np.isnan(rewards).sum()) * ("observation" not in batch)
+        if batch.keys().isdisjoint(
+            {"observation", "decision_id"}
+        ):  # our exports leave silence empty
+            self._unrewarded += int(np.isnan(rewards).sum())
         self._successes += int((rewards > 0).sum())
         self.decisions.update(batch["arm"])
         for row in np.flatnonzero(np.nan_to_num(rewards)).tolist():
@@ -74,6 +78,7 @@ class Summary:
                 self._rewards.pop(arm, None)
         if len(self._by_line) < 1_000:
             self._by_line.update(np.take(batch["line"], np.flatnonzero(rewards > 0)).tolist())
+        return batch
 
     def result(self, silence_is_zero: bool, binary: bool, examples: bool = False) -> Understood:
         busiest = [(id, count) for id, count in self.decisions.most_common(MOST_ARMS) if id]
@@ -102,7 +107,7 @@ class Summary:
     def _notes(self, silence_is_zero: bool) -> Iterator[Caveat]:
         file = self._file
         if self._unrewarded:
-            cells = next((file.missing[n] for n, (r, _) in file.seen.items() if r == "reward"), {})
+            cells = [t for n, (r, _) in file.seen.items() if r == "reward" for t in file.missing[n]]
             effect = (
                 'Each counts as 0. If they are unknown, use "reward": {"missing": "ignore"}, or '
                 "`--missing ignore` in `armful evaluate`."
@@ -136,7 +141,7 @@ class Summary:
         lines = self._by_line
         if "count" in roles and lines and max(lines.values()) == 1 and rows > FEW_ROWS * len(lines):
             detail = (
-                f"No row's reward is above 1, though each is read as the total of `{roles['count']}` "
+                f"No row's reward is above 1, yet each is read as a total over `{roles['count']}` "
                 f"decisions. If each of them earned it, use `columns=repeat:{roles['count']}`."
             )
             yield Caveat(code="count_or_repeat", detail=detail)

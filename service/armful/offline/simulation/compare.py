@@ -14,7 +14,6 @@ from armful.errors import Invalid
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
 from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
-from armful.offline.simulation import Average, CurvePoint
 from armful.offline.simulation.bounds import Bound, reference_bounds
 from armful.offline.simulation.delay import Delay
 from armful.offline.simulation.design import Design
@@ -44,6 +43,22 @@ class SimulationSettings(Design):
 
 class SimulationRequest(SimulationSettings):
     environment: AnyEnvironment
+
+
+class Average(Result):
+    """Over the runs."""
+
+    mean: float
+    stderr: float
+    """The standard error of the mean. 0 for a single run."""
+
+
+class RegretPoint(Average):
+    """Cumulative regret so far. Nine runs in ten lie between `low` and `high`."""
+
+    step: int
+    low: float
+    high: float
 
 
 class VerdictSteps(Result):
@@ -77,7 +92,7 @@ class SimulatedPolicy(Result):
     """The decisions that an identification policy took. An unfinished run counts them all."""
     finished_rate: float | None
     """How often an identification policy stopped within the horizon."""
-    curve: list[CurvePoint]
+    curve: list[RegretPoint]
 
 
 class Simulation(Result):
@@ -188,7 +203,7 @@ def _summarise(
         samples=None if samples is None else _average(samples),
         finished_rate=None if samples is None else _mean(each_run(lambda r: r.answer.conclusive)),
         curve=[
-            CurvePoint(step=step, low=low, high=high, **dict(_average(row)))
+            RegretPoint(step=step, low=low, high=high, **dict(_average(row)))
             for step, row, low, high in zip(groups[0].steps, regret, lows, highs, strict=True)
         ],
     )

@@ -15,7 +15,7 @@ from zlib import crc32
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.inference.positions import Strata, estimate
+from armful.bandits.evidence.arms.position_weights import Strata, estimate
 from armful.bandits.problem import Problem
 from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array

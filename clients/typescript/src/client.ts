@@ -1,0 +1,262 @@
+import { ArmfulError, invalid } from "./errors.js";
+import { fallbackDecision, isFallback, unsent } from "./fallbacks.js";
+import { type Call, Session } from "./session.js";
+import type {
+  CallOptions,
+  ChooseFields,
+  ClientOptions,
+  Confirmation,
+  Decision,
+  EventFields,
+  EventResult,
+  Experiment,
+  Failure,
+  Label,
+  RankFields,
+  Report,
+  ReportQuery,
+  RewardFields,
+  RewardResult,
+  Schemas,
+  Unsent,
+} from "./types.js";
+
+type Named = string | { decision_id: string };
+type Answer = Schemas["Decision"];
+
+const BATCH_ITEMS = 1000;
+
+/**
+ * A client of one server. Make one and share it.
+ *
+ * Each call gets an idempotency key, and is retried until its deadline. A failure is an
+ * `ArmfulError`.
+ */
+export class Client {
+  readonly #session: Session;
+  readonly #confirming = new Set<Promise<unknown>>();
+
+  constructor(url = "http://127.0.0.1:8000", options: ClientOptions = {}) {
+    this.#session = new Session(url, options);
+  }
+
+  /** Pick an arm. If the service is slow or down, `fallback` is returned, marked as one. */
+  async choose(experimentId: string, fields: ChooseFields = {}): Promise<Decision> {
+    const { fallback, confirm, deadline, ...rest } = fields;
+    const call = choosing(experimentId, "choose", rest, confirm, "decision_id", deadline);
+    if (fallback == null) return this.#served(await this.#session.send<Answer>(call), confirm);
+    // Made first, so that a bad one shows before an outage.
+    const spare = fallbackDecision(
+      experimentId,
+      fallback,
+      rest.item ? { price: rest.item.price } : {},
+    );
+    const answer = await this.#session.sendOrNull<Answer>(call);
+    return answer ? this.#served(answer, confirm) : spare;
+  }
+
+  /** Fill `k` positions with distinct arms. Any `explanation` is on the first decision. */
+  async rank(experimentId: string, fields: RankFields): Promise<Decision[]> {
+    const { fallback, confirm, deadline, ...rest } = fields;
+    if (fallback != null && !Array.isArray(fallback)) {
+      throw invalid('The `fallback` of a slate is a list of arms, as in ["red", "blue"].');
+    }
+    const spare = (fallback ?? [])
+      .slice(0, rest.k)
+      .map((arm, index) => fallbackDecision(experimentId, arm, { position: index + 1 }));
+    const call = choosing(experimentId, "rank", rest, confirm, "decisions", deadline);
+    const slate = await this.#session[fallback ? "sendOrNull" : "send"]<Schemas["Slate"]>(call);
+    if (!slate) return spare;
+    const decisions = slate.decisions.map(real);
+    if (decisions[0] && slate.explanation) decisions[0].explanation = slate.explanation;
+    if (confirm) this.#confirmLater(decisions);
+    return decisions;
+  }
+
+  /** A decision for each request, in order, all or nothing. */
+  async chooseBatch(
+    experimentId: string,
+    requests: readonly Schemas["ChooseRequest"][],
+    options: CallOptions = {},
+  ): Promise<Decision[]> {
+    const [path, body] = [
+      `${experimentPath(experimentId)}/choose/batch`,
+      { requests: requests.map(keyed) },
+    ];
+    const answer = await this.#post<Schemas["Decisions"]>(path, body, "decisions", options);
+    return answer.decisions.map(real);
+  }
+
+  /** Say that deferred decisions were shown. Fallbacks among them are passed over. */
+  async confirm(
+    decisions: Named | readonly Named[],
+    options: CallOptions = {},
+  ): Promise<(Confirmation | Failure)[]> {
+    const items = [decisions].flat().map((each) => ({ decision_id: idOf(each) }));
+    const results: (Confirmation | Failure)[] = [];
+    for (let start = 0; start < items.length; start += BATCH_ITEMS) {
+      const body = (own: typeof items) => ({ decision_ids: own.map(idOf) });
+      const part = items.slice(start, start + BATCH_ITEMS);
+      results.push(
+        ...(await this.#batch<Confirmation, (typeof items)[number]>(
+          "/confirm",
+          part,
+          body,
+          options,
+        )),
+      );
+    }
+    return results;
+  }
+
+  /** Report how a decision turned out. In a binary experiment, `reward` is 1 by default. */
+  async reward(
+    decision: Named,
+    reward?: RewardFields["reward"] | (Omit<RewardFields, "decision_id"> & CallOptions),
+  ): Promise<RewardResult> {
+    const id = idOf(decision);
+    return isFallback(id) ? unsent(id) : this.#reward({ decision_id: id }, reward);
+  }
+
+  /** Reward the subject's latest decision. */
+  async rewardSubject(
+    experimentId: string,
+    subject: Label,
+    reward?: RewardFields["reward"] | (RewardFields & CallOptions),
+  ): Promise<RewardResult> {
+    return this.#reward({ experiment_id: experimentId, subject }, reward);
+  }
+
+  /** A result for each reward, in order. A bad one has the status `error`, and stops none. */
+  async rewardBatch(
+    rewards: readonly RewardFields[],
+    options: CallOptions = {},
+  ): Promise<(RewardResult | Failure)[]> {
+    return this.#batch<RewardResult, RewardFields>(
+      "/reward/batch",
+      rewards,
+      (own) => ({ rewards: own.map(keyed) }),
+      options,
+    );
+  }
+
+  /** Report what a subject did, to every experiment that names the metric and knows them. */
+  async event({ deadline, ...fields }: EventFields & CallOptions): Promise<EventResult> {
+    if (isFallback(fields.decision_id)) return unsent(fields.decision_id);
+    return this.#post("/events", keyed(fields), "status", { deadline });
+  }
+
+  /** A result for each event, in order. A bad one has the status `error`, and stops none. */
+  async eventBatch(
+    events: readonly EventFields[],
+    options: CallOptions = {},
+  ): Promise<(EventResult | Failure)[]> {
+    return this.#batch<EventResult, EventFields>(
+      "/events/batch",
+      events,
+      (own) => ({ events: own.map(keyed) }),
+      options,
+    );
+  }
+
+  /** After a login: wherever only `previous` has a decision, `subject` now shares it. */
+  async alias({
+    deadline,
+    ...fields
+  }: Schemas["AliasRequest"] & CallOptions): Promise<Schemas["AliasResult"]> {
+    return this.#post("/alias", fields, "experiments", { deadline });
+  }
+
+  /** It is idempotent, so a backend may call it at every start. It needs the admin key. */
+  async createExperiment(body: Schemas["Definition"]): Promise<Experiment> {
+    return this.#session.send({
+      method: "POST",
+      path: "/experiments",
+      body,
+      expects: "id",
+      slow: true,
+    });
+  }
+
+  /** It needs the admin key or the viewer key. */
+  async report(experimentId: string, query: ReportQuery = {}): Promise<Report> {
+    const { deadline, ...rest } = query;
+    const pairs = Object.entries(rest).flatMap(([name, value]) =>
+      value == null ? [] : [[name, String(value)]],
+    );
+    const path = `${experimentPath(experimentId)}/report?${new URLSearchParams(pairs)}`;
+    return this.#session.send({ method: "GET", path, expects: "verdict", slow: true, deadline });
+  }
+
+  /** Waits for the confirmations that are on their way. Call it before the process ends. */
+  async flush(): Promise<void> {
+    await Promise.all(this.#confirming);
+  }
+
+  #served(answer: Answer, confirm: boolean | undefined): Decision {
+    if (confirm) this.#confirmLater([answer]);
+    return real(answer);
+  }
+
+  #confirmLater(decisions: readonly Named[]): void {
+    const work = this.confirm(decisions)
+      .catch((error) => this.#session.warn(`A decision could not be confirmed. ${error.message}`))
+      .finally(() => this.#confirming.delete(work));
+    this.#confirming.add(work);
+  }
+
+  #reward(
+    target: RewardFields,
+    given: RewardFields["reward"] | (RewardFields & CallOptions),
+  ): Promise<RewardResult> {
+    // Null is sent, and refused: an outcome that is missing must not count as the default of 1.
+    const { deadline, ...fields } =
+      typeof given === "object" && given !== null ? given : { reward: given, deadline: undefined };
+    return this.#post("/reward", keyed({ ...fields, ...target }), "status", { deadline });
+  }
+
+  async #batch<Result, Item extends { decision_id?: string | null }>(
+    path: string,
+    items: readonly Item[],
+    body: (items: Item[]) => object,
+    options: CallOptions,
+  ): Promise<(Result | Failure | Unsent)[]> {
+    const sent = items.filter((item) => !isFallback(item.decision_id));
+    const { results } = sent.length
+      ? await this.#post<{ results: Result[] }>(path, body(sent), "results", options)
+      : { results: [] };
+    return items.map(({ decision_id: id }) =>
+      isFallback(id) ? unsent(id) : (results.shift() as Result),
+    );
+  }
+
+  #post<T>(path: string, body: object, expects: string, { deadline }: CallOptions): Promise<T> {
+    return this.#session.send({ method: "POST", path, body, expects, deadline });
+  }
+}
+
+const idOf = (decision: Named) => (typeof decision === "string" ? decision : decision.decision_id);
+const real = (answer: Answer): Decision => ({ ...answer, fallback: false });
+
+/** Adds an idempotency key, which makes the call safe to retry. */
+function keyed<Fields extends { idempotency_key?: Label | null }>(fields: Fields): Fields {
+  return { ...fields, idempotency_key: fields.idempotency_key ?? crypto.randomUUID() };
+}
+
+function experimentPath(id: string): string {
+  // Anything else could reach another route.
+  if (/^[A-Za-z0-9][\w.-]*$/.test(id)) return `/experiments/${id}`;
+  throw new ArmfulError(`There is no experiment ${JSON.stringify(id)}.`, "unknown_experiment", 404);
+}
+
+function choosing(
+  id: string,
+  route: string,
+  fields: { idempotency_key?: Label | null },
+  confirm: boolean | undefined,
+  expects: string,
+  deadline: number | undefined,
+): Call {
+  const body = { ...keyed(fields), ...(confirm && { deferred: true }) };
+  return { method: "POST", path: `${experimentPath(id)}/${route}`, body, expects, deadline };
+}

@@ -1,0 +1,152 @@
+// Runs against a real server, whose address is in ARMFUL_URL. tests/client/test_typescript.py
+// starts one, and installs the packed client beside a copy of this file.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { ArmfulError, Client } from "armful";
+
+const url = process.env.ARMFUL_URL;
+const client = new Client(url, { deadline: 60 });
+
+/** @param {Partial<import("armful").Schemas["Definition"]>} fields */
+async function created(fields = {}) {
+  const arms = ["red", "green", "blue"];
+  return (await client.createExperiment({ id: crypto.randomUUID(), arms, ...fields })).id;
+}
+
+/**
+ * A client whose calls reach the real server, and whose answers `meddle` may then spoil.
+ * @param {import("node:test").TestContext} t
+ * @param {(response: import("node:http").ServerResponse, count: number) => unknown} meddle
+ */
+async function behindProxy(t, meddle, options = {}) {
+  let count = 0;
+  const proxy = createServer(async (request, response) => {
+    const answer = await fetch(`${url}${request.url}`, {
+      method: "POST",
+      body: await text(request),
+    });
+    const body = await answer.text();
+    if (!meddle(response, ++count)) response.writeHead(answer.status).end(body);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  t.after(() => proxy.close().closeAllConnections());
+  const { port } = /** @type {import("node:net").AddressInfo} */ (proxy.address());
+  /** @type {string[]} */
+  const warnings = [];
+  const warn = (/** @type {string} */ message) => warnings.push(message);
+  return {
+    warnings,
+    calls: () => count,
+    through: new Client(`http://127.0.0.1:${port}`, { deadline: 60, warn, ...options }),
+  };
+}
+
+test("it chooses, ranks and rewards", async () => {
+  const id = await created();
+  const decision = await client.choose(id, { candidates: ["red"], context: { age: 41 } });
+  assert.deepEqual([decision.arm, decision.probability, decision.fallback], ["red", 1, false]);
+  assert.equal((await client.reward(decision.decision_id)).status, "applied");
+  assert.equal((await client.reward(decision)).status, "duplicate");
+  const slate = await client.rank(id, { k: 2, explain: true });
+  assert.deepEqual(
+    slate.map(({ position }) => position),
+    [1, 2],
+  );
+  assert.equal(slate[0]?.explanation?.candidates.length, 3);
+  const batch = await client.chooseBatch(id, [{ subject: "u" }, {}]);
+  assert.equal((await client.rewardSubject(id, "u", 0)).reward, 0);
+  const results = await client.rewardBatch([
+    { decision_id: batch[1]?.decision_id },
+    { decision_id: "x" },
+  ]);
+  assert.deepEqual(
+    results.map(({ status }) => status),
+    ["applied", "error"],
+  );
+  assert.equal((await client.report(id)).decisions, 5);
+});
+
+test("events follow a subject through a login", async () => {
+  const [metric, subject] = [crypto.randomUUID(), crypto.randomUUID()];
+  const id = await created({
+    policy: "ab_test",
+    metrics: { [metric]: { type: "real", aggregate: "sum" } },
+  });
+  await client.choose(id, { subject: `anon-${subject}` });
+  await client.alias({ subject, previous: `anon-${subject}` });
+  assert.equal((await client.event({ subject, metric, value: 2 })).status, "applied");
+  await client.eventBatch([{ subject, metric, value: 3 }]);
+  const arms = (await client.report(id)).metrics?.[0]?.arms ?? [];
+  assert.equal(Math.max(...arms.map(({ total }) => total)), 5);
+});
+
+test("a call whose answer is lost takes effect once", async (t) => {
+  const id = await created({ reward: { type: "real", aggregate: "sum" } });
+  const { through, calls } = await behindProxy(
+    t,
+    (response, count) => count % 2 && response.destroy(),
+  );
+  const result = await through.reward(await through.choose(id), 5);
+  assert.deepEqual([result.reward, calls(), (await client.report(id)).decisions], [5, 4, 1]);
+});
+
+test("a silent connection is given up for a new one", async (t) => {
+  const { through } = await behindProxy(t, (_, count) => count === 1, { attempt_timeout: 0.2 });
+  const id = await created();
+  assert.equal((await through.choose(id)).fallback, false);
+  assert.equal((await client.report(id)).decisions, 1);
+});
+
+test("with `confirm`, only an answer that came in time counts", async (t) => {
+  const id = await created();
+  const { through, warnings } = await behindProxy(t, (response) =>
+    response.writeHead(200).write("{"),
+  );
+  const late = await through.choose(id, {
+    confirm: true,
+    fallback: { id: "red", payload: 7 },
+    deadline: 0.3,
+  });
+  assert.deepEqual([late.arm, late.payload, late.fallback, warnings.length], ["red", 7, true, 1]);
+  assert.equal((await through.reward(late)).status, "fallback");
+  assert.equal((await through.confirm(late))[0]?.status, "fallback");
+  await client.choose(id, { confirm: true });
+  await client.flush();
+  assert.equal((await client.report(id)).decisions, 1);
+});
+
+test("a proxy's own answer is an outage, which is told once", async (t) => {
+  const id = await created();
+  for (const status of [404, 200]) {
+    const { through, warnings } = await behindProxy(
+      t,
+      (response) => response.writeHead(status).end('{"detail": "x"}'),
+      { fallback_deadline: 60 },
+    );
+    assert.equal((await through.choose(id, { fallback: "blue" })).arm, "blue");
+    const slate = await through.rank(id, { k: 2, fallback: ["a", "b", "c"] });
+    assert.deepEqual([slate.map(({ arm }) => arm), warnings.length], [["a", "b"], 1]);
+    await assert.rejects(through.choose(id), { code: "unexpected_answer" });
+  }
+});
+
+test("the caller's own mistake is thrown, but a visitor's data never breaks the page", async () => {
+  const [id, quiet] = [await created(), new Client(url, { fallback_deadline: 10, warn() {} })];
+  await assert.rejects(quiet.choose("nowhere", { fallback: "red" }), {
+    code: "unknown_experiment",
+    status: 404,
+  });
+  await assert.rejects(quiet.choose("../reward"), ArmfulError);
+  const decision = await quiet.choose(id);
+  for (const missing of [Number.NaN, /** @type {never} */ (null)]) {
+    await assert.rejects(quiet.reward(decision, missing), { status: 422 });
+  }
+  assert.equal(
+    (await quiet.choose(id, { subject: "x".repeat(300), fallback: "red" })).fallback,
+    true,
+  );
+});

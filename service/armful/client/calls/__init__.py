@@ -1,0 +1,1 @@
+"""The methods of `AsyncClient`, grouped as the API's routes are."""

@@ -1,0 +1,81 @@
+"""What is worth telling about a report. Nothing here could name a person."""
+
+import secrets
+from collections.abc import Iterator
+from html import escape
+from typing import Any, NamedTuple
+
+import orjson
+from pydantic import BaseModel
+
+from armful.bandits.reporting.models.report import Report
+from armful.live.experiments.experiment import Experiment
+from armful.live.management import redaction
+from armful.live.runtime.clock import SECOND, rfc3339
+from armful.storage.records import Message
+
+QUIET = 86_400 * SECOND
+"""What comes back within this time of having cleared is not told again."""
+
+
+class Signal(NamedTuple):
+    name: str
+    """The same for as long as the news is."""
+    type: str
+    text: str
+    data: dict[str, Any]
+
+    def message(self, experiment: Experiment, now: int) -> Message:
+        body = {
+            "type": self.type,
+            "timestamp": rfc3339(now),
+            "text": escape(f"{experiment.id}: {self.text}", quote=False),  # as chat services ask
+            "data": {"experiment_id": experiment.id, **self.data},
+        }
+        id = f"msg_{secrets.token_hex(16)}"
+        return Message(id, experiment.key, now, orjson.dumps(body).decode(), attempts=0, due_at=now)
+
+
+class Findings(BaseModel):
+    """What is kept of the latest report."""
+
+    verdict: str | None = None
+    lift: str | None = None
+    warnings: list[str] = []
+    told: dict[str, int | None] = {}
+    """The signals that the webhook has had, each with the time at which it cleared."""
+
+    def after(self, report: Report, has_webhook: bool, now: int) -> tuple["Findings", list[Signal]]:
+        """The findings of a later report, and its news."""
+        signals = {signal.name: signal for signal in _signals(report)} if has_webhook else {}
+        told = {name: end or now for name, end in self.told.items() if now - (end or now) < QUIET}
+        findings = Findings(
+            verdict=report.verdict.state,
+            lift=report.lift_verdict.state if report.lift_verdict else None,
+            warnings=sorted({warning.code for warning in report.warnings}),
+            told=told | dict.fromkeys(signals) if has_webhook else {},
+        )
+        return findings, [signal for name, signal in signals.items() if name not in told]
+
+
+def _signals(report: Report) -> Iterator[Signal]:
+    verdict, lift = report.verdict, report.lift_verdict
+    if verdict.decided_at or verdict.reason == "budget_spent":
+        name = f"verdict {verdict.state} {verdict.arm}"
+        yield Signal(name, "verdict", verdict.summary, {"verdict": verdict.model_dump(mode="json")})
+    if lift and lift.state != "collecting":
+        data: dict[str, Any] = {"lift_verdict": lift.model_dump(mode="json")}
+        yield Signal(f"lift {lift.state}", "verdict", lift.summary, data)
+    for metric in report.metrics:
+        for arm in metric.arms:
+            if metric.guardrail and arm.standing == "worse":
+                text = (
+                    f'"{arm.id}" is proved worse than the control on the guardrail `{metric.id}`.'
+                )
+                data = {"metric": metric.id, "arm": arm.id}
+                yield Signal(f"guardrail {metric.id} {arm.id}", "guardrail", text, data)
+    for warning in report.warnings:
+        if warning.code not in ("guardrail", "relearning"):  # told above, and no cause to act
+            detail = redaction.detail(warning.code, warning.detail)
+            data = {"code": warning.code, "detail": detail}
+            yield Signal(f"warning {warning.code}", "warning", detail, data)
