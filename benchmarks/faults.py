@@ -33,8 +33,9 @@ def describe(name, rig, faults, problems):
     if rig.file:
         print(f"  a full disk is {'a tmpfs' if rig.has_own_disk else 'a file size limit'} here")
     print(
-        f"  acknowledged {len(record.decisions):,} decisions, {len(record.rewards):,} rewards "
-        f"and {len(record.voids):,} voids"
+        f"  acknowledged {len(record.decisions):,} decisions, {len(record.rewards):,} rewards, "
+        f"{len(record.voids):,} voids, {len(record.confirmed):,} confirmations, "
+        f"{len(record.events):,} events and {len(record.aliases):,} aliases"
     )
     found_stored = [c for c in record.rewards if c.repeated and c.answer["status"] == "duplicate"]
     print(f"  {len(found_stored):,} retried rewards were answered as duplicates")

@@ -17,7 +17,7 @@ Schema = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON, TYPESCRIPT = ROOT / "service/armful/client", ROOT / "clients/typescript"
-HEADER = '"""{}\n\nWritten by `make clients` from the OpenAPI document. A server's `/docs` explains each field.\n"""'
+HEADER = '"""{}\n\nWritten by `make clients` from the OpenAPI document, which explains it all.\n"""'
 
 ANSWERS = [
     "Experiment",

@@ -1,13 +1,8 @@
-import re
-
 import httpx
 import pytest
 
 from tests.support.processes import run_armful
 from tests.support.server import Server
-
-CLIENT_ROUTES = {"choose", "choose_batch", "rank", "reward", "reward_batch", "evaluate_flag"}
-PUBLIC_ROUTES = {"health", "readiness"}
 
 
 @pytest.fixture(scope="module")
@@ -16,20 +11,6 @@ def locked(tmp_path_factory):
     server = Server(url, key="old-admin, new-admin", ARMFUL_CLIENT_KEY="client")
     with server, httpx.Client(base_url=server.url, timeout=60, trust_env=False) as stranger:
         yield stranger
-
-
-def test_every_route_asks_for_the_right_key(locked):
-    for path, methods in locked.get("/openapi.json").json()["paths"].items():
-        for method, operation in methods.items():
-            statuses = [
-                locked.request(method, re.sub(r"{\w+}", "x", path), headers=headers).status_code
-                for headers in ({}, {"X-API-Key": "wrong"}, {"X-API-Key": "client"})
-            ]
-            if operation["operationId"] in PUBLIC_ROUTES:
-                assert statuses == [200, 200, 200]
-            else:
-                assert statuses[:2] == [401, 401], path
-                assert (statuses[2] == 403) != (operation["operationId"] in CLIENT_ROUTES), path
 
 
 @pytest.mark.parametrize(

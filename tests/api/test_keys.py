@@ -54,10 +54,9 @@ OPENED_BY = {
         GET /erasures/{id}
         GET /experiments/{id}/decisions
         GET /experiments/{id}/export
-        GET /experiments/{id}/webhooks
+        GET /experiments/{id}/webhook
         GET /jobs/{id}
         GET /subjects/{subject}
-        GET /webhooks/secret
         PATCH /experiments/{id}
         PATCH /experiments/{id}/arms/{arm}
         POST /decisions/{id}/amend
@@ -67,8 +66,8 @@ OPENED_BY = {
         POST /experiments/{id}/evaluate
         POST /experiments/{id}/import
         POST /experiments/{id}/simulate
-        POST /simulate
-        PUT /webhooks/secret""",
+        POST /experiments/{id}/webhook/test
+        POST /simulate""",
 }
 CLASS_OF = {
     tuple(line.split()): who
@@ -101,7 +100,7 @@ def apis(tmp_path_factory):
 def test_every_route_is_classified_and_opens_to_its_own_keys_alone(apis):
     paths = apis["nobody"].get("/openapi.json").json()["paths"]
     assert {(method.upper(), path) for path in paths for method in paths[path]} <= {*EVERY_ROUTE}
-    assert [route for route in EVERY_ROUTE if route not in CLASS_OF] == []
+    assert set(EVERY_ROUTE) == CLASS_OF.keys()
     for method, template in EVERY_ROUTE:
         opener = CLASS_OF[method, template]
         for who, api in apis.items():

@@ -13,7 +13,9 @@ def test_every_policy_serves_learns_and_survives_a_restart(sqlite_url):
         api, pending, reports = server.api, {}, {}
         for name in POLICIES:
             create_example(api, name)
-            decisions = api.choose_many(name, 12, context=EXAMPLES[name].context)
+            decisions = api.choose_many(
+                name, [{"subject": n, "context": EXAMPLES[name].context} for n in range(12)]
+            )
             assert all(0 < decision["probability"] <= 1 for decision in decisions)
             assert {pay(api, decision) for decision in decisions[:8]} == {"applied"}
             pending[name], reports[name] = decisions[8:], api.report(name)
@@ -23,7 +25,7 @@ def test_every_policy_serves_learns_and_survives_a_restart(sqlite_url):
                 for field in ("id", "decisions", "rewarded", "pending", "reward_sum", "interval"):
                     assert after[field] == before[field], name
             assert {pay(api, decision) for decision in pending[name]} == {"applied"}
-            api.choose(name, context=EXAMPLES[name].context)
+            api.choose(name, subject=12, context=EXAMPLES[name].context)
             arms = api.report(name)["arms"]
             assert [sum(arm[f] for arm in arms) for f in ("decisions", "rewarded")] == [13, 12]
         assert "Traceback" not in server.output
@@ -42,6 +44,6 @@ def test_a_policy_adds_its_own_field_to_a_decision(one_api, name, field):
     id = create_example(one_api, name, id=f"field-{name}")
     decision = one_api.choose(id)
     usual = {"decision_id", "experiment_id", "arm", "probability", "payload", "expires_at"}
-    usual |= {"value"}
+    usual |= {"value", "enrolled"}
     assert decision.keys() == usual | {field}
     assert ok(one_api.get(f"/decisions/{decision['decision_id']}"))[field] == decision[field]

@@ -23,6 +23,8 @@ from armful.live.learning.learner import Learner
 from armful.live.learning.update import Updater
 Learner.notice = Learner._enqueue = lambda self, loaded: None
 Updater.is_due = lambda self, loaded: True
+from armful.live.alerts.watcher import Watcher
+Watcher._due = lambda self: []
 from armful.cli.main import main
 main()
 """
@@ -51,9 +53,51 @@ def fill(server):
     api.choose(name, subject="moved", candidates=[{"id": "a", "value": 2}])
     api.report(name)
     api.reward(api.choose(name, subject="moved", candidates=[{"id": "b", "value": 3}]))
-    logs = {name: api.log(name) for name in (*experiments, "ledger", "bids")}
+    found = fill_with_the_rest(api)
+    others = "ledger", "bids", "checkout", "trial", "slates", "shop"
+    logs = {name: api.log(name) for name in (*experiments, *others)}
     now = time.time_ns() // 1000
-    return {"now": now, "experiments": experiments, "first": first, "logs": logs}
+    return {"now": now, "experiments": experiments, "first": first, "logs": logs, **found}
+
+
+def fill_with_the_rest(api):
+    """Metrics, a stored verdict, aliases, blocks, slates and a catalogue."""
+    metrics = {"spend": {"type": "real", "aggregate": "sum", "cap": 50, "covariate": "past"}}
+    name = api.create(id="checkout", policy="ab_test", metrics=metrics, plan={"subjects": 40})
+    decisions = api.choose_many(
+        name, [{"subject": f"c{n}", "context": {"past": n}} for n in range(40)]
+    )
+    api.reward_many((decision, decision["arm"] == "b") for decision in decisions)
+    ok(api.post("/alias", json={"subject": "login", "previous": "c0"}))
+    ok(
+        api.post(
+            "/events",
+            json={"subject": "login", "metric": "spend", "value": 5, "idempotency_key": "order"},
+        )
+    )
+    ok(api.patch(f"/experiments/{name}", json={"overrides": {"qa": "b"}}))
+    verdict = api.report(name)["verdict"]
+    assert verdict["decided_at"]
+
+    name = api.create(
+        id="trial", policy="uniform", blocks={"size": 4, "strata": ["site"]}, locked=True
+    )
+    api.choose_many(name, [{"subject": f"p{n}", "context": {"site": "x"}} for n in range(3)])
+
+    name = api.create(None, id="slates", policy="auto", holdout=0.3, holdout_by="subject")
+    for n in range(12):
+        body = {"k": 2, "subject": f"v{n}", "candidates": ["x", "y", "z"], "baseline": ["x", "y"]}
+        ok(api.post(f"/experiments/{name}/rank", json=body | {"deferred": n == 11}))
+        if n == 5:
+            api.report(name)
+
+    arms = [{"id": "same", "factor": 1}, {"id": "more", "factor": 1.1}]
+    name = api.create(arms, id="shop", policy="pricing", control="same", reward={"type": "real"})
+    for quantity in (1, 2):
+        api.report(name)
+        api.reward(api.choose(name, item={"id": "lamp", "price": 40, "cost": 22}), quantity)
+    secret = ok(api.get("/experiments/checkout/webhook"))["secret"]
+    return {"checkout": {"verdict": verdict}, "secret": secret}
 
 
 def main():

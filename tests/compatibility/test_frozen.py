@@ -34,6 +34,15 @@ def restore(schema, url):
     return json.loads(expected)
 
 
+def holds(new, old):
+    """Whether `new` is `old`, but for fields that have been added at any depth."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], part) for name, part in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def test_every_schema_is_frozen():
     versions = Path(__file__).parents[2] / "migrations" / "versions"
     assert sorted(file.name.partition("_")[0] for file in versions.glob("*.py")) == SCHEMAS
@@ -48,11 +57,14 @@ def test_a_released_database_opens_and_goes_on_working(schema, database_url):
     with server:
         api = server.api
         for name, rows in expected["logs"].items():
-            assert all(
-                old.items() <= new.items() for old, new in zip(rows, api.log(name), strict=True)
-            )
+            for old, new in zip(rows, api.log(name), strict=True):
+                assert holds(new, old)
             decisions, rewards = Counter(), Counter()
-            for row in (row for row in rows if not row["void"] and "stands_in_for" not in row):
+            for row in (
+                row
+                for row in rows
+                if not row["void"] and "stands_in_for" not in row and row.get("confirmed", True)
+            ):
                 decisions[row["arm"]] += 1
                 rewards[row["arm"]] += row["reward"] or 0
             for id, arm in api.arms(name).items():
@@ -77,5 +89,25 @@ def test_a_released_database_opens_and_goes_on_working(schema, database_url):
         refund = {"experiment_id": "ledger", "subject": "buyer", "reward": -5}
         assert ok(api.post("/reward", json=refund))["reward"] == 15
         assert api.post("/experiments/ledger/choose", json={"context": [1]}).status_code == 422
+        if schema != "0001":
+            use_what_0002_added(api, expected)
         assert api.report(api.create())["decisions"] == 0
         assert "Traceback" not in server.output
+
+
+def use_what_0002_added(api, expected):
+    assert holds(api.report("checkout"), expected["checkout"])
+    spend = {"subject": "login", "metric": "spend", "value": 5}
+    assert (
+        ok(api.post("/events", json=spend | {"idempotency_key": "order"}))["status"] == "duplicate"
+    )
+    assert ok(api.post("/events", json=spend))["status"] == "applied"
+    assert len(ok(api.get("/experiments/checkout/changes"))["items"]) == 2
+    assert ok(api.get("/experiments/checkout/webhook"))["secret"] == expected["secret"]
+    assert api.choose("trial", subject="fourth", context={"site": "x"})["probability"] == 1
+    unseen = {"decision_ids": [expected["logs"]["slates"][-1]["decision_id"]]}
+    assert ok(api.post("/confirm", json=unseen))["results"][0]["status"] == "applied"
+    assert ok(api.get("/experiments/slates/candidates"))["total"] >= 2
+    assert [(i["id"], i["sales"]) for i in ok(api.get("/experiments/shop/items"))["items"]] == [
+        ("lamp", 3)
+    ]

@@ -26,7 +26,7 @@ def under_prefix(prefix, port):
             self.wfile.write(answer.read())
             return upstream.close()
 
-        do_GET = do_POST = forward
+        do_GET = do_POST = do_PATCH = forward
 
     class Proxy(ThreadingHTTPServer):
         request_queue_size = 64

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = int(__import__("os").environ.get("PW", 60_000))
 DESKTOP = {"width": 1280, "height": 720}
 
 

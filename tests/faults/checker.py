@@ -1,5 +1,6 @@
 """Compares what callers were told with the log, and the log with the report."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 
@@ -9,7 +10,8 @@ def check(record, apis):
     logs = {id: apis[0].log(id) for id in record.experiments}
     rows = {row["decision_id"]: row for log in logs.values() for row in log}
     problems = [*record.problems, *_decisions(record, rows), *_asks(record, rows)]
-    problems += _rewards(record, rows)
+    problems += [*_rewards(record, rows), *_confirmations(record, rows), *_events(record, rows)]
+    problems += [*_aliases(record, rows, apis[0]), *_blocks(rows)]
     for id, log in logs.items():
         for api in apis:
             problems += recount(record.experiments[id], log, api.report(id))
@@ -17,7 +19,7 @@ def check(record, apis):
 
 
 def recount(experiment, log, report):
-    counted = [row for row in log if not row["void"]]
+    counted = [row for row in log if not row["void"] and row["confirmed"]]
     if report["decisions"] != len(counted):
         yield f"miscounted: {experiment['id']} reports {report['decisions']}, not {len(counted)}"
     for arm in report["arms"]:
@@ -31,6 +33,52 @@ def recount(experiment, log, report):
             if not math.isclose(arm[name], value, rel_tol=1e-12, abs_tol=1e-6):
                 where = f"{experiment['id']}, arm {arm['id']}"
                 yield f"miscounted: {where} reports {name} {arm[name]}, and the log has {value}"
+    for metric in report["metrics"]:
+        for arm in metric["arms"]:
+            total = sum(
+                (row["metrics"] or {}).get(metric["id"], 0)
+                for row in counted
+                if row["arm"] == arm["id"]
+            )
+            if not math.isclose(arm["total"], total, abs_tol=1e-6):
+                yield f"miscounted: {experiment['id']} has a metric of {arm['total']}, not {total}"
+
+
+def _confirmations(record, rows):
+    seen = record.confirmed | {claim.answer["decision_id"] for claim in record.rewards}
+    for id, row in rows.items():
+        if row["deferred"] and not row["void"] and row["confirmed"] != (id in seen):
+            yield f"{'lost' if id in seen else 'invented'}: the confirmation of {id}"
+
+
+def _events(record, rows):
+    """Each counts once in every experiment that it was said to reach, and in no other."""
+    owed = Counter()
+    for subject, amount, reached in record.events:
+        owed.update({(experiment, subject): amount for experiment in reached})
+    for row in rows.values():
+        total, due = (
+            sum((row["metrics"] or {}).values()),
+            owed[row["experiment_id"], row["subject"]],
+        )
+        if total != due and not row["void"]:
+            yield f"{'lost' if total < due else 'doubled'}: events worth {due} are logged as {row}"
+
+
+def _aliases(record, rows, api):
+    own = {(row["experiment_id"], row["subject"]): id for id, row in rows.items()}
+    for name, (first, experiments) in record.aliases.items():
+        for id in experiments:
+            if api.choose(id, subject=name)["decision_id"] != own.get((id, first)):
+                yield f"lost: the alias {name} of {first} in {id}"
+
+
+def _blocks(rows):
+    places = Counter((row["block"], row["arm"]) for row in rows.values() if row["block"])
+    last = max((block for block, _ in places), default=0)
+    for block, arm in itertools.product(range(1, last + 1), "abc"):
+        if places[block, arm] > 2 or (places[block, arm] < 2 and block < last):
+            yield f"torn: block {block} has {places[block, arm]} of {arm}"
 
 
 def _decisions(record, rows):
@@ -51,7 +99,9 @@ def _decisions(record, rows):
 def _asks(record, rows):
     """No ask and no sticky subject has two decisions, and a batch has all or none."""
     logged = Counter(row["context"]["ask"] for row in rows.values())
-    subjects = Counter(row["subject"] for row in rows.values() if row["subject"])
+    subjects = Counter(
+        (row["experiment_id"], row["subject"]) for row in rows.values() if row["subject"]
+    )
     for key, count in (logged + subjects).items():
         if count > 1:
             yield f"doubled: {key} has {count} decisions"

@@ -23,12 +23,17 @@ EXPERIMENTS = {
     "wide": {"arms": [str(arm) for arm in range(300)], "policy": {"name": "lints", "shared": True}},
     # It is fitted in another process.
     "fitted": {"policy": "auto"},
+    "deferred": {},
+    # Both hear of the same events.
+    "tested": {"policy": "ab_test"},
+    "trial": {"policy": "uniform", "blocks": {"size": 6}},
     # Its window is shorter than the differences between clocks, and than most outages.
     "brief": {
         "policy": {"name": "thompson", "half_life_seconds": 5},
         "reward": {"type": "real", "aggregate": "sum", "window_seconds": 1},
     },
 }
+LISTENERS = "tested", "trial"
 PATIENCE_SECONDS = 30
 """An answer that takes longer counts as a hang. It is generous, for a busy machine."""
 RECENT = 12
@@ -60,6 +65,11 @@ class Record:
     """The ask's number, its subject and the answer."""
     rewards: list[Claim] = field(default_factory=list)
     voids: set[str] = field(default_factory=set)
+    confirmed: set[str] = field(default_factory=set)
+    events: list[tuple[str, float, set[str]]] = field(default_factory=list)
+    """The subject's first name, the amount and the experiments that were reached."""
+    aliases: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
+    """For each new name, the first one and the experiments that share it."""
     refusals: list[float] = field(default_factory=list)
     """How long each 503 took."""
     problems: list[str] = field(default_factory=list)
@@ -71,8 +81,12 @@ class Load:
     def __init__(self, servers, seed, callers=4, pause=0.01):
         self._ports, self._pause = [server.port for server in servers], pause
         api, prefix = servers[0].api, uuid.uuid4().hex[:8]
+        self._prefix, metrics = prefix, {prefix: {"type": "real", "aggregate": "sum"}}
         ids = [
-            api.create(**{"arms": "abc", "id": f"{prefix}-{name}"} | f)
+            api.create(
+                **{"arms": "abc", "id": f"{prefix}-{name}"} | f,
+                metrics=metrics if name in LISTENERS else {},
+            )
             for name, f in EXPERIMENTS.items()
         ]
         self.record = Record({id: api.get(f"/experiments/{id}").json() for id in ids})
@@ -111,6 +125,7 @@ class Load:
 
     def _run(self, rng):
         actions = {self._choose: 8, self._reward: 8, self._void: 1, self._repeat: 2, self._read: 1}
+        actions |= {self._confirm: 2, self._event: 3, self._alias: 1}
         while not self._stopping.wait(rng.uniform(0, 2 * self._pause)):
             [action] = rng.choices(list(actions), list(actions.values()))
             try:
@@ -127,7 +142,9 @@ class Load:
             if keyed:
                 ask["idempotency_key"] = str(number)
             if self.record.experiments[id]["sticky"]:
-                ask["subject"] = f"user-{number // 10 + rng.randrange(8)}"
+                ask["subject"] = f"{self._prefix}-{number // 40 + rng.randrange(8)}"
+            if id.endswith("deferred"):
+                ask["deferred"] = True
         path = f"/experiments/{id}/choose"
         request = (path, asks[0]) if size == 1 else (f"{path}/batch", {"requests": asks})
         answer, _ = self._until_answered(rng, *request) if keyed else (self._send(rng, *request), 0)
@@ -135,7 +152,8 @@ class Load:
         if not answer:
             return
         for ask, decision in zip(asks, answer.get("decisions", [answer]), strict=True):
-            self._known[id].add(decision["decision_id"])
+            if "deferred" not in ask:
+                self._known[id].add(decision["decision_id"])
             self.record.decisions.append((ask["context"]["ask"], ask.get("subject"), decision))
         if keyed:
             self._repeatable.append((request, answer))
@@ -169,6 +187,44 @@ class Load:
         self._voiding[decision["experiment_id"]].add(id)
         if self._until_answered(rng, f"/decisions/{id}/void", {})[0]:
             self.record.voids.add(id)
+
+    def _confirm(self, rng):
+        recent = [decision for _, _, decision in self.record.decisions[-20 * RECENT :]]
+        ids = [d["decision_id"] for d in recent if d["experiment_id"].endswith("deferred")]
+        if ids := rng.sample(ids, min(len(ids), 3)):
+            answer, _ = self._until_answered(rng, "/confirm", {"decision_ids": ids})
+            self.record.confirmed.update(ids if answer else ())
+
+    def _event(self, rng):
+        """It is sent twice, and perhaps under a later name."""
+        number, logins = next(self._numbers), list(self.record.aliases.items())[-RECENT:]
+        name = first = self._recent_subject(rng)
+        if logins and rng.random() < 0.3:
+            name, (first, _) = rng.choice(logins)
+        event = {
+            "subject": name,
+            "metric": self._prefix,
+            "value": number,
+            "idempotency_key": str(number),
+        }
+        answers = [self._until_answered(rng, "/events", event)[0] or {} for _ in range(2)]
+        reached = {
+            each["experiment_id"] for answer in answers for each in answer.get("experiments", ())
+        }
+        self.record.events.append((first, number, reached))
+
+    def _alias(self, rng):
+        body = {
+            "subject": f"{self._prefix}-login-{next(self._numbers)}",
+            "previous": self._recent_subject(rng),
+        }
+        if answer := self._until_answered(rng, "/alias", body)[0]:
+            shared = [each["experiment_id"] for each in answer["experiments"]]
+            self.record.aliases[body["subject"]] = body["previous"], shared
+
+    def _recent_subject(self, rng):
+        subjects = [subject for _, subject, _ in self.record.decisions[-20 * RECENT :] if subject]
+        return rng.choice(subjects or ["nobody"])
 
     def _repeat(self, rng):
         """As a caller would whose answer was lost on the way."""

@@ -65,7 +65,7 @@ def test_the_checker_catches_a_server_that_answers_before_it_commits():
 def test_the_checker_catches_each_kind_of_lie():
     with rigs.on_sqlite() as rig:
         with Load(rig.servers, seed=6, pause=0) as load:
-            load.wait_for_writes(150)
+            load.wait_for_writes(300)
         api, record = rig.servers[0].api, load.record
         assert check(record, [api]) == []
 
@@ -79,6 +79,13 @@ def test_the_checker_catches_each_kind_of_lie():
         assert "lost" in kinds_after(lambda r: r.rewards.append(claim._replace(value=-1)))
         assert "doubled" in kinds_after(lambda r: r.rewards.clear())
         assert "lost" in kinds_after(lambda r: r.voids.add("0" * 44))
-        ask, _, decision = record.decisions[0]
+        assert "doubled" in kinds_after(lambda r: r.events.clear())
+        unseen = next(
+            row
+            for row in api.log(next(id for id in record.experiments if "deferred" in id))
+            if not row["confirmed"] and not row["void"]
+        )
+        assert "lost" in kinds_after(lambda r: r.confirmed.add(unseen["decision_id"]))
+        ask, _, decision = next(each for each in record.decisions if each[1] is None)
         api.choose(decision["experiment_id"], context={"ask": ask})
         assert "doubled" in kinds_after(lambda r: None)

@@ -39,6 +39,7 @@ class History:
     def __init__(self, seed, setup):
         self.random, self.now = random.Random(seed), 1_800_000_000 * SECOND
         reward = setup.get("reward", {}) | {"window_seconds": WINDOW}
+        setup = setup | {"position_weights": [1, 1]}  # so that a mean is a plain one
         self.definition = Definition(**setup | {"id": "x", "arms": ["a", "b"], "reward": reward})
         self.arms, self.repeatable = ["a", "b"], []
         self.expiries, self.counted, self.voided = {}, {}, set()

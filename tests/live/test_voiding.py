@@ -66,7 +66,7 @@ def test_extreme_decisions_once_voided_change_neither_the_report_nor_what_is_ser
     arms = [arm.id for arm in armful.report(id).arms]
 
     for _ in range(2):
-        calls = [{"context": {"x": x}} for x in rng.uniform(0, 100, 24).tolist()]
+        calls = [{"context": {"x": x}, "subject": str(x)} for x in rng.uniform(0, 100, 24).tolist()]
         decisions = armful.choose(id, calls)
         suits = [
             (d["arm"] == arms[0]) == (c["context"]["x"] > 50)
@@ -80,7 +80,8 @@ def test_extreme_decisions_once_voided_change_neither_the_report_nor_what_is_ser
 
     bids = [{"id": arm, "value": 10.0 ** rng.integers(6, 13)} for arm in arms]
     wild = {"context": {"x": 1.7e9, "unheard of": "y"}, "candidates": bids}
-    extremes = armful.choose(id, [wild, {"context": {"x": -1e15}}] * 150)
+    calls = [wild, {"context": {"x": -1e15}}] * 150
+    extremes = armful.choose(id, [call | {"subject": n} for n, call in enumerate(calls)])
     favoured = [d["arm"] == arms[-1] for d in extremes]
     pay(armful, name, extremes, [9e11 * hit + 1e9 if is_real else hit for hit in favoured])
     assert armful.report(id).decisions == before.decisions + 300

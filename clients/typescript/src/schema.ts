@@ -2866,7 +2866,7 @@ export interface components {
              * @description Holds `decision_id`, for the reward.
              */
             metadata: {
-                [key: string]: string | number;
+                [key: string]: string | number | boolean;
             };
         };
         /** FlagFailure */

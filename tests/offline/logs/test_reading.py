@@ -1,12 +1,20 @@
 import gzip
+import io
+import json
+from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
 from armful import limits
 from armful.errors import Invalid, TooLarge
-from armful.offline.logs.reading import ReadOptions, read_log
+from armful.offline.logs.options import ReadOptions
+from armful.offline.logs.reading import read_log
 
 MORNING = datetime(2024, 3, 14, 9, 30, tzinfo=UTC).timestamp()
 PLAIN = "arm,reward,probability,age\nred,1,0.125,41\nblue,1234.5,0.5,\n"
@@ -33,6 +41,10 @@ def read(tmp_path):
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", " , "),
         PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("41\n", "41,,\n"),
+        PLAIN.replace("0.5,", "0.5,,") + "  \n",
+        PLAIN.replace("age", "age,"),
+        PLAIN.replace("red,1", 'red, "1"').replace("1234.5", ' "1,234.5"'),
         PLAIN.replace("\n", "\n\n,,,\n"),
         PLAIN.replace("arm,reward,probability", "ARM,Reward,Propensity"),
         PLAIN + "arm,reward,probability,age\n",
@@ -154,7 +166,7 @@ def test_a_bad_value_is_named_by_line_and_column(read, cells, message):
         ("context", "checkout", "not JSON"),
         ("context", "[1e16]", "beyond"),
         ("candidates", "[]", "not a JSON list"),
-        ("income", "nan", "not a finite number"),
+        ("income", "inf", "not a finite number"),
     ],
 )
 def test_a_bad_cell_is_named_by_line_and_column(read, column, cell, cause):
@@ -181,7 +193,14 @@ def test_a_bad_cell_is_named_by_line_and_column(read, column, cell, cause):
         ('# saved today\n{"arm": "a", "reward": 1}', "Line 1: this is not JSON"),
         ('{"arm": "a", "reward": 1}\n{"arm": "a", "reward": NaN}', "Line 2: this is not JSON"),
         ('{"arm": "a", "reward": 1}\n[1]', "Line 2.*JSON object"),
-        ('{"arm": "a", "rewrad": 1}', "Line 1, column 'reward'"),
+        ('{"arm": "a", "rewrad": 1}', "names `reward`.*'rewrad'.*columns=reward:NAME"),
+        ('{"arm": "a", "reward": 1}\n{"arm": "a"}', "Line 2, column 'reward'"),
+        ('arm,reward,size\na,1,"5 inch\nb,0,"6 inch\n', "Line 2: a quoted cell"),
+        ("arm,reward,time\na,1,455", "Line 2, column 'time'.*no likely date"),
+        ("arm,reward,time\na,1,45365\na,1,455", "Line 3, column 'time'.*no likely date"),
+        (("arm,reward\n" + "a,1\n" * 99 + "é,1").encode("latin-1"), "Line 101.*UTF-8"),
+        (b"PK\3\4 and so on", "workbook"),
+        (b"PAR1 and no more", "Parquet file cannot be read"),
         ('{"arm": "a\\u0000", "reward": 1}', "column 'arm'.*NUL"),
         ('{"arm": "a", "reward": 1, "user": [[[[[[[[[1]]]]]]]]]}', "column 'user'.*8 deep"),
         ('{"arm": "a", "reward": 1, "context": [1], "age": 3}', "vector cannot be mixed"),
@@ -211,3 +230,106 @@ def test_a_small_file_that_unpacks_past_a_limit_is_refused(read, monkeypatch, li
 def test_an_unknown_time_zone_is_refused(zone):
     with pytest.raises(ValidationError, match="time zone"):
         ReadOptions(timezone=zone)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["9f3a1c07", "4071e235"], ["9f3a1c07", "4071e235"]),
+        (["12345678", "4071e235"], ["12345678", "4071e235"]),
+        (["90210", "01234"], ["90210", "01234"]),
+        (["31", "NA", "44", "nan"], [31, None, 44, None]),
+        (["US", "NA"], ["US", "NA"]),
+        (["3", "5+"], ["3", "5+"]),
+        (["true", "null", "FALSE"], [True, None, False]),
+        (["192.168.100.200"], ["192.168.100.200"]),
+        (["1.234", "1e3", "12%"], [1.234, 1000, 0.12]),
+    ],
+)
+def test_a_column_has_one_type_and_has_no_say_in_the_rewards(read, cells, values):
+    rows = read("\n".join(["arm,reward,x", *(f"a,1.234,{cell}" for cell in cells)]))
+    assert [(row.context or {}).get("x") for row in rows] == values
+    assert {row.reward for row in rows} == {1.234}
+
+
+def test_a_late_cell_decides_the_type_of_the_early_ones(read):
+    rows = read("arm,reward,id\n" + "a,1,7\n" * 9_000 + "a,1,x7\n")
+    assert (rows[0].context, rows[-1].line) == ({"id": "7"}, 9_002)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("ending", ["", "Z", ".25+01:00"])
+def test_a_column_of_many_values_reads_as_each_would_alone(read, zone, ending):
+    lines = [
+        f"arm{n},{n}.25,0.{n + 1},2024-03-14 09:{n % 60:02}:{n // 60:02}{ending},{-n}"
+        for n in range(70)
+    ]
+    header = "arm,reward,probability,time,x\n"
+    together = read(header + "\n".join(lines), timezone=zone)
+    for row, line in list(zip(together, lines, strict=True))[::23]:
+        assert read(header + line, timezone=zone) == [replace(row, line=2)]
+    with pytest.raises(Invalid, match="Line 72, column 'probability'"):
+        read(header + "\n".join([*lines, lines[0].replace("0.1", "1.1")]))
+
+
+def test_columns_can_be_named_and_ours_then_become_context(read):
+    content = "Report\nUser ID;Version;Converted;arm;time\n7;old;TRUE;left;455"
+    columns = "arm:version, reward:converted,subject:user id,context:time"
+    (row,) = read(content, columns=columns)
+    assert (row.arm, row.reward, row.subject, row.context) == (
+        "old",
+        1,
+        "7",
+        {"arm": "left", "time": 455},
+    )
+    with pytest.raises(Invalid, match=r"`columns` names 'variant'.*'Version'"):
+        read(content, columns="arm:variant,reward:converted")
+    with pytest.raises(ValidationError, match="Ours comes before yours"):
+        ReadOptions(columns="version:arm")
+
+
+def test_a_row_can_stand_for_many(read):
+    content = "arm,reward,n\na,30,1000\nb,7.5,3\nc,0,0"
+    rows = read(content, columns="count:n")
+    assert Counter((row.arm, row.reward) for row in rows) == {
+        ("a", 1): 30,
+        ("a", 0): 970,
+        ("b", 2.5): 3,
+    }
+    assert sum(row.reward for row in rows[:500]) == 15
+    assert sum(row.reward for row in read(content, columns="repeat:n")) == 30_022.5
+    with pytest.raises(TooLarge, match="add up to"):
+        read("arm,reward,n\n" + "a,1,9000000\n" * 3, columns="count:n")
+
+
+def test_parquet_keeps_its_types(read):
+    table = {
+        "variant": pa.array([19, 24]).dictionary_encode(),
+        "reward": [Decimal("1.50"), None],
+        "time": pa.array([int(MORNING) * 10**9 + 1] * 2, pa.timestamp("ns", "Asia/Tokyo")),
+        "user": [{"age": 41.0, "tags": ["x"]}, {"age": float("nan"), "tags": []}],
+    }
+    pq.write_table(pa.table(table), content := io.BytesIO())
+    first, second = read(content.getvalue(), columns="arm:variant")
+    assert (first.arm, first.reward, first.time) == ("19", 1.5, MORNING)
+    assert (first.context, second.reward) == ({"user": {"age": 41, "tags": ["x"]}}, None)
+
+
+def test_dsjson_is_read_with_its_candidates(read):
+    actions = [{"_tag": "tea", "f": {"hot": 1}}, {"i": {"id": "cola"}}]
+    event = {"_label_cost": -2, "_label_probability": 0.8, "_label_Action": 2, "a": [2, 1]}
+    event |= {
+        "Timestamp": "2024-03-14T09:30:00.0000000Z",
+        "c": {"u": {"age": 41}, "_multi": actions},
+    }
+    lines = [{"RewardValue": 1, "EventId": "lost"}, event, event | {"_skipLearn": True}]
+    row, unseen = read("\n".join(map(json.dumps, lines)))
+    assert (row.arm, row.reward, row.probability, row.time) == ("cola", 2, 0.8, MORNING)
+    assert (row.candidates, row.context) == (["cola", "tea"], {"u": {"age": 41}})
+    assert (row.candidate_features[1], row.counts, unseen.counts) == (
+        {"f": {"hot": 1}},
+        True,
+        False,
+    )
+    with pytest.raises(Invalid, match="Line 1: this is not DSJSON"):
+        read(json.dumps(event | {"a": [7]}))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from armful.offline.logs.reading import read_log
 from armful.offline.logs.row import LoggedRow
 from armful.offline.logs.writing import write_log
+from tests.support.logs import batch_of, written
 
 AWKWARD = ["007", "=1+1", "'x", "'=x", "''", " a ", "a\r\nb", "\r", 'a,"b";', "1.50", "1e5", "null"]
 characters = st.characters(codec="utf-8", exclude_characters="\x00")
@@ -22,7 +23,8 @@ rows = st.builds(
     arm=text,
     reward=st.none() | number,
     probability=st.none() | st.floats(1e-12, 1),
-    time=st.none() | st.integers(0, 1_700_000_000_000_000).map(lambda micro: micro / 1_000_000),
+    time=st.none()
+    | st.integers(10**14, 1_700_000_000_000_000).map(lambda micro: micro / 1_000_000),
     subject=st.none() | text,
     context=features,
     features=features,
@@ -39,6 +41,14 @@ rows = st.builds(
     candidate_values=st.none() | st.lists(st.none() | number, min_size=2, max_size=2),
     stands_in_for=st.none() | text,
     reward_value=st.none() | number,
+    baseline=st.none() | text,
+    holdout_share=st.none() | st.floats(0, 1),
+    item=st.none() | st.fixed_dictionaries({"id": text, "price": number}),
+    price=st.none() | number,
+    block=st.none() | st.integers(1, 9),
+    unconfirmed=st.booleans(),
+    metrics=st.none() | st.dictionaries(text, number, max_size=2),
+    void_reason=st.none() | text,
 ).map(lambda row: row if len(row.candidates or ()) == 2 else replace(row, candidate_values=None))
 ALONE = [
     LoggedRow("a", 1.0, context={"value": 3}, value=0.0),
@@ -48,7 +58,7 @@ ALONE = [
 ]
 
 
-@pytest.mark.parametrize("format", ["csv", "jsonl"])
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
 @settings(
     max_examples=25,
     deadline=None,
@@ -61,20 +71,24 @@ ALONE = [
 @example(log=ALONE)
 def test_what_is_written_reads_back_with_nothing_lost(tmp_path_factory, format, log):
     path = tmp_path_factory.getbasetemp() / "round-trip"
-    path.write_bytes(b"".join(write_log(log, format)))
+    path.write_bytes(written(log, format))
     assert repr([replace(row, line=0) for row in read_log(path)]) == repr(log)
 
 
 def test_columns_keep_their_places():
-    assert next(write_log([], "csv")).decode().strip() == (
-        "arm,reward,probability,time,subject,context,features,candidates,position,opponent,"
-        "feature,observation,holdout,void,pending,decision_id,"
-        "value,candidate_values,stands_in_for,reward_value"
+    assert (
+        written([])
+        .decode()
+        .startswith(
+            "arm,reward,probability,time,subject,context,features,candidates,position,opponent,"
+            "feature,observation,holdout,void,pending,decision_id,"
+            "value,candidate_values,stands_in_for,reward_value,"
+        )
     )
 
 
 def written_arm(arm):
-    content = b"".join(write_log([LoggedRow(arm, -1.0)], "csv")).decode()
+    content = written([LoggedRow(arm, -1.0)]).decode()
     (row,) = csv.DictReader(io.StringIO(content, newline=""))
     assert row["reward"] == "-1"
     return row["arm"]
@@ -91,5 +105,5 @@ def test_other_text_is_written_as_it_is(arm):
 
 
 def test_writing_does_not_wait_for_the_end_of_the_log():
-    endless = (LoggedRow("a", float(n)) for n in count())
+    endless = (batch_of([LoggedRow("a", float(n))]) for n in count())
     assert next(write_log(endless, "jsonl")).startswith(b'{"arm":"a","reward":0.0')

@@ -38,7 +38,7 @@ class Flag(ResponseBody):
     reason: Literal["SPLIT"]
     variant: str
     """The arm's id."""
-    metadata: dict[str, str | float]
+    metadata: dict[str, str | float | bool]
     """Holds `decision_id`, for the reward."""
 
 

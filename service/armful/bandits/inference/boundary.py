@@ -16,8 +16,8 @@ from scipy.special import ndtr, ndtri
 from armful.bandits.inference.sequences import boundary
 from armful.bandits.types import Array
 
-FINAL_SHARE, EARLY_SHARE = 0.88, 0.07
-"""Of the error allowed. The rest is a margin for z being only roughly normal."""
+FINAL_SHARE, EARLY_SHARE = 0.8, 0.07
+"""Of the error allowed. The rest is a margin, as z is only roughly normal and rates drift."""
 SHORT, NEARLY = 0.7, 0.95
 """A plan may run out of subjects before its information is in. The split then depended on the
 outcomes, so between these fractions the final test eases from the early one to its own level."""

@@ -77,9 +77,14 @@ class Table:
             ragged[row.number] = row.text
             return "skip" if len(ragged) <= MOST_RAGGED else "error"
 
-        reading = pa.csv.ReadOptions(False, limits.LOG_ROW_CHARACTERS, done, column_names=names)
+        reading = pa.csv.ReadOptions(
+            use_threads=False,
+            block_size=limits.LOG_ROW_CHARACTERS,
+            skip_rows=done,
+            column_names=names,
+        )
         parsing = pa.csv.ParseOptions(
-            self.delimiter,
+            delimiter=self.delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,

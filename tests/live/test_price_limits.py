@@ -1,0 +1,82 @@
+"""No quote breaks a limit, whatever else is set."""
+
+import random
+
+import pytest
+
+from armful.errors import Invalid
+from tests.support.in_process import InProcess
+
+FACTORS = (0.7, 0.9, 1, 1.08, 1.15, 1.6)
+NEARLY = 1 + 1e-9
+
+
+def test_no_quote_is_outside_any_limit(sqlite_url):
+    quoted = refused = 0
+    with InProcess(sqlite_url) as armful:
+        for seed in range(40):
+            for item, limits, decision in quotes(armful, random.Random(seed)):
+                if decision is None:
+                    refused += 1
+                    continue
+                price, quoted = decision["price"], quoted + 1
+                assert (item.get("min_price") or 0) <= price <= (item.get("max_price") or 1e9), seed
+                if limits["min_margin"] is not None:
+                    assert item["cost"] <= price * (1 - limits["min_margin"]) * NEARLY, seed
+                if limits["ending"]:
+                    assert price % 1 == pytest.approx(limits["ending"]), seed
+                if limits["max_step"] and item["is_new"]:
+                    assert abs(price / item["price"] - 1) <= limits["max_step"] * NEARLY, seed
+    assert quoted > 400 and refused > 20
+
+
+def quotes(armful, rng):
+    """Of one experiment, on a ladder or for a catalogue, while costs, pins and the holdout move."""
+    pick, is_catalogue = rng.choice, rng.random() < 0.6
+    limits = {
+        "min_margin": pick([None, 0, 0.3]),
+        "max_step": pick([None, 0.1, 0.5]),
+        "max_loss": pick([None, 0.05]),
+        "ending": pick([None, 0.99, 0.5]),
+    }
+    arms = [
+        {"id": str(f)} | ({"factor": f} if is_catalogue else {"price": 20 * f, "cost": 10})
+        for f in FACTORS
+    ]
+    policy = {"name": "pricing", "floor": pick([0, 0.01, 1]), **limits}
+    fields = {
+        "sticky": rng.random() < 0.5,
+        "holdout": pick([0, 0.5, 1]),
+        "traffic": pick([1, 1, 0.5]),
+    }
+    id = armful.create(arms, policy=policy, control="1", overrides={"s0": "0.7"}, **fields)
+    item, seen = {"price": 20, "cost": 10}, set()
+    for step in range(18):
+        if step % 6 == 5:
+            armful.patch(id, pinned_arm=pick([None, "0.7", "1.6"]))
+            if not is_catalogue:
+                item["cost"] = pick([5, 15, 19])
+                for arm in arms:
+                    armful.patch_arm(id, arm["id"], cost=item["cost"])
+        call = {"subject": f"s{rng.randrange(4)}"}
+        if is_catalogue:
+            price = pick([4.99, 20, 21.5])
+            call["item"] = item = {
+                "id": pick("xy"),
+                "price": price,
+                "cost": price * pick([0.2, 0.75, 1.3]),
+            }
+            item |= {
+                "min_price": pick([None, None, price * 0.95]),
+                "max_price": pick([None, price * 1.1]),
+            }
+        if rng.random() < 0.2:
+            call["candidates"] = [arm["id"] for arm in rng.sample(arms, 3)]
+        try:
+            [decision] = armful.choose(id, [call])
+        except Invalid as refusal:
+            assert refusal.code == "no_allowed_price", refusal
+            decision = None
+        # No arm gets enough offers here for `max_step` to move on from it.
+        yield item | {"is_new": item.get("id") not in seen or not is_catalogue}, limits, decision
+        seen.add(item.get("id"))
