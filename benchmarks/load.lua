@@ -27,6 +27,18 @@ function init(args)
     for index = 1, 500 do prepared[index] = choose(context()) end
   elseif workload == "spread" then
     for index = 1, count do prepared[index] = choose("{}", "-" .. index) end
+  elseif workload == "item" then
+    for index = 1, count do
+      prepared[index] = choose(string.format('{"item":{"id":"i%d","price":40,"cost":22}}', index))
+    end
+  elseif workload == "event" or workload == "reward" then
+    local path, name = "/events", "metric"
+    if workload == "reward" then path, name = "/reward", "experiment_id" end
+    local amount = workload == "reward" and "reward" or "value"
+    for index = 1, count do
+      local body = string.format('{"%s":"%s","subject":"s%d","%s":1}', name, id, index, amount)
+      prepared[index] = post(path, body)
+    end
   elseif workload == "batch" then
     local body = '{"requests":[' .. string.rep("{},", count - 1) .. "{}]}"
     prepared[1] = post("/experiments/" .. id .. "/choose/batch", body)

@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -158,7 +159,7 @@ def offline_work(start, options):
                 while not task.done():
                     rates.append(load.wrk(server, "choose", "live", 1).rate)
                     memories.append(largest_memory(server.process.pid))
-            compare(f"{name}, {task.result():.0f} s", "/s", alone, sum(rates) / len(rates))
+            compare(f"{name}, {task.result():.1f} s", "/s", alone, sum(rates) / len(rates))
             half = len(memories) // 2 or 1
             peaks = f"{max(memories[:half]):.0f} MB, then {max(memories[-half:]):.0f} MB"
             print(f"    slowest second × {min(rates) / alone:.2f}; largest process {peaks}")
@@ -182,10 +183,16 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--decisions", type=int, default=5_000_000)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--against", type=Path, help="another checkout, to measure after this")
     options = parser.parse_args()
-    for part in options.parts:
+    for part, (label, checkout) in product(options.parts, load.checkouts(options.against).items()):
+        print(f"[{label}]")
         with load.databases(options.database) as new_url, ExitStack() as stack:
-            PARTS[part](lambda: stack.enter_context(load.armful(new_url(stack))), options)
+
+            def start(checkout=checkout):
+                return stack.enter_context(load.armful(new_url(stack), checkout))
+
+            PARTS[part](start, options)
 
 
 if __name__ == "__main__":

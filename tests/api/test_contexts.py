@@ -7,7 +7,7 @@ import pytest
 
 from armful.live.serving.requests import ChooseRequest
 from armful.offline.logs.reading import read_log
-from armful.offline.logs.writing import write_log
+from tests.support.logs import written
 from tests.support.server import ok
 
 FLAGS = "/ofrep/v1/evaluate/flags/"
@@ -112,7 +112,7 @@ def test_a_file_is_kept_as_a_call_would_be_and_survives_an_export(tmp_path, form
     path = tmp_path / "log"
     rows = [{"arm": "a", "reward": 1, "context": sent, "features": sent} for sent in SENT]
     path.write_text("\n".join(map(json.dumps, [*rows, {"arm": "a", "reward": 1} | NESTED])))
-    path.write_bytes(b"".join(write_log(list(read_log(path)), format)))
+    path.write_bytes(written(list(read_log(path)), format))
     assert [row.context for row in read_log(path)] == [*KEPT, NESTED]
     assert [row.features for row in read_log(path)] == [*KEPT, None]
 

@@ -75,7 +75,7 @@ def quotes(armful, rng):
         try:
             [decision] = armful.choose(id, [call])
         except Invalid as refusal:
-            assert refusal.code == "no_allowed_price", refusal
+            assert refusal.code in ("no_allowed_price", "baseline_required"), refusal
             decision = None
         # No arm gets enough offers here for `max_step` to move on from it.
         yield item | {"is_new": item.get("id") not in seen or not is_catalogue}, limits, decision

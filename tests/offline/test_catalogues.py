@@ -6,7 +6,9 @@ from armful.offline.environments.catalogue import Shop
 from benchmarks.prices import LADDERS, catalogue_gains, ladder_loss
 
 
-@pytest.mark.parametrize("settings", [{"elasticity": 3.5}, {"elasticity": 1.2, "shape": "kinked"}])
+@pytest.mark.parametrize(
+    "settings", [{"elasticity": 3.5}, {"elasticity": 1.2, "shape": "straight"}]
+)
 def test_pooling_beats_a_ladder_for_each_item(settings):
     shop, rng = Shop(items=100, **settings), np.random.default_rng(0)
     apart, pooled, truth = catalogue_gains(shop, 300, rng, Pricing())

@@ -119,6 +119,8 @@ class Table:
         return pa.concat_tables([block, extra]).take(order).combine_chunks()
 
     def _fitted(self, line: int, text: str) -> list[str]:
+        if len(text) > limits.LOG_ROW_CHARACTERS:
+            raise source.too_long(line)
         if re.search(LINE_BREAK, text) and self._bad_quote:
             raise self._bad_quote
         cells = next(csv.reader([text], delimiter=self.delimiter, skipinitialspace=True), [])
