@@ -7,6 +7,8 @@ services:
     environment:
       ARMFUL_ADMIN_KEY: ${ARMFUL_ADMIN_KEY:?Set ARMFUL_ADMIN_KEY to a long random secret}
       ARMFUL_CLIENT_KEY: ${ARMFUL_CLIENT_KEY:-}
+      ARMFUL_VIEWER_KEY: ${ARMFUL_VIEWER_KEY:-}
+      ARMFUL_KEY_NAMES: ${ARMFUL_KEY_NAMES:-}
       ARMFUL_WORKERS: ${ARMFUL_WORKERS:-1}
       ARMFUL_DATABASE_URL: postgresql://armful@postgres/armful
       PGPASSWORD: ${POSTGRES_PASSWORD:-armful}

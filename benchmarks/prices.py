@@ -4,7 +4,7 @@
     python -m benchmarks.prices loss --runs 200
 
 Profits are expected ones, given the prices that were quoted, as shares of the profit at today's
-prices. `benchmarks.quotes` measures the speed.
+prices. `benchmarks.features` measures the speed.
 """
 
 import argparse

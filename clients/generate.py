@@ -76,7 +76,9 @@ def loosened(schema: Any, is_answer: bool) -> Any:
         return schema
     if "discriminator" in schema or ("$ref" in schema and not is_answer):
         return {"type": "object", "additionalProperties": True}
-    kept = {name: part for name, part in schema.items() if name in KEPT and part is not False}
+    kept = {name: part for name, part in schema.items() if name in KEPT}
+    if kept.get("additionalProperties") is False:
+        del kept["additionalProperties"]
     if "$ref" in kept:
         name = kept["$ref"].rpartition("/")[2]
         kept["$ref"] = f"#/$defs/{RENAMED.get(name, name)}"
@@ -160,7 +162,9 @@ def python_module(definitions: Schema, path: Path, summary: str, *options: str) 
     text = _python(
         *command, "--custom-file-header", HEADER.format(summary), given={"$defs": definitions}
     )
-    return _python("ruff", "format", "--stdin-filename", str(path), given=text)
+    name = "--stdin-filename", str(path)
+    text = _python("ruff", "check", "--quiet", "--select", "I", "--fix", *name, given=text)
+    return _python("ruff", "format", *name, given=text)
 
 
 def typescript_types(document: Schema) -> str:

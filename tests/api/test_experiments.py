@@ -162,3 +162,14 @@ def test_a_change_on_one_replica_holds_on_the_other_at_once(replicas):
     ok(first.delete(f"/experiments/{id}"))
     first.create(["again"], id=id)
     assert second.choose(id)["arm"] == "again"
+
+
+def test_an_archived_experiment_leaves_the_list_and_keeps_serving(api):
+    def listed(**query):
+        return [each["id"] for each in ok(api.get("/experiments", params=query))["items"]]
+
+    id = api.create()
+    ok(api.patch(f"/experiments/{id}", json={"archived": True}))
+    assert id not in listed(limit=1000)
+    assert id in listed(limit=1000, archived=True)
+    assert api.choose(id)["arm"]

@@ -170,6 +170,6 @@ def test_dollars_and_cents_give_the_same_allocation(one_api):
 def test_an_import_sent_again_with_its_key_counts_once(api):
     id, headers = api.create(), {"Idempotency-Key": "history"}
     send = partial(api.post, f"/experiments/{id}/import", headers=headers)
-    assert [ok(send(content="arm,reward\na,1\nb,0\n")) for _ in "12"] == [{"imported": 2}] * 2
+    assert [ok(send(content="arm,reward\na,1\nb,0\n"))["imported"] for _ in "12"] == [2, 2]
     assert send(content="arm,reward\na,0\n").json()["code"] == "idempotency_key_reused"
     assert api.report(id)["decisions"] == 2

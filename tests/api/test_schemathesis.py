@@ -93,6 +93,8 @@ class Stock:
     def _id_for(self, case):
         if case.path.startswith("/decisions"):
             return self._rng.choice(self._decisions)
+        if case.path.startswith("/erasures"):
+            return ok(self._api.delete("/subjects/nobody"))["id"]
         if case.path.startswith("/jobs"):
             return self._job["id"]
         if case.method.upper() == "DELETE":

@@ -45,7 +45,9 @@ def test_the_demo_feeds_three_experiments_and_leaves_nothing_after_ctrl_c(tmp_pa
 
         def has_errors():
             metrics = api.report("checkout-test")["metrics"]
-            return any(arm["total"] for each in metrics if each["guardrail"] for arm in each["arms"])
+            return any(
+                arm["total"] for each in metrics if each["guardrail"] for arm in each["arms"]
+            )
 
         eventually(has_errors, seconds=60)
         eventually(lambda: api.report("article-ad")["unlisted"]["rewarded"], seconds=60)

@@ -100,7 +100,7 @@ def come_from_the_future(exchange):
     def extended(value):
         if isinstance(value, list):
             return [extended(item) for item in value]
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:  # an empty one is a map, such as `metrics`
             later = {"state": "paused"} if "state" in value else {}
             return {name: extended(item) for name, item in value.items()} | later | {"novelty": 7}
         return value

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-PATIENCE_MS = int(__import__("os").environ.get("PW", 60_000))
+PATIENCE_MS = 60_000
 DESKTOP = {"width": 1280, "height": 720}
 
 
@@ -14,7 +14,7 @@ class Tab:
         self._context.set_default_timeout(PATIENCE_MS)
         self._context.clock.install()  # it keeps time as usual, and a test can wind it on
         self.page = page = self._context.new_page()
-        page.on("console", lambda line: line.type == "error" and self._errors.append(line.text))
+        page.on("console", self._note)
         page.on("pageerror", lambda error: self._errors.append(error.stack))
         page.on("dialog", lambda alert: (self._errors.append(alert.message), alert.dismiss()))
         page.on("request", lambda request: self._hosts.add(urlsplit(request.url).netloc))
@@ -40,6 +40,10 @@ class Tab:
         unexpected = [error for error in self._errors if not any(map(error.count, refusals))]
         assert not unexpected, unexpected
         assert self._hosts <= {"", self._host}, self._hosts
+
+    def _note(self, line):
+        if line.type == "error":
+            self._errors.append(f"{line.text} {line.location.get('url')}")
 
     def _tidy(self):
         if self.page.url.startswith("http"):

@@ -34,7 +34,8 @@ def test_an_experiment_is_watched_trimmed_shipped_and_unpinned(page, api):
     verdict = section(page, "Verdict")
     expect(verdict.get_by_role("heading")).to_have_text("“new” wins")
     expect(verdict).to_contain_text("900")
-    expect(arm_row(page, "new")).to_contain_text(re.compile(r"100%.*\+100 pts", re.S))
+    expect(arm_row(page, "new")).to_contain_text("100%")
+    expect(section(page, "Metrics")).to_contain_text("+100 pts")
     rates = plotted(page, "Success rate over time")
     assert {arm: line[-1] for arm, line in rates.items()} == {"old": 0, "new": 1, "odd": 0}
     shares = plotted(page, "Traffic over time")

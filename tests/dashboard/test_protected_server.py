@@ -94,7 +94,7 @@ def test_a_key_opens_it_and_back_shows_nothing_after_signing_out(api, page, refu
 def test_changes_are_recorded_and_a_viewer_is_offered_none(api, page):
     id = api.create(policy="ab_test", overrides={"zoe": "b"}, traffic=0.9)
     api.choose_many(id, [{"subject": f"s{n}"} for n in range(20)])
-    page.goto(f"./#/experiments/{id}")
+    page.goto(f"./?afresh#/experiments/{id}")
     sign_in(page)
     button(page, "Change the traffic").click()
     page.keyboard.press("Control+a")
@@ -103,7 +103,7 @@ def test_changes_are_recorded_and_a_viewer_is_offered_none(api, page):
 
     button(page, "Sign out").click()
     sign_in(page, VIEWER_KEY)
-    expect(page.get_by_text("Read only")).to_be_visible()
+    expect(page.get_by_text("Read only", exact=True)).to_be_visible()
     page.get_by_text("Record of changes").click()
     rows = page.get_by_role("table", name="Changes").get_by_role("row")
     expect(rows.nth(1)).to_contain_text(re.compile(r"growth\s*traffic: 0.9 → 0.95"))

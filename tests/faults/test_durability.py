@@ -80,12 +80,8 @@ def test_the_checker_catches_each_kind_of_lie():
         assert "doubled" in kinds_after(lambda r: r.rewards.clear())
         assert "lost" in kinds_after(lambda r: r.voids.add("0" * 44))
         assert "doubled" in kinds_after(lambda r: r.events.clear())
-        unseen = next(
-            row
-            for row in api.log(next(id for id in record.experiments if "deferred" in id))
-            if not row["confirmed"] and not row["void"]
-        )
-        assert "lost" in kinds_after(lambda r: r.confirmed.add(unseen["decision_id"]))
         ask, _, decision = next(each for each in record.decisions if each[1] is None)
-        api.choose(decision["experiment_id"], context={"ask": ask})
+        unseen = api.choose(decision["experiment_id"], context={"ask": ask}, deferred=True)
         assert "doubled" in kinds_after(lambda r: None)
+        assert "lost" not in kinds_after(lambda r: None)
+        assert "lost" in kinds_after(lambda r: r.confirmed.add(unseen["decision_id"]))

@@ -149,7 +149,8 @@ class History:
         learned = self.service.updater.current(1)
         experiment, rebuilt = learned.experiment, learned.experiment.knowledge(None)
         rebuilt.restore(relearn(lambda _: None, database, experiment, None, self.now, False).arrays)
-        assert_same_sums(learned.knowledge, rebuilt, leaving_out="linear.")
+        # Clusters keep the value that each arm had at its first reward, and values change here.
+        assert_same_sums(learned.knowledge, rebuilt, leaving_out=("linear.", "clusters."))
         if experiment.policy.contextual:
             ours, theirs = (_scores(experiment, known) for known in (learned.knowledge, rebuilt))
             np.testing.assert_allclose(ours, theirs, atol=1e-6)

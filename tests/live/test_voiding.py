@@ -96,9 +96,9 @@ def test_extreme_decisions_once_voided_change_neither_the_report_nor_what_is_ser
 
 
 def load(armful, id, tmp_path, rows):
-    file = tmp_path / "log.csv"
-    file.write_text("\n".join(rows))
-    armful.service.importer.run(armful.service.reader.experiment(id), file, ReadOptions(), None)
+    with (tmp_path / "log.csv").open("w+b") as file:
+        file.write("\n".join(rows).encode())
+        armful.service.importer.run(armful.service.reader.experiment(id), file, ReadOptions(), None)
 
 
 @pytest.mark.parametrize("policy", ["linucb", "lints", "logistic_ts", "kernel_ucb"])

@@ -85,7 +85,7 @@ def test_a_server_killed_in_mid_import_leaves_nothing_visible_and_no_job_running
 
         for _ in range(2):
             answer = api.post(f"/experiments/{id}/import", content=file, headers=retry)
-            assert ok(answer) == {"imported": 20_000}
+            assert ok(answer)["imported"] == 20_000
         assert api.report(id)["decisions"] == count_rows(database_url, "decisions") == 20_001
 
 

@@ -20,10 +20,10 @@ def database(database_url):
 
 
 def decisions(experiment, times, **fields):
-    orders = [time * ids.ORDER_PER_MICROSECOND for time in times]
+    orders = np.array(times, np.int64) * ids.ORDER_PER_MICROSECOND
     return [
         Decision(id, time, "arm", 0, 0.5, **fields)
-        for id, time in zip(ids.for_decisions(experiment, orders, len(orders)), times, strict=True)
+        for id, time in zip(ids.for_decisions(experiment, orders), times, strict=True)
     ]
 
 

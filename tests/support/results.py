@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from armful.bandits.evidence.windows.timeline import Timeline
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.registry import parse_policy
 from armful.bandits.query import Query, telling_values
@@ -125,16 +126,17 @@ def within_risk(failures, risk):
 def assert_same_sums(ours, theirs, leaving_out=()):
     """Whatever the order of the events, and apart from the empty buckets that voids leave."""
     ours, theirs = (_sums(knowledge, leaving_out) for knowledge in (ours, theirs))
-    assert ours.keys() == theirs.keys()
+    assert ours.keys() == theirs.keys(), ours.keys() ^ theirs.keys()
     for name in ours:
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-6, err_msg=name)
 
 
 def _sums(knowledge, leaving_out):
     for item in knowledge.evidence.values():
-        if timeline := getattr(item, "timeline", None):
-            timeline.cut([])
-            timeline.advance(knowledge.now)
+        for timeline in vars(item).values():
+            if isinstance(timeline, Timeline):
+                timeline.cut([])
+                timeline.advance(knowledge.now)
     arrays, sums = knowledge.dump(), {}
     for name, array in arrays.items():
         owner, _, field = name.rpartition(".")
@@ -145,6 +147,8 @@ def _sums(knowledge, leaving_out):
             for start, bucket in zip(["closed", *arrays[f"{owner}.starts"]], array[0], strict=True):
                 if np.abs(bucket).max() > 1e-6:
                     sums[f"{name} from {start}"] = bucket
+        elif owner.endswith("positions"):  # these grow with the slates, and not with the arms
+            sums[name] = np.trim_zeros(array.round(9), "b")
         else:
             sums[name] = array.sum(axis=1) if name.startswith("periods.") else array
     return sums

@@ -13,7 +13,7 @@ export interface paths {
         };
         /**
          * List Experiments
-         * @description Oldest first.
+         * @description Oldest first. Archived experiments are left out, unless `archived` is true.
          */
         get: operations["list_experiments"];
         put?: never;
@@ -5678,6 +5678,7 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string | null;
+                archived?: boolean;
             };
             header?: never;
             path?: never;

@@ -1,6 +1,6 @@
 """What the client's methods take. The server checks it, so these types are for editors.
 
-Written by `make clients` from the OpenAPI document. `/docs` explains each field.
+Written by `make clients` from the OpenAPI document, which explains it all.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """What the client's methods return.
 
-Written by `make clients` from the OpenAPI document. `/docs` explains each field.
+Written by `make clients` from the OpenAPI document, which explains it all.
 """
 
 from __future__ import annotations
@@ -612,7 +612,7 @@ class Decision(Answer):
     feature: int | None = None
     stands_in_for: str | None = None
     explanation: Explanation | None = None
-    fallback: bool | None = None
+    fallback: bool = False
 
 
 class Decisions(Answer):

@@ -66,7 +66,8 @@ def is_unlogged(decision: bytes) -> bool:
 
 def at_time(experiment: int, time: int) -> bytes:
     """Sorts before every decision made at `time` or later."""
-    return prefix(experiment) + (max(time, 0) * ORDER_PER_MICROSECOND).to_bytes(8)
+    order = min(max(time, 0) * ORDER_PER_MICROSECOND, (1 << 64) - 1)
+    return prefix(experiment) + order.to_bytes(8)
 
 
 def for_reward(decision: bytes, number: int) -> bytes:

@@ -43,9 +43,11 @@ async def create_experiment(call: Call, body: Definition) -> Response:
 
 
 @router.get("/experiments", response_model=schemas.Page[schemas.Experiment])
-async def list_experiments(call: Call, limit: Limit = 100, cursor: Cursor = None) -> Response:
-    """Oldest first."""
-    return reply(await call.run(call.service.reader.experiments, cursor, limit))
+async def list_experiments(
+    call: Call, limit: Limit = 100, cursor: Cursor = None, archived: bool = False
+) -> Response:
+    """Oldest first. Archived experiments are left out, unless `archived` is true."""
+    return reply(await call.run(call.service.reader.experiments, cursor, limit, archived))
 
 
 @router.get("/experiments/{id}", response_model=schemas.Experiment, responses=declared(404))

@@ -12,8 +12,8 @@ import orjson
 from pydantic import BaseModel
 
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.policies.base import Policy
 from armful.bandits.planned import sized
+from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Arm, Decided, Metric, Problem
 from armful.bandits.reporting.evidence import report_evidence
 from armful.bandits.reporting.models.verdict import Verdict

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from armful.bandits.policies.base import Policy
 from armful.bandits.planned import check_plan, sized
+from armful.bandits.policies.base import Policy
 from armful.bandits.problem import Problem
 from armful.bandits.sample_plan import SamplePlan
 from armful.bandits.types import Label, Model, Share

@@ -72,7 +72,9 @@ def fit_curves(
     curves[:, LEVEL] = likelihood.rough_levels
     bends = slice(shape.FIRST_BEND, curve.size)
     if before is not None:
-        variances[bends] = _bend_variances(before.weights[bends], before.covariance.diagonal()[bends])
+        variances[bends] = _bend_variances(
+            before.weights[bends], before.covariance.diagonal()[bends]
+        )
         spread, known = before.spread, len(before.curves)
         curves[:known, SLOPE:] = before.curves[:, SLOPE:]
         unsure[:known] = before.own_covariance[:, LEVEL, LEVEL]
@@ -109,7 +111,9 @@ def fit_curves(
 
 def _bend_variances(weights: Array, doubts: Array) -> Array:
     """Student's prior on each common bend: the curve is smooth unless the sales say otherwise."""
-    return np.asarray((weights**2 + doubts + GUESS_BENDS * shape.COMMON[-1] ** 2) / (1 + GUESS_BENDS))
+    return np.asarray(
+        (weights**2 + doubts + GUESS_BENDS * shape.COMMON[-1] ** 2) / (1 + GUESS_BENDS)
+    )
 
 
 def _field_variances(group: Array, weights: Array, covariance: Array, variances: Array) -> Array:

@@ -87,8 +87,13 @@ class DemandModel:
         self._means = np.stack([self.fit.curves, self.fit.odd_curves], axis=1)
         own, shared = self.fit.own_covariance, self.fit.shared_covariance()
         self._covariances = np.stack([own + shared, self.fit.odd_covariance], axis=1)
-        narrowed = [OWN_SPREAD**2 * own + SHARED_SPREAD**2 * shared, ODD_SPREAD**2 * self.fit.odd_covariance]
-        self._roots = np.linalg.cholesky(np.stack(narrowed, axis=1) + JITTER * np.eye(self.curve.size))
+        narrowed = [
+            OWN_SPREAD**2 * own + SHARED_SPREAD**2 * shared,
+            ODD_SPREAD**2 * self.fit.odd_covariance,
+        ]
+        self._roots = np.linalg.cholesky(
+            np.stack(narrowed, axis=1) + JITTER * np.eye(self.curve.size)
+        )
 
     @classmethod
     def of(cls, knowledge: Knowledge, run: int = 0) -> "DemandModel":
@@ -102,7 +107,9 @@ class DemandModel:
     def beliefs(self, rows: Array, list_prices: Array) -> Beliefs:
         shift = np.nan_to_num(np.log(list_prices) - self.usual[rows])
         oddness = self.fit.oddness[rows]
-        return Beliefs(self._means[rows], self._covariances[rows], self._roots[rows], oddness, shift)
+        return Beliefs(
+            self._means[rows], self._covariances[rows], self._roots[rows], oddness, shift
+        )
 
     def about(self, items: Sequence[Item], list_prices: Array) -> Beliefs:
         """A new item is expected to be like those that share its features."""
