@@ -1,128 +1,125 @@
-"""Finds the most profitable price for one product. See docs/guides/pricing.md."""
+"""Prices a catalogue, within limits. See docs/guides/pricing.md."""
 
 import os
 import random
 import secrets
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 import armful
 
-PRICES = [19, 24, 29, 34, 39, 49]
-TODAYS_PRICE = 24
-FIRST_COST, LATER_COST = 10, 18
-DAYS, CUSTOMERS_A_DAY = 20, 500
-WINDOW_SECONDS = 3
+FACTORS = {"-10%": 0.9, "today": 1, "+10%": 1.1, "+25%": 1.25}
+DAYS, VISITS_A_DAY = 16, 1_000
+WINDOW_SECONDS = 2
 """For purchases and refunds. A real shop would allow weeks."""
 
 # The simulated market, which armful does not see.
-SHARE_WHO_WOULD_PAY = {19: 0.34, 24: 0.30, 29: 0.27, 34: 0.24, 39: 0.17, 49: 0.06}
-REFUND_RATE = 0.05
+SALES_AT_LIST_PRICE, REFUND_RATE = 0.25, 0.05
 
 
-def highest_price_of_a_customer():
-    draw = random.random()
-    return max((price for price in PRICES if draw < SHARE_WHO_WOULD_PAY[price]), default=0)
+@dataclass
+class Product:
+    id: str
+    price: float
+    cost: float
+    elasticity: float
+    """With 2, a price 1% higher sells 2% less."""
+
+    def item(self):
+        return {"id": self.id, "price": self.price, "cost": self.cost}
+
+    def chance_of_a_sale(self, price):
+        return SALES_AT_LIST_PRICE * (price / self.price) ** -self.elasticity
 
 
-def past_sales():
-    """One row for each offer, sold or not: mostly today's price, and short runs of the others."""
-    offers = [TODAYS_PRICE] * 1_000 + PRICES * 100
-    rows = (f"{price},{int(price <= highest_price_of_a_customer())}\n" for price in offers)
-    return ("arm,reward\n" + "".join(rows)).encode()
+def stock():
+    """Most products would earn more at a higher price. Every tenth would not."""
+    prices = [random.randint(20, 90) - 0.01 for _ in range(40)]
+    return [
+        Product(f"product-{number}", price, round(0.55 * price, 2), 1.2 if number % 10 else 3.5)
+        for number, price in enumerate(prices)
+    ]
 
 
-def set_up(client, shop):
+def past_offers(products):
+    """A row for each product and price, with the offers made and the sales."""
+    rows = ["item,list_price,cost,price,offers,sold"]
+    for product in products:
+        for price in (product.price, round(0.9 * product.price, 2)):
+            sold = sum(random.random() < product.chance_of_a_sale(price) for _ in range(50))
+            rows.append(f"{product.id},{product.price},{product.cost},{price},50,{sold}")
+    return "\n".join(rows).encode()
+
+
+def set_up(client, shop, products):
     client.create_experiment(
         shop,
-        [{"id": price, "price": price, "cost": FIRST_COST} for price in PRICES],
-        policy="pricing",
+        [{"id": id, "factor": factor} for id, factor in FACTORS.items()],
+        policy={"name": "pricing", "min_margin": 0.2, "max_loss": 0.1, "ending": 0.99},
         reward={"aggregate": "last", "window_seconds": WINDOW_SECONDS},
         sticky=True,
-        control=TODAYS_PRICE,
-        holdout=0.2,
+        control="today",
+        holdout=0.1,
     )
     print(f"Experiment: {shop}")
-    print(f"Imported {client.import_log(shop, past_sales()):,} past offers.")
+    imported = client.import_log(shop, past_offers(products), columns="count:offers,reward:sold")
+    print(f"Imported {imported:,} past offers.")
 
 
-def price_the_exploring(client, shop):
-    policies = {
-        "exploring with `pricing`": "pricing",
-        "testing all prices evenly": "uniform",
-        "keeping today's price": {"name": "fixed", "arm": TODAYS_PRICE},
-    }
-    simulation = client.simulate(shop, policies=list(policies.values()), horizon=2_000, runs=10)
-    print(f"\nProfit lost over {simulation.horizon:,} customers, against knowing the best price:")
-    for name, result in zip(policies, simulation.results, strict=True):
-        print(f"  {name:<26} {result.regret.mean:>6,.0f}")
-
-
-def serve_one_customer(client, shop):
-    quotes = [client.choose(shop, subject="customer-0").price for _ in range(3)]
-    print(f"\nOne customer looks three times, and sees {', '.join(f'{q:g}' for q in quotes)}.")
-    bought = client.reward_subject(shop, "customer-0", 1)
-    refunded = client.reward_subject(shop, "customer-0", 0)
+def serve_one_customer(client, shop, product):
+    quotes = [client.choose(shop, subject="regular", item=product.item()).price for _ in range(3)]
+    print(f"One customer looks three times, and sees {', '.join(f'{q:g}' for q in quotes)}.")
+    bought = client.reward_subject(shop, "regular", 1, item=product.id)
+    refunded = client.reward_subject(shop, "regular", 0, item=product.id)
     print(f"The purchase counts as {bought.reward}, and after a refund as {refunded.reward}.")
 
 
-def trade_for_a_day(client, shop, day, cost):
-    """The day's profit, and what the same customers would have left at today's price."""
-    customers = [{"subject": f"customer-{day}-{number}"} for number in range(CUSTOMERS_A_DAY)]
+def trade_for_a_day(client, shop, products, day):
+    """The day's profit, and what the same customers would have left at the list prices."""
+    wanted = random.choices(products, k=VISITS_A_DAY)
+    visits = [{"subject": f"{day}-{n}", "item": each.item()} for n, each in enumerate(wanted)]
     purchases, refunds, books = [], [], Counter()
-    for quote in client.choose_batch(shop, customers):
-        limit, keeps_it = highest_price_of_a_customer(), random.random() > REFUND_RATE
-        if quote.price <= limit:
+    for product, quote in zip(wanted, client.choose_batch(shop, visits), strict=True):
+        reluctance, keeps_it = random.random(), random.random() > REFUND_RATE
+        if reluctance < product.chance_of_a_sale(quote.price):
             purchases.append({"decision_id": quote.decision_id, "reward": 1})
             if keeps_it:
-                books["profit"] += quote.price - cost
+                books["profit"] += quote.price - product.cost
             else:
                 refunds.append({"decision_id": quote.decision_id, "reward": 0})
-        if keeps_it and limit >= TODAYS_PRICE:
-            books["at today's price"] += TODAYS_PRICE - cost
+        if keeps_it and reluctance < SALES_AT_LIST_PRICE:
+            books["at list prices"] += product.price - product.cost
     client.reward_batch(purchases + refunds)
     return books
 
 
-def settled_report(client, shop):
-    """Lift counts a sale once it can no longer be refunded."""
-    time.sleep(WINDOW_SECONDS)
-    return client.report(shop)
-
-
-def show(report):
-    print(f"\n{'Price':>5} {'Sells':>6} {'Profit an offer':>16} {'Traffic now':>12}")
-    shares = {arm.id: arm.allocation for arm in report.arms}
-    for step in report.demand:
-        share = shares[step.arm]
-        print(f"{step.price:>5g} {step.conversion:>6.0%} {step.profit:>16.2f} {share:>12.0%}")
-    if report.lift and report.lift.interval:
-        low, high = report.lift.interval
-        print(
-            f"\nAt the present cost, the holdout shows a lift of {report.lift.value:.2f} "
-            f"a customer (from {low:.2f} to {high:.2f})."
-        )
+def show(client, shop):
+    time.sleep(WINDOW_SECONDS)  # lift counts a sale once it can no longer be refunded
+    print(f"\n{'Item':<11} {'Offers':>6} {'Elasticity':>10} {'Price':>6} {'Best':>7}")
+    for item in sorted(client.items(shop), key=lambda item: item.elasticity)[::5]:
+        prices = f"{item.price:>6.2f} {item.best_price:>7.2f}"
+        print(f"{item.id:<11} {item.offers:>6} {item.elasticity:>10.1f} {prices}")
+    print(f"\n{client.report(shop).lift_verdict.summary}")
 
 
 def main():
     url = os.environ.get("ARMFUL_URL", "http://127.0.0.1:8000")
-    shop, books, cost = f"pricing-{secrets.token_hex(3)}", Counter(), FIRST_COST
+    shop, products, books = f"shop-{secrets.token_hex(3)}", stock(), Counter()
     with armful.Client(url, os.environ.get("ARMFUL_ADMIN_KEY"), deadline=60) as client:
-        set_up(client, shop)
-        price_the_exploring(client, shop)
-        serve_one_customer(client, shop)
+        set_up(client, shop, products)
+        serve_one_customer(client, shop, products[0])
         for day in range(DAYS):
             if day == DAYS // 2:
-                cost = LATER_COST
-                for price in PRICES:
-                    client.update_arm(shop, price, cost=cost)
-                print(f"Halfway, the cost rises from {FIRST_COST} to {cost}.")
-            books.update(trade_for_a_day(client, shop, day, cost))
-        show(settled_report(client, shop))
+                for product in products:
+                    product.cost = round(1.2 * product.cost, 2)
+                print("Halfway, every cost rises by a fifth.")
+            books.update(trade_for_a_day(client, shop, products, day))
+        show(client, shop)
 
-    profit, baseline = books["profit"], books["at today's price"]
-    print(f"{DAYS * CUSTOMERS_A_DAY:,} customers left a profit of {profit:,.0f}.")
-    print(f"Gain over today's price: {profit - baseline:+,.0f} on {baseline:,.0f}")
+    profit, baseline = books["profit"], books["at list prices"]
+    print(f"{DAYS * VISITS_A_DAY:,} visits left a profit of {profit:,.0f}.")
+    print(f"Gain over the list prices: {profit - baseline:+,.0f} on {baseline:,.0f}")
 
 
 if __name__ == "__main__":

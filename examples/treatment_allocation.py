@@ -16,6 +16,8 @@ WEEKS_TO_OUTCOME = 2
 LOST_TO_FOLLOW_UP = 0.1
 # Three fifths of participants are spread evenly, so each arm keeps a chance of a fifth or more.
 POLICY = {"name": "thompson", "floor": 0.6}
+BLOCKS = {"size": 6, "strata": ["site"], "first": 120}
+PLAN = {"subjects": WEEKS * ENROLLED_A_WEEK}
 
 HOPED_FOR = {"control": 0.35, "low-dose": 0.40, "high-dose": 0.60}
 """Each arm's recovery rate. The simulated participants bear it out."""
@@ -28,7 +30,9 @@ def check_the_design(client):
             {"type": "bernoulli", "means": rates},
             policies=[POLICY],
             horizon=WEEKS * ENROLLED_A_WEEK,
-            runs=200,
+            runs=100,
+            plan=PLAN,
+            control="0",
             delay={"mean": lag, "window": 2 * lag, "missing": "ignore", "lost": LOST_TO_FOLLOW_UP},
         ).results
         return result
@@ -42,7 +46,10 @@ def check_the_design(client):
 
 def enrol(client, trial, week):
     """Sticky subjects: a form that is sent twice gets the first allocation again."""
-    forms = [{"subject": f"P{week:02}-{number:02}"} for number in range(ENROLLED_A_WEEK)]
+    forms = [
+        {"subject": f"P{week:02}-{number:02}", "context": {"site": f"site {number % 2}"}}
+        for number in range(ENROLLED_A_WEEK)
+    ]
     allocations = client.choose_batch(trial, forms)
     assert client.choose(trial, **forms[0]) == allocations[0]
     return [(form["subject"], given.arm) for form, given in zip(forms, allocations, strict=True)]
@@ -63,6 +70,12 @@ def follow_up(client, trial, cohort, totals):
             print(f"An outcome was not counted: {result.detail or result.status}")
 
 
+def correct_an_entry(client, trial):
+    entry = next(row for row in client.decisions(trial, page_size=50) if row.reward is not None)
+    client.amend(entry, 1 - entry.reward, reason="The wrong box was ticked")
+    print(f"The outcome of {entry.subject} was corrected. The log keeps both.")
+
+
 def show(report):
     print(f"\n{'Arm':<10} {'Enrolled':>8} {'Outcomes':>9} {'Recovered':>10}")
     for arm in report.arms:
@@ -81,14 +94,17 @@ def main():
             list(HOPED_FOR),
             policy=POLICY,
             reward={"missing": "ignore", "window_seconds": 28 * 86_400},
-            sticky=True,
             control="control",
+            blocks=BLOCKS,
+            plan=PLAN,
+            locked=True,
         )
         for week in range(WEEKS + WEEKS_TO_OUTCOME):
             if week >= WEEKS_TO_OUTCOME:
                 follow_up(client, trial, cohorts[week - WEEKS_TO_OUTCOME], totals)
             if week < WEEKS:
                 cohorts.append(enrol(client, trial, week))
+        correct_an_entry(client, trial)
         show(client.report(trial))
 
         audit_trail = Path(f"{trial}.csv")

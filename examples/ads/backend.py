@@ -13,89 +13,90 @@ SLOTS = 3
 @dataclass(frozen=True)
 class Ad:
     id: str
+    topic: str
     bid: float
     """What a click pays."""
-    mobile_bid: float
-    countries: tuple[str, ...] = ("DE", "FR")
 
 
 ADS = [
-    Ad("insurance", 1.20, 1.00),
-    Ad("mortgages", 1.10, 0.90),
-    Ad("software", 1.00, 0.80),
-    Ad("furniture", 0.80, 0.70),
-    Ad("flights", 0.70, 0.90),
-    Ad("shoes", 0.60, 0.70),
-    Ad("games", 0.30, 0.50),
-    Ad("books", 0.30, 0.30),
-    Ad("bicycles", 0.80, 0.80, countries=("DE",)),
-    Ad("cookware", 0.70, 0.70, countries=("FR",)),
+    Ad("insurance", "money", 1.20),
+    Ad("mortgages", "money", 1.10),
+    Ad("pensions", "money", 1.00),
+    Ad("flights", "travel", 0.90),
+    Ad("hotels", "travel", 0.80),
+    Ad("luggage", "travel", 0.70),
+    Ad("bicycles", "sport", 0.90),
+    Ad("shoes", "sport", 0.80),
+    Ad("tickets", "sport", 0.70),
 ]
 
 
-def bids(country, device):
-    """The ads that may be shown on this page, and what each offers for a click."""
-    return {
-        ad.id: ad.mobile_bid if device == "mobile" else ad.bid
-        for ad in ADS
-        if country in ad.countries
-    }
-
-
-def highest_bidders(offers):
-    return sorted(offers, key=offers.get, reverse=True)[:SLOTS]
+def highest_bidders(ads):
+    """The rule that the site used before armful."""
+    return [ad.id for ad in sorted(ads, key=lambda ad: -ad.bid)[:SLOTS]]
 
 
 class Backend:
     def __init__(self, client, experiment):
         self.client, self.experiment = client, experiment
-        self.unsent_clicks = SimpleQueue()
+        self.unsent = SimpleQueue()
 
     def set_up(self):
-        """Harmless to repeat, so it can run at every start."""
-        arms = [ad.id for ad in ADS]
-        self.client.create_experiment(self.experiment, arms, reward={"window_seconds": 3_600})
+        """Harmless to repeat, even after the ramp, so it can run at every start."""
+        self.client.create_experiment(
+            self.experiment,
+            policy="auto",
+            holdout=1,
+            holdout_by="subject",
+            reward={"window_seconds": 3_600},
+        )
 
     def __call__(self, environ, start_response):
-        query = dict(parse_qsl(environ["QUERY_STRING"]))
-        if environ["PATH_INFO"] == "/click":
-            self.report_click(query.get("decision", ""))
-            body = "On to the advertiser."
-        else:
-            body = self.page(query.get("country"), query.get("device"))
+        query, body = dict(parse_qsl(environ["QUERY_STRING"])), ""
+        match environ["PATH_INFO"]:
+            case "/seen":
+                self.send("confirm", *query.get("decisions", "").split(","))
+            case "/click":
+                self.send("reward", query.get("decision", ""))
+            case _:
+                body = self.page(query.pop("visitor", None), query)
         start_response("200 OK", [("Content-Type", "text/html; charset=utf-8")])
         return [body.encode()]
 
-    def page(self, country, device):
-        offers = bids(country, device)
-        if not offers:
-            return ""
+    def page(self, visitor, context):
+        usual = highest_bidders(ADS)
         slate = self.client.rank(
             self.experiment,
             SLOTS,
-            candidates=[{"id": id, "value": bid} for id, bid in offers.items()],
-            fallback=highest_bidders(offers),
+            subject=visitor,
+            context=context,
+            candidates=[
+                {"id": ad.id, "value": ad.bid, "features": {"topic": ad.topic}} for ad in ADS
+            ],
+            baseline=usual,
+            fallback=usual,
+            deferred=True,
         )
         return "\n".join(
             f'<a href="/click?{urlencode({"decision": ad.decision_id})}">{escape(ad.arm)}</a>'
             for ad in slate
         )
 
-    def report_click(self, decision_id, deadline=0.5):
-        """Only clicks are reported: an ad that gets none counts as 0."""
+    def send(self, method, *decision_ids, deadline=0.5):
+        """Only sightings and clicks are reported: an ad that is seen with no click counts as 0."""
         try:
-            self.client.reward(decision_id, deadline=deadline)
+            getattr(self.client, method)(*decision_ids, deadline=deadline)
         except armful.Unavailable:
-            self.unsent_clicks.put(decision_id)
+            self.unsent.put((method, *decision_ids))
         except armful.NotFound:
             pass  # a mangled link
 
-    def resend_clicks(self):
-        """Run it on a timer. A click that did get through the first time still counts once."""
-        for _ in range(self.unsent_clicks.qsize()):
-            self.report_click(self.unsent_clicks.get(), deadline=30)
+    def resend(self):
+        """Run it on a timer. What did get through the first time still counts once."""
+        for _ in range(self.unsent.qsize()):
+            self.send(*self.unsent.get(), deadline=30)
 
     def void(self, decision_ids):
         """For the fraud detector to call, however much later."""
         for decision_id in decision_ids:
-            self.client.void(decision_id)
+            self.client.void(decision_id, reason="bot")

@@ -12,34 +12,29 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-from backend import SLOTS, Backend, bids, highest_bidders
+from backend import ADS, SLOTS, Backend, highest_bidders
 
 import armful
 
-VISITORS = 250
+RAMP = {1.0: 50, 0.5: 100, 0.1: 200}
+"""The visitors at each share of holdout."""
+
 # Unknown to the backend and to armful, and far above real rates so that a short run shows it.
-CLICK_RATES = {
-    "insurance": 0.03,
-    "mortgages": 0.02,
-    "software": 0.06,
-    "furniture": 0.05,
-    "flights": 0.40,
-    "shoes": 0.35,
-    "games": 0.10,
-    "books": 0.05,
-    "bicycles": 0.30,
-    "cookware": 0.35,
-}
+ON_TOPIC, OFF_TOPIC = 0.6, 0.03
+PAGES_RENDERED = 0.8
 
 
 class Browser:
     def __init__(self, port):
         self._site, self._opener = f"http://127.0.0.1:{port}", build_opener(ProxyHandler({}))
 
-    def load(self, country="FR", device="desktop"):
+    def load(self, section="sport", visitor="regular"):
         """The page's ads, each with the decision id in its link."""
-        page = self._get("/", country=country, device=device)
+        page = self._get("/", section=section, visitor=visitor)
         return {ad: id for id, ad in re.findall(r'decision=([^"]+)">([^<]+)', page)}
+
+    def render(self, ads):
+        self._get("/seen", decisions=",".join(ads.values()))
 
     def click(self, decision_id):
         self._get("/click", decision=decision_id)
@@ -74,21 +69,26 @@ def outage(backend):
 
 
 def visit(browser, totals):
-    """One visitor, and what the same visitor would have paid under two simpler rules."""
-    country, device = random.choice(["DE", "FR"]), random.choice(["desktop", "mobile"])
-    offers = bids(country, device)
-    tempting = {ad: bid for ad, bid in offers.items() if random.random() < CLICK_RATES[ad]}
-    for ad, decision_id in browser.load(country, device).items():
-        if ad in tempting:
-            for _ in range(random.choice([1, 1, 2])):  # a double click counts once
-                browser.click(decision_id)
-            totals.update(clicks=not decision_id.startswith("fallback"), earned=offers[ad])
-    totals["rotation"] += sum(tempting.values()) * SLOTS / len(offers)
-    totals["bidders"] += sum(tempting.get(ad, 0) for ad in highest_bidders(offers))
+    """One visitor, and what they would have paid under the old rule."""
+    section = random.choice(["sport", "travel"])
+    shown = browser.load(section, secrets.token_hex(4))
+    if random.random() > PAGES_RENDERED:
+        return
+    browser.render(shown)
+    tempting = {
+        ad.id: ad.bid
+        for ad in ADS
+        if random.random() < (ON_TOPIC if ad.topic == section else OFF_TOPIC)
+    }
+    for ad in tempting.keys() & shown:
+        for _ in range(random.choice([1, 1, 2])):  # a double click counts once
+            browser.click(shown[ad])
+        totals.update(clicks=not shown[ad].startswith("fallback"), earned=tempting[ad])
+    totals["bidders"] += sum(tempting.get(ad, 0) for ad in highest_bidders(ADS))
 
 
 def catch_a_bot(browser, backend):
-    clicked = [id for _ in range(10) for id in browser.load().values()]
+    clicked = [id for _ in range(3) for id in browser.load().values()]
     for decision_id in clicked:
         browser.click(decision_id)
     backend.void(clicked)
@@ -114,20 +114,23 @@ def main():
         print(f"Experiment: {backend.experiment}")
         with serving(backend) as browser:
             catch_a_bot(browser, backend)
-            for _ in range(VISITORS):
-                visit(browser, totals)
+            for holdout, visitors in RAMP.items():
+                client.update_experiment(backend.experiment, holdout=holdout)
+                for _ in range(visitors):
+                    visit(browser, totals)
+                if holdout == 1:
+                    print(client.report(backend.experiment).shadow.summary)
             ride_out_an_outage(browser, backend, totals)
-        backend.resend_clicks()
-        report = client.report(backend.experiment)
+        backend.resend()
+        ads = list(client.candidates(backend.experiment))
 
-    print(f"\n{'Ad':<10} {'Shown':>6} {'Clicks':>7}")
-    for arm in sorted(report.arms, key=lambda arm: -arm.decisions):
-        print(f"{arm.id:<10} {arm.decisions:>6} {arm.rewarded:>7}")
-    counted = sum(arm.rewarded for arm in report.arms)
-    print(f"\nPeople clicked {totals['clicks']} of armful's ads, and it counted {counted}.")
-    print(f"{VISITORS} visitors earned {totals['earned']:.2f}.")
-    for name, rule in [("bidders", "the highest bidders"), ("rotation", "an even rotation")]:
-        print(f"Gain over {rule}: {totals['earned'] - totals[name]:+.2f} on {totals[name]:.2f}")
+    print(f"\n{'Ad':<10} {'Seen':>6} {'Clicks':>7}")
+    for ad in ads:
+        print(f"{ad.id:<10} {ad.decisions:>6} {ad.reward_sum:>7.0f}")
+    counted, earned, usual = sum(ad.reward_sum for ad in ads), totals["earned"], totals["bidders"]
+    print(f"\nPeople clicked {totals['clicks']} of armful's ads, and it counted {counted:.0f}.")
+    print(f"{sum(RAMP.values())} visitors earned {earned:.2f}.")
+    print(f"Gain over the highest bidders: {earned - usual:+.2f} on {usual:.2f}")
 
 
 if __name__ == "__main__":

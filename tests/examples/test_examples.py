@@ -4,6 +4,7 @@ import csv
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -52,23 +53,23 @@ class Run:
 def test_the_ad_backend_earns_more_and_counts_each_real_click_once(server, tmp_path):
     run = Run(server, tmp_path, "ads/run.py")
 
-    assert len(run.gains) == 2
-    assert min(run.gains) > 0
+    assert run.gains[0] > 0
+    assert "shadow traffic cannot prove" in run.output
     assert "With armful down, 20 of 20 pages were filled." in run.output
     log = server.api.log(run.experiment)
     counted = sum(row["reward"] or 0 for row in log if not row["void"])
     assert counted == int(run.find(r"People clicked (\d+)"))
     assert any(row["void"] for row in log)
+    assert not all(row["confirmed"] for row in log)
 
 
-def test_the_shop_beats_todays_price(server, tmp_path):
+def test_the_shop_beats_its_list_prices(server, tmp_path):
     run = Run(server, tmp_path, "pricing.py")
 
     assert run.gains[0] > 0
-    assert run.find(r"and sees (\d+), \1, \1\.")
-    assert run.number(run.find(r"a lift of (\S+)")) > 0
-    arms = ok(server.api.get(f"/experiments/{run.experiment}"))["arms"]
-    assert {arm["cost"] for arm in arms} == {18}
+    assert run.find(r"and sees (\d+\.99), \1, \1\.")
+    assert "Imported 4,000 past offers." in run.output
+    assert "counts as 1.0, and after a refund as 0.0" in run.output
 
 
 def test_the_trial_helps_more_participants_and_leaves_an_audit_trail(server, tmp_path):
@@ -82,6 +83,7 @@ def test_the_trial_helps_more_participants_and_leaves_an_audit_trail(server, tmp
         rows = list(csv.DictReader(file))
     assert len(rows) == len({row["subject"] for row in rows}) == 1_200
     assert min(float(row["probability"]) for row in rows) > 0.2 - 1e-9
+    assert Counter(row["arm"] for row in rows[:120]).most_common(1)[0][1] == 40
     assert {row["reward"] for row in rows} == {"0", "1", ""}
 
 
@@ -90,5 +92,6 @@ def test_curl_alone_finds_and_ships_the_better_page(server, tmp_path):
 
     assert run.gains[0] > 0
     assert run.find(r"and sees: (\w+) \1 \1\n")
+    assert "who counts nowhere, sees: new" in run.output
     assert "Shipped: new. The same user now sees: new" in run.output
     assert ok(server.api.get(f"/experiments/{run.experiment}"))["pinned_arm"] == "new"
