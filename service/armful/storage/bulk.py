@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql
 Rows = Sequence[Sequence[Any]]
 Columns = Mapping[str, Sequence[Any]]
 
-SQLITE_MOST_ROWS = 256
+SQLITE_MOST_VALUES = 32_766
 HELD = "held statements"
 
 
@@ -117,10 +117,10 @@ def _sources(
         yield _unnest(table, tuple(columns)), tuple(map(list, columns.values()))
         return
     values, width = tuple(chain.from_iterable(zip(*columns.values(), strict=True))), len(columns)
-    done = 0
+    done, most = 0, SQLITE_MOST_VALUES // width
     while done < count:
         # Sizes are powers of two, so that few statements are ever compiled.
-        size = min(1 << ((count - done).bit_length() - 1), SQLITE_MOST_ROWS)
+        size = 1 << (min(count - done, most).bit_length() - 1)
         yield _values(width, size), values[done * width : (done + size) * width]
         done += size
 

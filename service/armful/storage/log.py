@@ -98,7 +98,8 @@ def counted_columns(
     query = select(*(decisions.c[name] for name in ("id", *names))).where(
         decisions.c.id > ids.prefix(experiment), decisions.c.id < end, *_COUNTS, VISIBLE
     )
-    return connection.execute(query.order_by(decisions.c.id.desc()).limit(limit)).all()
+    with connection.execute(query.order_by(decisions.c.id.desc()).limit(limit)) as result:
+        return list(result.cursor.fetchall())  # plain tuples cost half as much as rows
 
 
 def latest_outcomes(

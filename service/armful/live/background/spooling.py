@@ -18,7 +18,7 @@ from armful.offline.logs.summary import Summary, Understood
 from armful.offline.results import Caveat
 from armful.storage import learning
 
-CHUNK_ROWS, CHUNK_CHARACTERS = 1_024, 1 << 19
+CHUNK_ROWS, CHUNK_CHARACTERS = 4_096, 1 << 19
 """One transaction stores a chunk, and decisions wait for it."""
 
 

@@ -9,7 +9,8 @@ from armful.errors import shutting_down
 from armful.storage.database import ExperimentLock
 
 BUSY_SECONDS = 0.2
-REST_PER_WORK = 3
+REST_PER_WORK = 1
+WAIT_PER_WORK = 3
 LONGEST_REST_SECONDS = 0.25
 
 
@@ -39,8 +40,9 @@ class Throttle:
     def step(self) -> Iterator[None]:
         """Wraps one small step, and rests after it if requests are being served."""
         self.check()
-        started = time.monotonic()
+        started, worked = time.monotonic(), time.thread_time()
         yield
-        is_busy = self._idle_for() < BUSY_SECONDS
-        rest = (time.monotonic() - started) * REST_PER_WORK if is_busy else 0.0005
+        # The rest of its time was spent waiting, mostly for requests.
+        work = max(time.thread_time() - worked, (time.monotonic() - started) / WAIT_PER_WORK)
+        rest = work * REST_PER_WORK if self._idle_for() < BUSY_SECONDS else 0.0005
         self._stopping.wait(min(rest, LONGEST_REST_SECONDS))

@@ -1,5 +1,6 @@
 """Runs heavy work in other processes, so that it never holds up a decision."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -24,6 +25,7 @@ Progress = Callable[[float], None]
 
 BEAT_SECONDS = 0.25
 NICENESS = 10
+GC_THRESHOLD = 200_000
 PRELOADED = "service", "background.studies", "background.breakdown"
 
 
@@ -65,6 +67,8 @@ def stand_back() -> None:
     logs.install("warning")
     os.nice(NICENESS)
     threadpool_limits(1)
+    gc.freeze()  # pages of rows set the collector off, and it would scan every module each time
+    gc.set_threshold(GC_THRESHOLD)
 
 
 def died() -> Unavailable:
