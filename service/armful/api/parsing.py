@@ -15,6 +15,8 @@ from armful.validation import SHOWN, refusal
 
 M = TypeVar("M", bound=BaseModel)
 
+SMALL_BYTES = 16 << 10
+"""Such a body cannot hold many errors, so it first tries pydantic's own, faster validator."""
 COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 RECORDS = ("model-fields", "typed-dict")
 NOT_SCHEMAS = ("default", "metadata", "serialization")
@@ -23,6 +25,11 @@ NOT_SCHEMAS = ("default", "metadata", "serialization")
 def parse(model: type[M], body: bytes) -> M:
     """Whatever the `Content-Type`, so that plain `curl -d` works. No body means `{}`."""
     document = _read(model, body.strip() or b"{}")
+    if len(body) <= SMALL_BYTES:
+        try:
+            return model.model_validate(document)
+        except ValidationError:
+            pass
     try:
         parsed: M = _validator(model).validate_python(document)
     except ValidationError as error:

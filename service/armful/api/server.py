@@ -86,7 +86,7 @@ def _keep_metrics_apart() -> None:
 def _start(settings: Settings, clock: Clock, tuning: Tuning) -> ASGIApp:
     threadpool_limits(1)  # the matrices are small, and spinning BLAS threads starve requests
     _return_large_arrays()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(100_000, 10, 50)  # more than the requests in flight hold
     # The writer needs the interpreter for a moment after each query, and must not queue for it.
     sys.setswitchinterval(0.0005)
     database = open_for_serving(settings.database_url, tuning)

@@ -6,6 +6,7 @@ from copy import copy
 import numpy as np
 import orjson
 
+from armful.bandits.features.dense import Dense
 from armful.bandits.features.dropped import Dropped
 from armful.bandits.features.flat import flatten
 from armful.bandits.features.growth import Growth
@@ -101,7 +102,7 @@ class Encoder(Stateful):
             if not self._vector:
                 for index in range(rows.shape[2]):
                     growth.add(("number", index, ""), shift=rows[:, 0, index])
-        else:
+        elif self._dense.table(rows) is None:
             signs = [0] * len(rows) if issued is None else issued.tolist()
             decisions = float(self.rows[0])
             for row, sign in zip(rows, signs, strict=True):
@@ -125,6 +126,10 @@ class Encoder(Stateful):
             x[..., 1:] = rows[..., : self.width - 1] - self.shifts[:, None, 1:]
             return x
         x = np.zeros((len(rows), self.width))
+        if (table := self._dense.table(rows)) is not None:
+            x[:, self._dense.slots], x[:, self._dense.present] = table - self._dense.shifts, 1
+            x[:, 0] = 1
+            return x[None]
         flat = [flatten(row, None, self.verbatim) for row in rows]
         if named := {index: row for index, row in enumerate(flat) if isinstance(row, dict)}:
             x[list(named)] = list(map(self._encode_named, named.values()))
@@ -202,6 +207,7 @@ class Encoder(Stateful):
             if kind == "number" and not part
         }
         self._vector = [own[0] for name, own in self._numbers.items() if isinstance(name, int)]
+        self._dense = Dense.of(self._numbers)
 
     def _first_range(self, name: str | int) -> Range:
         """The simulator's arrays are not sorted into ranges."""

@@ -80,6 +80,10 @@ class Changes:
         self._decisions.append(row)
         self._signs.append((issued, observed, late, moved))
 
+    def add_new(self, rows: list[Decision]) -> None:
+        self._decisions += rows
+        self._signs += [(1, 0, 0, 0)] * len(rows)
+
     def replace_reward(self, before: Decision, after: Decision) -> None:
         if before.counts and before.reward is not None:
             self.add(before, observed=-1)

@@ -1,6 +1,7 @@
 """Inside a commit: answers each request from its receipt, its subject's decision or its draw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import orjson
@@ -79,6 +80,10 @@ def _refusal(transaction: Transaction, call: Choices) -> ArmfulError | None:
 
 def _answers(transaction: Transaction, call: Choices) -> list[Any]:
     experiment, answers = call.experiment, []
+    if not experiment.leaves_some_out and all(map(_stands_alone, call.requests)):
+        decisions = _as_decisions(transaction, experiment, call.requests, chain(*call.draws))
+        transaction.add_decisions(experiment.key, decisions)
+        return list(map(experiment.answer, decisions))
     for request, draws in zip(call.requests, call.draws, strict=True):
         if request.receipt in transaction.receipts:
             answers.append(orjson.loads(transaction.receipts[request.receipt].answer))
@@ -110,21 +115,36 @@ def _decide(
         draws = sticky.owed(transaction, experiment, request) or draws
         if experiment.definition.blocks and _takes_a_place(transaction, experiment, request):
             draws = [blocks.allocate(transaction, experiment, request)]
-    key, now, subject = experiment.key, transaction.now, request.request.subject
-    decisions = [
-        Decision._make(
-            (transaction.ids.next(key, now), now, *draw, subject, request.context, *UNSET)
-        )
-        for draw in draws
-    ]
+    decisions = _as_decisions(transaction, experiment, repeat(request), draws)
     if request.request.deferred:
         decisions = [row._replace(unconfirmed=True) for row in decisions]
     if is_sticky:
         decisions = sticky.assign(transaction, experiment, request, decisions)
     elif request.subject is not None and _is_latest(transaction, experiment, request):
         transaction.assign(request.subject, decisions, sticky=False)
-    transaction.add_decisions(key, decisions)
+    transaction.add_decisions(experiment.key, decisions)
     return decisions
+
+
+def _stands_alone(checked: CheckedRequest) -> bool:
+    """Whether it is one decision that nothing stored bears on."""
+    is_single = checked.positions is None and not checked.request.deferred
+    return is_single and checked.subject is None and checked.receipt is None
+
+
+def _as_decisions(
+    transaction: Transaction,
+    experiment: Experiment,
+    requests: Iterable[CheckedRequest],
+    draws: Iterable[Draw],
+) -> list[Decision]:
+    key, now, next_id = experiment.key, transaction.now, transaction.ids.next
+    return [
+        tuple.__new__(
+            Decision, (next_id(key, now), now, *draw, each.request.subject, each.context, *UNSET)
+        )
+        for each, draw in zip(requests, draws, strict=False)
+    ]
 
 
 def _takes_a_place(

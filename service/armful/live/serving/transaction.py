@@ -94,9 +94,9 @@ class Transaction:
 
     def add_decisions(self, experiment: int, decisions: list[Decision]) -> None:
         self.new_decisions += decisions
-        for decision in decisions:
-            if decision.stands_in_for is None and not decision.unconfirmed:
-                self.changes[experiment].add(decision, issued=1)
+        self.changes[experiment].add_new(
+            [row for row in decisions if row.stands_in_for is None and not row.unconfirmed]
+        )
 
     def update(self, decision: Decision) -> None:
         self.decisions[decision.id] = self._updated[decision.id] = decision
