@@ -5,7 +5,9 @@ import re
 import subprocess
 
 import numpy as np
+import pytest
 
+import armful
 from armful.offline.environments.stationary import Bernoulli
 from armful.offline.simulation.runner import play
 from tests.support.processes import ROOT
@@ -16,21 +18,57 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_curl_lines_reach_a_rewarded_decision(sqlite_url):
-    pages = [*blocks("README.md", "sh"), *blocks("docs/api.md", "sh")]
-    commands = re.split(r"\n(?=curl)", "".join(b for b in pages if b.startswith("curl")))
+def curl_answers(server, *pages):
+    """The answer to each of their commands, none of which may be refused."""
+    text = "".join(b for page in pages for b in blocks(page, "sh") if b.startswith("curl"))
+    lines = re.split(r"\n(?=curl)", text.replace(":8000", f":{server.port}"))
+    commands = (line.replace("curl", "curl --silent --fail-with-body", 1) for line in lines)
+    return [json.loads(subprocess.check_output(command, shell=True)) for command in commands]
+
+
+@pytest.fixture
+def server(sqlite_url):
     with Server(sqlite_url) as server:
-        answers = [
-            json.loads(
-                subprocess.check_output(line.replace(":8000", f":{server.port}"), shell=True)
-            )
-            for line in commands
-        ]
-    experiment, decision, reward, report, limited = answers
-    assert experiment["id"] == "banner"
-    assert reward == {"decision_id": decision["decision_id"], "status": "applied", "reward": 1}
-    assert [arm["id"] for arm in report["arms"] if arm["rewarded"]] == [decision["arm"]]
+        yield server
+
+
+def test_each_start_in_the_readme_reaches_a_rewarded_decision(server):
+    answers = curl_answers(server, "README.md")
+    decisions = [answer for answer in answers if "arm" in answer]
+    assert [each["experiment_id"] for each in decisions] == ["checkout", "feed", "shop"]
+    assert [answer for answer in answers if "status" in answer] == [
+        {"decision_id": each["decision_id"], "status": "applied", "reward": 1} for each in decisions
+    ]
+    assert decisions[-1]["price"] in (36, 40, 44)
+
+    server.api.create(["red", "green", "blue"], id="banner")
+    [limited] = curl_answers(server, "docs/api.md")
     assert limited["arm"] in ("red", "blue")
+
+
+def test_the_guide_to_ab_tests_counts_a_purchase_across_a_login(server):
+    *_, purchase, revenue, report, breakdown, shipped = curl_answers(
+        server, "docs/guides/ab-test.md"
+    )
+    assert (purchase["status"], revenue["status"]) == ("applied", "applied")
+    assert sum(arm["total"] for arm in report["metrics"][0]["arms"]) == 39.9
+    assert [segment["value"] for segment in breakdown["segments"]] == ["phone"]
+    assert shipped["pinned_arm"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("guide", "experiment", "rewards"),
+    [
+        ("ads", "ads", [1, None, None]),
+        ("pricing", "shop", [0]),
+        ("treatment-allocation", "trial", [1]),
+    ],
+)
+def test_a_guides_code_runs(server, tmp_path, monkeypatch, guide, experiment, rewards):
+    monkeypatch.chdir(tmp_path)
+    with armful.Client(server.url, deadline=60, fallback_deadline=60) as client:
+        exec("".join(blocks(f"docs/guides/{guide}.md", "python")), {"client": client})
+        assert [row.reward for row in client.decisions(experiment) if not row.imported] == rewards
 
 
 def test_the_policy_in_the_architecture_page_learns():

@@ -17,7 +17,9 @@ from tests.support.server import Server
 def server(postgres_server):
     with (
         new_database(postgres_server) as url,
-        Server(url, "--workers", "2", key="k") as server,
+        Server(
+            url, "--workers", "2", key="k", ARMFUL_VIEWER_KEY="v", ARMFUL_KEY_NAMES="ana=v"
+        ) as server,
     ):
         server.api.headers["Connection"] = "close"  # so that each call may reach either worker
         eventually(lambda: len(workers(server)) == 2, seconds=90)
@@ -82,3 +84,9 @@ def test_no_label_takes_a_value_that_a_caller_chose(server):
     labels = {(name, value) for s in samples(server) for name, value in s.labels.items()}
     assert {name for name, _ in labels} <= {"route", "status", "le", "experiment", "state", "code"}
     assert not [value for _, value in labels if "chosen" in value]
+
+
+def test_each_worker_has_the_viewer_key_and_its_name(server):
+    for _ in range(6):
+        assert server.api.get("/key", headers={"X-API-Key": "v"}).json()["name"] == "ana"
+        assert server.api.get("/key", headers={"X-API-Key": "*" * 10}).status_code == 401

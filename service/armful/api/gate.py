@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from armful.api import problems
 from armful.api.access import CALLER, Guard
-from armful.api.protocol import ARRIVED
+from armful.api.protocol import ANSWER, ARRIVED
 from armful.api.routing import Incoming, Route
 from armful.errors import ArmfulError, overloaded, shutting_down
 from armful.live.service import Service
@@ -77,7 +77,9 @@ class Gate:
                 call = Incoming(service, headers, counting_bytes, arrived, caller.name)
                 response = await route.respond(call, parameters)
                 status = response.status_code
-                await response(scope, receive, send)
+                answer = scope["state"].get(ANSWER) if status == 200 else None
+                if not (answer and answer(response.body)):
+                    await response(scope, receive, send)
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError):  # the time to drain has run out
                 error = shutting_down()

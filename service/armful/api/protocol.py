@@ -1,10 +1,12 @@
 """Uvicorn's HTTP connection, with time-outs for slow callers and fewer system calls."""
 
 import asyncio
-from typing import Any, cast
+from functools import partial
+from typing import Any
+from weakref import proxy
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from armful.tuning import DEFAULT, Tuning
 
@@ -12,6 +14,9 @@ HEAD_BYTES = 64 << 10
 NOT_HTTP = "Invalid HTTP request received."
 ARRIVED = "arrived"
 """In a request's state: its whole body is here, so reading it needs no time limit."""
+ANSWER = "answer"
+"""In a request's state: `_answer`, for its own cycle."""
+OK = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
 
 
 class Protocol(HttpToolsProtocol):
@@ -28,8 +33,7 @@ class Protocol(HttpToolsProtocol):
         self._body_seconds = tuning.body_seconds
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._uncorked = transport
-        super().connection_made(cast(asyncio.Transport, _Corked(transport)))
+        super().connection_made(transport)
         self._deadline = self.loop.call_later(self.timeout_keep_alive, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -66,8 +70,7 @@ class Protocol(HttpToolsProtocol):
         if self.parser.should_upgrade():
             return  # `_parse` starts it again
         super().on_headers_complete()
-        if self.scope["method"] == "HEAD":  # no body will follow to push the head out
-            self.cycle.transport = self._uncorked
+        self.scope["state"][ANSWER] = partial(_answer, proxy(self.cycle))  # it holds the scope
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
@@ -104,19 +107,15 @@ class Protocol(HttpToolsProtocol):
         self._deadline, self._head_bytes, self._stalling = None, 0, False
 
 
-class _Corked:
-    """Sends the head of a successful answer with its body, in one packet rather than two."""
+def _answer(cycle: RequestResponseCycle, body: bytes) -> bool:
+    """Sends a 200 in one packet, where ASGI would take two and check each header on the way.
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._head = transport, b""
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if not self._head and data.startswith(b"HTTP/1.1 200 OK\r\n"):
-            self._head = data
-        else:
-            self._transport.write(self._head + data)
-            self._head = b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    False if that takes more care, and nothing was sent.
+    """
+    if cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive:
+        return False
+    cycle.response_started = cycle.response_complete = True
+    usual = b"".join([b"%b: %b\r\n" % header for header in cycle.default_headers])
+    cycle.transport.write(OK % (usual, len(body), body))
+    cycle.on_response()
+    return True

@@ -58,11 +58,7 @@ def serve(settings: Settings, clock: Clock = system_clock, tuning: Tuning = DEFA
         return
     open_for_serving(settings.database_url).close()  # fail here, once, rather than in each worker
     with TemporaryDirectory(prefix="armful-metrics-") as folder:
-        os.environ[SHARED_DIRECTORY] = folder
-        os.environ["ARMFUL_ADMIN_KEY"] = settings.admin_key.get_secret_value()
-        os.environ["ARMFUL_CLIENT_KEY"] = settings.client_key.get_secret_value()
-        for name, value in settings.model_dump(exclude={"admin_key", "client_key"}).items():
-            os.environ[f"ARMFUL_{name.upper()}"] = "" if value is None else str(value)
+        os.environ.update(settings.variables() | {SHARED_DIRECTORY: folder})
         run(f"{__name__}:start_worker", factory=True, timeout_worker_healthcheck=10)
 
 

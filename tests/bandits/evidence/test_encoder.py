@@ -67,3 +67,20 @@ def test_endless_category_values_and_names_do_not_grow_the_model():
         labels = list(knowledge.evidence.values())[-1].design.labels()
         assert len(labels) <= limits.FEATURES + 1
         assert sum(label.startswith("session=") for label in labels) == limits.CATEGORY_VALUES
+
+
+@pytest.mark.parametrize("odd", [{}, {"x0": 1e9}, {"x0": None}, {"x0": "text"}, {"new": 1.5}])
+def test_rows_of_numbers_are_read_together_as_they_are_one_by_one(odd):
+    rng = np.random.default_rng(0)
+    rows = [
+        {f"x{n}": value for n, value in enumerate(row)} for row in rng.random((200, 4)).tolist()
+    ]
+    together, apart, later = Encoder(1), Encoder(1), [*rows[:20], rows[0] | odd]
+    for encoder in (together, apart):
+        encoder.extend([*rows, {"x1": 0.5}], 100)
+    together.extend(later, 100)
+    for row in later:
+        apart.extend([row], 100)
+    assert together.slots == apart.slots
+    for some in (later, later[:-1]):
+        assert together.encode(some)[0].tolist() == [apart.encode([r])[0, 0].tolist() for r in some]

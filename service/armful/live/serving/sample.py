@@ -38,6 +38,7 @@ FIELD_CELLS = 100
 """Reading one field of a context or a candidate, in Python."""
 DRAW_CELLS = 2_000
 """Writing down one draw."""
+QUIET_TURNS, AMPLE_CALLS = 3, 64
 FEWEST_AHEAD, MOST_AHEAD = 64, 1_024
 
 Draws = list[list[Draw]]
@@ -119,7 +120,14 @@ class Sampler:
             stock.batch = min(4 * stock.batch, MOST_AHEAD)
         return [[stock.draws.pop()] for _ in range(count)]
 
-    def _draw_cheap(self) -> None:
+    def _draw_cheap(self, seen: int = 0, quiet_turns: int = 0) -> None:
+        """Much of a draw's cost is the same for one request as for many, so it waits until the
+        event loop has read those that are already here."""
+        count = sum(map(len, self._cheap.values()))
+        quiet_turns = quiet_turns + 1 if count == seen else 0
+        if quiet_turns < QUIET_TURNS and count < AMPLE_CALLS:
+            self._loop.call_soon(self._draw_cheap, count, quiet_turns)
+            return
         waiting, self._cheap = self._cheap, {}
         for calls in waiting.values():
             parts = [(call, call.requests) for call in calls]
