@@ -59,16 +59,17 @@ def test_the_guide_to_ab_tests_counts_a_purchase_across_a_login(server):
 @pytest.mark.parametrize(
     ("guide", "experiment", "rewards"),
     [
-        ("ads", "ads", [1, None, None]),
-        ("pricing", "shop", [0]),
-        ("treatment-allocation", "trial", [1]),
+        ("ads", "ads", [[1], [], []]),
+        ("pricing", "shop", [[1, 0]]),
+        ("treatment-allocation", "trial", [[0, 1]]),
     ],
 )
 def test_a_guides_code_runs(server, tmp_path, monkeypatch, guide, experiment, rewards):
     monkeypatch.chdir(tmp_path)
     with armful.Client(server.url, deadline=60, fallback_deadline=60) as client:
         exec("".join(blocks(f"docs/guides/{guide}.md", "python")), {"client": client})
-        assert [row.reward for row in client.decisions(experiment) if not row.imported] == rewards
+        live = [row for row in client.decisions(experiment) if not row.imported]
+    assert [[event.reward for event in row.reward_events] for row in live] == rewards
 
 
 def test_the_policy_in_the_architecture_page_learns():

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from armful import limits
 from armful.bandits.features.encoder import Encoder
