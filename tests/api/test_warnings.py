@@ -86,3 +86,13 @@ def test_one_stray_context_does_not_withhold_the_verdict_for_good(one_api):
     one_api.reward(one_api.choose(id, context={"x": 1}), 0)
     pay(one_api, one_api.choose_many(id, 1_000), np.random.default_rng(0), a=0.1, b=0.6)
     assert one_api.report(id)["verdict"]["arm"] == "b"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"policy": "ab_test"}, {"reward": {"covariate": "age"}}, {"blocks": {"strata": ["age"]}}],
+)
+def test_a_context_that_a_comparison_reads_is_not_called_ignored(one_api, fields):
+    id = one_api.create(**fields)
+    one_api.reward(one_api.choose(id, subject="u", context={"age": 30}))
+    assert warnings(one_api, id) == {}

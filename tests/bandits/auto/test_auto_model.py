@@ -210,3 +210,20 @@ def test_fits_get_rarer_as_the_log_grows_but_never_stop():
     assert refit_due(0, 1) and not refit_due(0, 0)
     assert refit_due(1_000, 30) and not refit_due(1_000, 29)
     assert refit_due(10**9, MAX_ROWS // 20)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_recovers_from_rewards_that_stall_and_then_come_all_at_once(seed):
+    rng, model, held = np.random.default_rng(seed), None, RowCache()
+    rows = logged(device, lambda *call: by_device(*call) / 4, count=3_000)
+    for count in range(600, 3_000, 200):
+        start = int(rng.uniform(0.5, 0.9) * count)
+        stalled = [row._replace(reward=0.0) for row in rows[start:count]]
+        early = [row._replace(arrived=row.reward or 1e-3) for row in rows[start:count]]
+        model = fit(
+            rows[:start] + (stalled if count % 400 else early), model, binary=True, cache=held
+        )
+    for _ in range(2):
+        model = fit(rows, model, binary=True, cache=held)
+    rates = expected(model, [{"device": "phone"}, {"device": "desk"}])
+    assert rates.ravel() == pytest.approx([0.05, 0.15, 0.15, 0.05], abs=0.04)

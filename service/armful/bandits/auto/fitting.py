@@ -48,6 +48,8 @@ def fit(
     stale = min(kept, previous.rows) <= (1 - STALE) * max(table.decisions, previous.rows)
 
     state = Posterior(table, previous)
+    if state.is_misled:
+        state, stale = Posterior(table, Model(binary)), True
     state.settle(NEWTON_STEPS if stale else 1)
     if table.decisions >= FEWEST_ROWS and np.ptp(state.likelihood.reward) > 0:
         for turn in range(previous.fits, previous.fits + (MAX_ROUNDS if stale else 1)):

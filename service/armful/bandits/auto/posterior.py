@@ -14,9 +14,12 @@ from armful.bandits.auto.search import PATIENCE, Search, threshold, within_bound
 from armful.bandits.auto.solver import NEWTON_STEPS, SETTLED, approach, solve
 from armful.bandits.auto.table import Table
 from armful.bandits.auto.terms import PERMANENT, Block, Term
+from armful.bandits.types import Array
 
 ESTABLISHED = 10.0
 """The log-odds from which a kernel may be hiding a term."""
+OVERSHOOT = 10.0
+"""A loss of this much log-probability is no accident of rounding or of a few new rows."""
 FEWEST_ROWS = 20
 """With fewer, only the candidates' own effects are learned."""
 
@@ -58,7 +61,7 @@ class Posterior:
         """Learn the terms' priors, drop those that have lost their support, and solve."""
         slopes = self.likelihood.slopes(self.sparse + self.dense)
         leverages = np.array([block.leverage(slopes.curvature) for block in self.blocks])
-        supported = []
+        supported, before = [], {block.term: block.weights for block in self.blocks}
         # One at a time, or two terms that say the same would take it up and drop it together.
         for block, others in zip(self.blocks, leverages.sum(axis=0) - leverages, strict=True):
             means = block.weigh(slopes.beside(others), threshold(block) - PATIENCE)
@@ -70,8 +73,29 @@ class Posterior:
             slopes = slopes._replace(gradient=slopes.gradient - slopes.curvature * change)
         steps += len(supported) < len(self.blocks)
         self.blocks = within_bounds(supported)
+        self._keep_the_likelier([before[block.term] for block in self.blocks])
         self.sparse = solve(self.blocks, self.likelihood, self.dense, steps)
         self.likelihood = self.likelihood.with_noise(self.sparse + self.dense, self.parameters)
+
+    def _keep_the_likelier(self, other: Sequence[Array]) -> None:
+        """Of the blocks' weights and these. Steps by curvature overshoot where the model was sure
+        and wrong, as when a backlog of rewards arrives."""
+        rival = [copy(block) for block in self.blocks]
+        for block, weights in zip(rival, other, strict=True):
+            block.weights = weights
+        if self._loss(rival) + OVERSHOOT < self._loss(self.blocks):
+            self.blocks = rival
+
+    def _loss(self, blocks: Sequence[Block]) -> float:
+        prediction = sum((block.predict(self.table.count) for block in blocks), self.dense)
+        penalty = sum(float(block.penalty @ block.weights**2) for block in blocks)
+        return self.likelihood.loss(prediction) + penalty / 2
+
+    @property
+    def is_misled(self) -> bool:
+        """Whether it predicts the rows clearly worse than their plain average does."""
+        loss = self.likelihood.loss
+        return loss(self.sparse + self.dense) > loss(np.zeros(self.table.count)) + OVERSHOOT
 
     def extend(self, turn: int, whole: bool) -> bool:
         prediction = self.sparse + self.dense

@@ -70,6 +70,9 @@ def refit(
     `logged` is oldest first. Unless it `is_whole`, older rows are missing from it.
     """
     problem = record.problem
+    # The log may have been read well after `now`. Its newest silent rows would then count for
+    # nothing, and the rewarded ones beside them in full.
+    now = max([now, *(row.time + (row.delay or 0) for row in logged if not row.settled)])
     if not problem.silence_is_zero:
         logged = [row for row in logged if row.reward is not None]
     arrived, wait = _arrivals(record, logged, now)

@@ -68,7 +68,10 @@ def _about_rewards(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
 
 def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
     problem, usage = knowledge.problem, knowledge[Usage]
-    if usage.recent_context.count and usage.gets_context and not policy.contextual:
+    # A comparison reads the context too: for its breakdown, its covariates or its strata.
+    covariates = (each.covariate for each in (problem, *problem.metrics))
+    is_used = policy.contextual or policy.compares or problem.strata or any(covariates)
+    if usage.recent_context.count and usage.gets_context and not is_used:
         yield Caution(
             code="context_ignored",
             detail=f"{_of_the_latest(usage.recent_context)} came with a `context`, which the "

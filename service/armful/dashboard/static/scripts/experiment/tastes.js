@@ -22,7 +22,7 @@ export function tastesCards({ experiment, report }) {
 }
 
 function preferencesCard(preferences, isRate) {
-  const largest = Math.max(...preferences.map(({ effect }) => Math.abs(effect)));
+  const largest = Math.max(0, ...preferences.map(({ effect }) => Math.abs(effect)));
   const format = signed(aligned(10 * largest || 1, undefined, isRate ? 100 : 1));
   const row = ({ context, candidate, effect, since }) => html`
     <tr>

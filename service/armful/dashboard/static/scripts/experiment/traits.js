@@ -12,7 +12,8 @@ export function traitsOf({ experiment: { policy, reward, arms, control, locked }
 
   function formatFor(weigh, isRate, unit) {
     const width = ({ interval }) => (interval ? interval[1] - interval[0] : 0);
-    const typical = (read) => median(report.arms.map((arm) => Math.abs(read(arm) * weigh(arm))));
+    const records = report.unlisted ? [...report.arms, report.unlisted] : report.arms;
+    const typical = (read) => median(records.map((arm) => Math.abs(read(arm) * weigh(arm))));
     const format = aligned(
       typical((arm) => arm.mean),
       typical(width),
