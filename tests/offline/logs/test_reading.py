@@ -333,3 +333,14 @@ def test_dsjson_is_read_with_its_candidates(read):
     )
     with pytest.raises(Invalid, match="Line 1: this is not DSJSON"):
         read(json.dumps(event | {"a": [7]}))
+
+
+@pytest.mark.parametrize("count", ['"1,200"', "1.200", "1200.0"])
+def test_a_count_takes_the_one_reading_that_is_whole(read, count):
+    assert len(read(f"arm,reward,n\na,3,{count}\n", columns="count:n")) == 1_200
+
+
+def test_a_last_row_of_totals_is_refused_and_an_arm_called_total_is_not(read):
+    with pytest.raises(Invalid, match="Line 4: this row adds up the others"):
+        read("arm,reward\na,2\nb,1\nTotal,3\n")
+    assert read("arm,reward\na,2\nb,1\nTotal,1\n")[-1].arm == "Total"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
+from math import isclose
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,7 +20,7 @@ from armful.offline.logs.layout import FIELD, IGNORED
 from armful.offline.logs.names import plain
 from armful.offline.logs.options import Mark, ReadOptions
 from armful.offline.logs.row import Batch, LoggedRow, rows_of
-from armful.offline.logs.source import Cells, read_lines, shown, unpacked
+from armful.offline.logs.source import Cells, bad_row, read_lines, shown, unpacked
 from armful.offline.logs.table import TITLE_LINES, Table
 from armful.offline.logs.times import Times, order_among
 from armful.offline.logs.values import Reader, Values
@@ -29,6 +30,7 @@ FileFormat = Literal["csv", "jsonl", "dsjson", "parquet"]
 SNIFFED = 200
 PARQUET_MAGIC, WORKBOOK_MAGIC = b"PAR1", (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _JSON_LIST = re.compile(r"\[\s*[{\]]")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROW = re.compile(r"\{|.*[,;\t|]")
 
 
@@ -48,7 +50,7 @@ class LogFile:
         """The rows in the file's order, each with its `line`."""
         self.missing.clear()
         self.check_header()
-        total = 0
+        total, earned, batch, groups = 0, 0.0, Batch(), list[Cells]()
         for groups in self.cells():
             batch = assembly.interleaved(list(map(self._read, groups)))
             total += int(assembly.decisions_in(batch).sum()) - len(batch["line"])
@@ -56,7 +58,10 @@ class LogFile:
                 raise TooLarge(
                     f"The counts add up to over {limits.COUNTED_DECISIONS:,}. Split the file."
                 )
+            earned += sum(filter(None, batch.get("reward", ())))
             yield from assembly.expanded(batch)
+        if self.format == "csv" and groups:
+            _refuse_totals(groups[-1], batch, earned)
 
     def cells(self) -> Iterator[list[Cells]]:
         if self.format == "csv":
@@ -157,6 +162,13 @@ class LogFile:
         for cells in (cells for groups in self.cells() for cells in groups):
             if "time" in (roles := self.roles(cells.names)):
                 yield from map(str, filter(None, cells.columns[roles.index("time")]))
+
+
+def _refuse_totals(last: Cells, batch: Batch, earned: float) -> None:
+    """Where any id is welcome, a spreadsheet's last row would pass for a very good decision."""
+    label, reward = str(last.columns[0][-1]).strip(), batch.get("reward", [None])[-1]
+    if _TOTAL.fullmatch(label) and reward and isclose(2 * reward, earned, rel_tol=1e-3):
+        raise bad_row(last.lines[-1], "this row adds up the others. Delete it.")
 
 
 def read_log(path: Path, options: ReadOptions | None = None) -> Iterator[LoggedRow]:

@@ -13,7 +13,7 @@ from armful.bandits.events import CLUSTERS
 from armful.bandits.features.storable import UNSTORABLE, storable
 from armful.offline.logs.documents import parse_json
 from armful.offline.logs.names import FLAGS, METRIC
-from armful.offline.logs.numbers import read_number
+from armful.offline.logs.numbers import read_number, readings
 from armful.offline.logs.options import Mark
 from armful.offline.logs.row import json_text
 from armful.offline.logs.source import shown
@@ -110,7 +110,9 @@ class Values:
         return None if text.lower() in ABSENT else self.times.read(text)
 
     def whole(self, value: Any, least: int, most: int) -> int | None:
-        number = self._number(value)
+        # 1,200 has two readings, and only one of them is whole.
+        wholes = {n for n in readings(str(value).strip()).values() if n.is_integer()}
+        number = wholes.pop() if len(wholes) == 1 and not self.mark else self._number(value)
         if number is not None and not (least <= number <= most and number.is_integer()):
             raise ValueError(f"{shown(value)} is not a whole number from {least} to {most}.")
         return None if number is None else int(number)
