@@ -62,7 +62,7 @@ ARGUMENTS = {
     "SimulationSettings": ("SimulationSettings", ""),
     "EvaluationSettings": ("EvaluationRequest", ""),
     "ImportOptions": ("post /experiments/{id}/import", "preview"),
-    "LogFilter": ("get /experiments/{id}/export", "format"),
+    "LogFilter": ("get /experiments/{id}/export", "format bom"),
 }
 KEPT = {"type", "items", "prefixItems", "anyOf", "$ref", "properties", "default"}
 KEPT |= {"additionalProperties", "required", "format"}

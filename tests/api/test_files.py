@@ -150,3 +150,12 @@ def test_a_catalogue_learns_from_its_sales_history(one_api):
 
 def test_a_locked_trial_takes_no_import(one_api):
     assert send(one_api, one_api.create(locked=True), "arm,reward\na,1").json()["code"] == "locked"
+
+
+def test_a_csv_for_a_spreadsheet_is_marked_as_utf8_and_reads_back(one_api):
+    id, twin = (one_api.create(["crème"]) for _ in range(2))
+    one_api.choose(id)
+    plain, marked = (one_api.get(f"/experiments/{id}/export{q}").content for q in ("", "?bom=true"))
+    assert plain.startswith(b"arm,")
+    assert marked == "\ufeff".encode() + plain
+    assert ok(one_api.post(f"/experiments/{twin}/import", content=marked))["imported"] == 1

@@ -8771,6 +8771,8 @@ export interface operations {
                 /** @description Only those made before this time. */
                 until?: string | null;
                 format?: "csv" | "jsonl" | "parquet";
+                /** @description Start a CSV file with a byte-order mark. Without one, spreadsheets garble accents. */
+                bom?: boolean;
             };
             header?: never;
             path: {

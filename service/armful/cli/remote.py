@@ -103,6 +103,9 @@ def export_log(
     arm: Annotated[str | None, typer.Option(help="Only this arm's.")] = None,
     since: Annotated[str | None, typer.Option(help="Only from this date or time on.")] = None,
     until: Annotated[str | None, typer.Option(help="Only before this date or time.")] = None,
+    bom: Annotated[
+        bool, typer.Option("--bom", help="Mark CSV as UTF-8, for spreadsheets.")
+    ] = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
@@ -112,7 +115,7 @@ def export_log(
     only = given(subject=subject, arm=arm, since=since, until=until)
     bar = progress_bar("Exporting") if file else nullcontext()
     with explained(), _connected(url, key) as client, bar, _destination(file) as write:
-        for chunk in client.export_log(experiment, kind, **only):
+        for chunk in client.export_log(experiment, kind, bom=bom, **only):
             write(chunk)
     if file:
         say(f"Saved {experiment} to {file}.")

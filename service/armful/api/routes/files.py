@@ -45,6 +45,8 @@ class ImportQuery(ReadOptions):
 
 class ExportQuery(LogFilter):
     format: Format = "csv"
+    bom: bool = False
+    """Start a CSV file with a byte-order mark. Without one, spreadsheets garble accents."""
 
 
 @router.post(
@@ -84,7 +86,7 @@ async def export_log(
 ) -> Response:
     """Stream the log, oldest first, in a form that import reads."""
     source = await call.run(call.service.reader.source, id)
-    chunks = workers.stream(studies.export, source, query.format, query.only())
+    chunks = workers.stream(studies.export, source, query.format, query.only(), query.bom)
     return _Export(chunks, query.format, source.experiment.id)
 
 

@@ -52,11 +52,13 @@ class OfflineCalls(Calls):
         experiment_id: str,
         format: Literal["csv", "jsonl", "parquet"] = "csv",
         *,
+        bom: bool = False,
         deadline: float = LONG_SECONDS,
         **only: Unpack[arguments.LogFilter],
     ) -> AsyncGenerator[bytes]:
-        """The log as chunks of a file that `import_file` reads."""
-        route, query = path("experiment", experiment_id, "/export"), {"format": format, **only}
+        """The log as chunks of a file that `import_file` reads. Spreadsheets need `bom`."""
+        route = path("experiment", experiment_id, "/export")
+        query = {"format": format, "bom": bom or None, **only}
         return self._session.download(Call("GET", route, query=query, deadline=deadline))
 
     async def simulate(

@@ -34,7 +34,9 @@ def evaluate(progress: Progress, source: Source, request: evaluation.EvaluationR
     return evaluated.model_dump_json()
 
 
-def export(progress: Progress, source: Source, format: Format, only: Filter) -> Iterator[bytes]:
+def export(
+    progress: Progress, source: Source, format: Format, only: Filter, bom: bool
+) -> Iterator[bytes]:
     from armful.offline.logs.writing import write_log  # Arrow is large, and only workers need it
 
-    return write_log(logged_batches(source, only), format)
+    return write_log(logged_batches(source, only), format, bom)

@@ -29,14 +29,14 @@ ALWAYS = ("reward", "value", "candidate_values", "candidate_features")
 GROUP_ROWS, GROUP_BYTES = 100_000, 16 << 20
 
 
-def write_log(batches: Iterable[Batch], format: Format) -> Iterator[bytes]:
+def write_log(batches: Iterable[Batch], format: Format, bom: bool = False) -> Iterator[bytes]:
     tables = map(_typed, batches)
     if format == "parquet":
         yield from _parquet(tables)
     elif format == "jsonl":
         yield from map(_json_lines, tables)
     else:
-        yield f"{','.join(COLUMNS)}\r\n".encode()
+        yield f"{','.join(COLUMNS)}\r\n".encode("utf-8-sig" if bom else "utf-8")
         yield from map(_csv, tables)
 
 

@@ -59,7 +59,8 @@ const openDownload = (id) =>
     ],
     action: "Download",
     async submit(query) {
-      await download(withQuery(`experiments/${id}/export`, query), `${id}.${query.format}`);
+      const path = withQuery(`experiments/${id}/export`, { ...query, bom: true });
+      await download(path, `${id}.${query.format}`);
       toast("The log is downloaded.");
     },
   });
