@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from enum import Enum
 
-COMMIT = b"COMMIT\0"
+COMMIT, ROLLBACK = b"COMMIT\0", b"ROLLBACK\0"
 WRITES = (b"INSERT INTO ", b"UPDATE states ")
 
 
@@ -78,6 +78,7 @@ class Proxy:
                 client.sendall(data)
                 continue
             has_written |= any(statement in data for statement in WRITES)
+            has_written &= ROLLBACK not in data
             if COMMIT in data and has_written:
                 has_written = False
                 with suppress(IndexError):

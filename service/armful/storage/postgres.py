@@ -18,16 +18,20 @@ SCHEMA_LOCK = 0
 """No experiment has this key."""
 
 READ_ONLY = "25006"
+READER_IDLE_SECONDS = 600
 
-# A database or a role may set this to 0, which rounds the numbers that we read.
-BEGIN = "BEGIN ISOLATION LEVEL {level}; SET LOCAL extra_float_digits = 3"
+BEGIN = """
+    BEGIN ISOLATION LEVEL {level};
+    -- A database or a role may set this to 0, which rounds the numbers that we read.
+    SET LOCAL extra_float_digits = 3;
+    -- Or a server that has gone silent would keep its locks, and hold back vacuuming.
+    SET LOCAL idle_in_transaction_session_timeout = '{idle}s'
+"""
 BEGIN_WRITING = f"""
-    {BEGIN.format(level="READ COMMITTED")};
+    {BEGIN.format(level="READ COMMITTED", idle="{idle}")};
     -- An answer must follow a durable commit. A stricter setting, for standbys, is kept.
     SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off';
-    -- Or the locks of a server that has gone silent would stall all the others.
-    SET LOCAL idle_in_transaction_session_timeout = '{{idle}}s';
     -- Writers go by key, but the planner would scan any table of up to tens of thousands of rows.
     SET LOCAL enable_seqscan = off;
     SET LOCAL jit = off
@@ -59,11 +63,11 @@ class Postgres(Database):
             pool_timeout=3,
             hide_parameters=True,
         )
-        event.listen(self._engine, "handle_error", _leave_read_only_server)
+        event.listen(self._engine, "handle_error", _drop_useless_connections)
 
     def reading(self, consistent: bool = False) -> AbstractContextManager[Connection]:
         level = "REPEATABLE READ" if consistent else "READ COMMITTED"
-        return self._transaction(BEGIN.format(level=level))
+        return self._transaction(BEGIN.format(level=level, idle=READER_IDLE_SECONDS))
 
     def writing(self) -> AbstractContextManager[Connection]:
         return self._transaction(BEGIN_WRITING.format(idle=self._tuning.writer_idle_seconds))
@@ -98,7 +102,10 @@ class Postgres(Database):
             connection.commit()
 
 
-def _leave_read_only_server(context: ExceptionContext) -> None:
-    """Has the pool drop its connections, so that new ones can find the server that writes."""
-    if getattr(context.original_exception, "sqlstate", None) == READ_ONLY:
+def _drop_useless_connections(context: ExceptionContext) -> None:
+    """New ones can find the server that writes. An error with no state did not come from Postgres,
+    so the socket has failed, although the driver may not know it yet."""
+    state = getattr(context.original_exception, "sqlstate", None)
+    is_broken = state is None and isinstance(context.sqlalchemy_exception, exc.OperationalError)
+    if state == READ_ONLY or is_broken:
         context.is_disconnect = True
