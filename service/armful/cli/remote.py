@@ -103,9 +103,7 @@ def export_log(
     arm: Annotated[str | None, typer.Option(help="Only this arm's.")] = None,
     since: Annotated[str | None, typer.Option(help="Only from this date or time on.")] = None,
     until: Annotated[str | None, typer.Option(help="Only before this date or time.")] = None,
-    bom: Annotated[
-        bool, typer.Option("--bom", help="Mark CSV as UTF-8, for spreadsheets.")
-    ] = False,
+    bom: Annotated[bool, typer.Option("--bom", help="Mark CSV as UTF-8, for Excel.")] = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:

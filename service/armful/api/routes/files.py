@@ -46,7 +46,7 @@ class ImportQuery(ReadOptions):
 class ExportQuery(LogFilter):
     format: Format = "csv"
     bom: bool = False
-    """Start a CSV file with a byte-order mark. Without one, spreadsheets garble accents."""
+    """Start a CSV file with a byte-order mark. Without one, Excel garbles accents."""
 
 
 @router.post(

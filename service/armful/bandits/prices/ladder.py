@@ -19,9 +19,3 @@ def todays_rung(problem: Problem) -> float | None:
         return 1.0 if problem.is_catalogue else None
     control = problem.arms[problem.control]
     return control.factor or control.position
-
-
-def nearest_slot(problem: Problem, factor: Array | float) -> Array:
-    """The arm under which a past price is counted, given as a multiple of the list price."""
-    distance = np.abs(np.log(np.asarray(factor)[..., None] / rungs(problem)))
-    return np.asarray(np.nanargmin(distance, axis=-1))

@@ -56,7 +56,7 @@ class OfflineCalls(Calls):
         deadline: float = LONG_SECONDS,
         **only: Unpack[arguments.LogFilter],
     ) -> AsyncGenerator[bytes]:
-        """The log as chunks of a file that `import_file` reads. Spreadsheets need `bom`."""
+        """The log as chunks of a file that `import_file` reads. Excel needs `bom`."""
         route = path("experiment", experiment_id, "/export")
         query = {"format": format, "bom": bom or None, **only}
         return self._session.download(Call("GET", route, query=query, deadline=deadline))

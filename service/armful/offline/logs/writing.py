@@ -63,7 +63,8 @@ def _csv(arrays: dict[str, Any]) -> bytes:
             if name in TEXTS:
                 cells = _mended(cells, SURELY_SAFE, escaped)
             if name in TEXTS | DOCUMENTS:
-                needs_quotes = pc.match_substring_regex(cells, r'[",\r\n]')
+                # LibreOffice also parts cells at semicolons and tabs, unless it is told not to.
+                needs_quotes = pc.match_substring_regex(cells, r'[",;\t\r\n]')
                 if pc.any(needs_quotes).as_py():
                     quoted = _joined('"', pc.replace_substring(cells, '"', '""'), '"')
                     cells = pc.if_else(needs_quotes, quoted, cells)
