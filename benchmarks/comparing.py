@@ -115,7 +115,9 @@ def false_winners(options):
             for plan in (None, PLAN):
                 setup = {"horizon": horizon, "delay": delay, "design": Design(plan=plan)}
                 # A plan spends nearly all of its 5%, so it takes more runs to show that.
-                count = runs * (6 if plan and arms == 2 else 1)
+                count = runs
+                if plan and arms == 2:
+                    count, setup["horizon"] = 6 * runs, 30_000
                 rate = (verdicts(world, "ab_test", count, **setup)[0] >= 0).mean()
                 label = f"false winner: {arms} arms, {name}, {'a' if plan else 'no'} plan"
                 show(label, f"{rate:.1%}", "at most 5%", rate <= 0.05)
