@@ -50,6 +50,8 @@ CASES = {
     "outlier": Case(worlds.outlier, "0.90"),
     "publisher": Case(worlds.publisher, "0.90", 12 / 14),
     "change": Case(worlds.change, judged_from=0.75),
+    "change-all": Case(partial(worlds.change, segments=1), judged_from=0.75),
+    "quiet-day": Case(partial(worlds.change, moves=0, later=0.5)),
     "shop": Case(worlds.shop, binary=False),
     "news": Case(worlds.news),
 }

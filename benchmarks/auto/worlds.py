@@ -162,12 +162,15 @@ def publisher(seed, steps=14_000):
         yield _switch(rng, {"publisher": name}, late)
 
 
-def change(seed, steps=12_000):
-    """Each segment has a favourite arm, and after half of the rounds another one."""
+def change(seed, steps=12_000, segments=4, moves=1, later=1.0):
+    """Each segment has a favourite arm. Halfway it `moves` on, and all rates become `later` times
+    what they were."""
     rng = np.random.default_rng(seed)
     for step in range(steps):
-        segment = int(rng.integers(4))
-        means = np.where(np.arange(4) == (segment + (2 * step >= steps)) % 4, 0.25, 0.1)
+        segment = int(rng.integers(segments))
+        is_late = 2 * step >= steps
+        means = np.where(np.arange(4) == (segment + moves * is_late) % 4, 0.25, 0.1)
+        means *= later if is_late else 1
         yield clicks(rng, {"segment": WORDS[segment]}, listed(*"abcd"), means)
 
 

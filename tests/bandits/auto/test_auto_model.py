@@ -227,3 +227,17 @@ def test_it_recovers_from_rewards_that_stall_and_then_come_all_at_once(seed):
         model = fit(rows, model, binary=True, cache=held)
     rates = expected(model, [{"device": "phone"}, {"device": "desk"}])
     assert rates.ravel() == pytest.approx([0.05, 0.15, 0.15, 0.05], abs=0.04)
+
+
+@pytest.mark.parametrize(("later", "least", "most"), [(0.6, 0, 0.02), (0.2, 0.05, 0.6)])
+def test_the_others_are_tried_again_when_the_favourites_fall(later, least, most):
+    rng, rows = np.random.default_rng(1), logged(device, by_device, count=1_000)
+    for time in range(1_000, 2_200):
+        context, rate = device(rng), 0.6 if time < 2_000 else later
+        favourite = "b" if context["device"] == "phone" else "a"
+        rows.append(Row(time, time, context, favourite, reward=float(rng.random() < rate)))
+    model = None
+    for count in (2_000, *[2_200] * 6):
+        model = fit(rows[:count], model, binary=True)
+    draws = scorer(model).scores([{"device": "phone"}, {"device": "desk"}], ARMS)
+    assert least <= np.mean(draws.argmax(axis=2) != [[1], [0]]) <= most

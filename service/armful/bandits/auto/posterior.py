@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from armful.bandits.auto.doubt import doubts
 from armful.bandits.auto.findings import summarise
 from armful.bandits.auto.groups import CONSTANT, ID, NUMBER_FORMS
 from armful.bandits.auto.kernel import LEAST_LOG_ODDS, KernelFit, blank_kernel, busiest_ids
@@ -172,7 +173,8 @@ class Posterior:
     def model(self, fits: int) -> Model:
         table, likelihood = self.table, self.likelihood
         kernel = self.kernel.kernel if self.kernel else None
-        terms = _stored(self.blocks)
+        slopes = likelihood.slopes(self.sparse + self.dense)
+        terms = _stored([*self.blocks, *doubts(table, self.blocks, slopes)])
         contexts = [*(term.context for term in terms), *(kernel.inputs if kernel else ())]
         return Model(
             binary=likelihood.binary,
