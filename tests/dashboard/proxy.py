@@ -1,6 +1,6 @@
 """A reverse proxy that serves armful under a path, as nginx or an ingress would."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -15,16 +15,19 @@ def under_prefix(prefix, port):
             if not self.path.startswith(f"{prefix}/"):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            upstream = HTTPConnection("127.0.0.1", port)
-            upstream.request(self.command, self.path.removeprefix(prefix), body, dict(self.headers))
-            answer = upstream.getresponse()
+            path = self.path.removeprefix(prefix)
+            with closing(HTTPConnection("127.0.0.1", port)) as upstream:
+                upstream.request(self.command, path, body, dict(self.headers))
+                answer = upstream.getresponse()
+                content = answer.read()
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
                 if name != "transfer-encoding":
                     self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(answer.read())
-            return upstream.close()
+            with suppress(ConnectionError):  # the browser may have left the page
+                self.end_headers()
+                self.wfile.write(content)
+            return None
 
         do_GET = do_POST = do_PATCH = forward
 

@@ -16,7 +16,10 @@ from armful.cli.main import main
 
 PRELOADED = (
     "armful.api.server",
+    "armful.offline.logs.reading",
+    "armful.offline.logs.writing",
     "alembic.command",
+    "httpx",
     "psycopg",
     "sqlalchemy.dialects.sqlite",
     "uvloop",

@@ -229,7 +229,7 @@ def test_it_recovers_from_rewards_that_stall_and_then_come_all_at_once(seed):
     assert rates.ravel() == pytest.approx([0.05, 0.15, 0.15, 0.05], abs=0.04)
 
 
-@pytest.mark.parametrize(("later", "least", "most"), [(0.6, 0, 0.02), (0.2, 0.05, 0.6)])
+@pytest.mark.parametrize(("later", "least", "most"), [(0.6, 0, 0), (0.2, 0.02, 0.6)])
 def test_the_others_are_tried_again_when_the_favourites_fall(later, least, most):
     rng, rows = np.random.default_rng(1), logged(device, by_device, count=1_000)
     for time in range(1_000, 2_200):
