@@ -125,7 +125,7 @@ def headlines(bench):
 
 
 def delay(bench):
-    """Clicks that take their time, against a prototype of the same counting rule."""
+    """Clicks that take their time, against a plain implementation of the same counting rule."""
     late = Bernoulli(means=RATES, starts=[0, 0, 0, 0, 50_000])
     scenarios = [
         ("mean delay 200", Bernoulli(means=RATES), 200, 118),

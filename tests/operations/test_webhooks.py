@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from standardwebhooks import Webhook
 
 from tests.support.processes import eventually
@@ -39,6 +40,13 @@ def test_a_verdict_arrives_after_the_receiver_was_down_and_the_server_was_killed
             in server.api.get("/metrics").text
         )
         assert "secret-path" not in server.output and "Traceback" not in server.output
+
+
+@pytest.fixture
+def replicas(postgres_url):
+    """Unlike the shared ones, these watch their experiments."""
+    with Server(postgres_url) as first, Server(postgres_url) as second:
+        yield first.api, second.api
 
 
 def test_one_replica_tells_each_piece_of_news_and_a_slow_receiver_holds_up_nothing(replicas):
