@@ -8771,7 +8771,7 @@ export interface operations {
                 /** @description Only those made before this time. */
                 until?: string | null;
                 format?: "csv" | "jsonl" | "parquet";
-                /** @description Start a CSV file with a byte-order mark. Without one, spreadsheets garble accents. */
+                /** @description Start a CSV file with a byte-order mark. Without one, Excel garbles accents. */
                 bom?: boolean;
             };
             header?: never;
