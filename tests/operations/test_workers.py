@@ -82,7 +82,9 @@ def test_no_label_takes_a_value_that_a_caller_chose(server):
     with Caller(server) as caller:
         assert caller.post("/chosen", {}).answer()[0] == 401
     labels = {(name, value) for s in samples(server) for name, value in s.labels.items()}
-    assert {name for name, _ in labels} <= {"route", "status", "le", "experiment", "state", "code"}
+    standings = ("armful_verdict", "armful_lift_verdict", "armful_warning")  # by experiment
+    names = {name for s in samples(server) if s.name not in standings for name in s.labels}
+    assert names == {"route", "status", "le"}
     assert not [value for _, value in labels if "chosen" in value]
 
 

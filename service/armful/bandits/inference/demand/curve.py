@@ -53,12 +53,8 @@ class Curve:
         x, z = x.clip(-FARTHEST, FARTHEST), z.clip(-FARTHEST, FARTHEST)
         u, knots = x + z, np.array(self.knots)
         terms = np.empty((*u.shape, self.size))
-        terms[..., LEVEL], terms[..., SLOPE], terms[..., CURVATURE], terms[..., SHIFT] = (
-            1,
-            u,
-            u * u,
-            z,
-        )
+        terms[..., LEVEL], terms[..., SLOPE] = 1, u
+        terms[..., CURVATURE], terms[..., SHIFT] = u * u, z
         terms[..., FIRST_BEND:] = (np.abs(x[..., None] - knots) - np.abs(knots)) / 2
         return terms
 
