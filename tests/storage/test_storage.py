@@ -87,7 +87,7 @@ def test_saving_a_state_takes_only_what_it_learned_from_the_inbox(database):
     with database.writing() as connection:
         experiments.create(connection, "x", "{}", "{}", now=0)
         for message in (b"first", b"second"):
-            learning.post(connection, {1: message, 2: b"other"}, now=0)
+            learning.post(connection, [(1, message), (2, b"other")], now=0)
         first, _ = learning.waiting(connection, [1])[1]
         learning.save_state(connection, 1, learning.pack(arrays), [first])
     with database.reading() as connection:

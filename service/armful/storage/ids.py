@@ -40,17 +40,16 @@ class DecisionIds:
         self._order = 0
         self._secrets: list[bytes] = []
 
-    def next(self, experiment: int, now: int) -> bytes:
+    def take(self, experiment: int, now: int, count: int) -> list[bytes]:
         earliest = now * ORDER_PER_MICROSECOND
         if not earliest <= self._order <= earliest + 1000 * ORDER_PER_MICROSECOND:
             self._order = earliest  # time has passed, or the clock was set back
-        if not self._secrets:
-            bulk = secrets.token_bytes(SECRET_BYTES * 256)
-            self._secrets = [
-                bulk[at : at + SECRET_BYTES] for at in range(0, len(bulk), SECRET_BYTES)
-            ]
-        self._order += 1
-        return (experiment << 64 | self._order - 1).to_bytes(12) + self._secrets.pop()
+        if len(self._secrets) < count:
+            random = secrets.token_bytes(SECRET_BYTES * max(count, 256))
+            self._secrets += np.frombuffer(random, f"V{SECRET_BYTES}").tolist()
+        first, secret = experiment << 64 | self._order, self._secrets.pop
+        self._order += count
+        return [start.to_bytes(12) + secret() for start in range(first, first + count)]
 
 
 def for_nothing(experiment: int) -> bytes:

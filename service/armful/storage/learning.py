@@ -1,6 +1,6 @@
 """Queries on what experiments have learned, and on the inbox of what they have yet to learn."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,8 +81,9 @@ def save_state(
     connection.execute(_RAISE_VERSION, {"experiment": experiment})
 
 
-def post(connection: Connection, messages: Mapping[int, bytes], now: int) -> None:
-    bulk.insert(connection, inbox, [InboxRow(key, now, text) for key, text in messages.items()])
+def post(connection: Connection, messages: Iterable[tuple[int, bytes]], now: int) -> None:
+    """Each message comes with its experiment's key."""
+    bulk.insert(connection, inbox, [InboxRow(key, now, text) for key, text in messages])
 
 
 def waiting(connection: Connection, keys: Sequence[int]) -> dict[int, dict[int, int]]:

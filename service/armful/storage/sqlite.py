@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from types import NoneType
 from weakref import WeakValueDictionary
 
 import filelock
@@ -32,6 +33,12 @@ WRITER_PRAGMAS = (
     "temp_store = MEMORY",  # or each many-row insert copies the pages that it changes to a file
     "wal_autocheckpoint = 4000",
 )
+
+
+# For a value of either type, the driver searches for a way to adapt it, which takes longer than
+# storing it does. These tell it to leave the value as it is.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(NoneType, {None: None}.get)
 
 
 class Sqlite(Database):

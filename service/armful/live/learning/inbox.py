@@ -155,10 +155,15 @@ def _metrics_of(row: Decision) -> dict[str, Ratio]:
 def whole_message(log: Mapping[str, Sequence[Any]]) -> bytes | None:
     """For new rows, given as those of the table's columns that are in use. None if none counts."""
     if log.keys().isdisjoint(INTRICATE):
-        observed = [int(reward is not None) for reward in log.get("reward", [None])]
-        return _encoded(_to_learn(log, {"issued": [1], "observed": observed}))
+        return plain_message(log)
     changes = Changes(map(Decision, *(log.get(name, repeat(None)) for name in Decision._fields)))
     return changes.message() if changes else None
+
+
+def plain_message(log: Mapping[str, Sequence[Any]]) -> bytes:
+    """The same, for rows that have none of the `INTRICATE` columns."""
+    observed = [int(reward is not None) for reward in log.get("reward", [None])]
+    return _encoded(_to_learn(log, {"issued": [1], "observed": observed}))
 
 
 def learn(knowledge: Knowledge, changes: Changes | Iterable[bytes], now: int) -> None:

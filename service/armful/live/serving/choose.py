@@ -6,9 +6,10 @@ commit, where the subject's rows are as the requests before have left them.
 """
 
 import secrets
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import islice, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +23,20 @@ from armful.live.experiments.places import places_in_block
 from armful.live.learning.inbox import DISTRIBUTION
 from armful.live.serving import sticky, units
 from armful.live.serving.check import CheckedRequest, can_serve, is_pinned, nearest
-from armful.live.serving.columns import Draw, decided, given, write_down
-from armful.live.serving.requests import reused_key
+from armful.live.serving.columns import Draw, decided, decided_columns, distinct, given, write_down
+from armful.live.serving.requests import RankRequest, reused_key
 from armful.live.serving.sticky import Assigned
 from armful.live.serving.transaction import Target, Transaction
 from armful.storage import ids
 from armful.storage.records import Decision, OpenBlock
 
 Answer = dict[str, Any]
+
+_ties = attrgetter(
+    "subject", "receipt", "unit", "options", "funding", "request.deferred", "request.group"
+)
+"""What may tie a request to something that is stored, or need more written than its decision."""
+_is_enrolled = attrgetter("is_enrolled")
 
 
 class Lookup(NamedTuple):
@@ -66,16 +73,43 @@ def record_choices(transaction: Transaction, calls: Sequence[Choices]) -> list[A
     trials = [call for call in calls if call.experiment.definition.blocks]
     for call in sorted(trials, key=lambda call: call.experiment.key):  # one order, for the locks
         _read_blocks(transaction, call.experiment, call.requests)
-    named = [
-        each
-        for call in calls
-        for each in call.requests
-        if each.subject or each.receipt or each.unit
-    ]
-    _read(transaction, named)
-    results = [_refusal(transaction, call) or _answers(transaction, call) for call in calls]
-    sticky.note_visits(transaction)
-    return results
+    results: dict[int, Any] = {}
+    unbound: defaultdict[Experiment, dict[int, Choices]] = defaultdict(dict)
+    for index, call in enumerate(calls):
+        if _stand_alone(call.requests):
+            unbound[call.experiment][index] = call
+    for experiment, own in unbound.items():
+        answers = iter(_record_as_drawn(transaction, experiment, own.values()))
+        results |= {at: list(islice(answers, len(call.requests))) for at, call in own.items()}
+    if rest := {index: call for index, call in enumerate(calls) if index not in results}:
+        _read(transaction, [each for call in rest.values() for each in call.requests])
+        for index, call in rest.items():
+            each = map(_answer, repeat(transaction), repeat(call), call.requests, call.draws)
+            results[index] = _refusal(transaction, call) or list(each)
+        sticky.note_visits(transaction)
+    return [results[index] for index in range(len(calls))]
+
+
+def _stand_alone(requests: Sequence[CheckedRequest]) -> bool:
+    """Whether each is one decision among all the arms, which nothing but its draw decides."""
+    are_single = RankRequest not in {type(each.request) for each in requests}
+    is_tied = any(map(any, map(_ties, requests)))
+    return are_single and not is_tied and all(map(_is_enrolled, requests))
+
+
+def _record_as_drawn(
+    transaction: Transaction, experiment: Experiment, calls: Collection[Choices]
+) -> list[Answer]:
+    """The answers of calls that stand alone. Their decisions stay columns from draw to insert."""
+    draws, now = [draw for call in calls for [draw] in call.draws], transaction.now
+    contexts = [each.context for call in calls for each in call.requests]
+    new_ids = transaction.ids.take(experiment.key, now, len(draws))
+    transaction.add_columns(experiment.key, decided_columns(draws, new_ids, now, contexts))
+    told = {key: experiment.answer(decided(own, b"", now)) for key, own in distinct(draws).items()}
+    answers = list(map(dict.copy, map(told.__getitem__, map(id, draws))))
+    for answer, new_id in zip(answers, new_ids, strict=True):
+        answer["decision_id"] = new_id.hex()
+    return answers
 
 
 def _read(transaction: Transaction, requests: Sequence[CheckedRequest]) -> None:
@@ -169,15 +203,6 @@ def _refusal(transaction: Transaction, call: Choices) -> ArmfulError | None:
     return None
 
 
-def _answers(transaction: Transaction, call: Choices) -> list[Answer]:
-    experiment = call.experiment
-    if all(map(_stands_alone, call.requests)):
-        decisions = _as_decisions(transaction, experiment, call.requests, chain(*call.draws))
-        transaction.add_decisions(experiment.key, decisions)
-        return list(map(experiment.answer, decisions))
-    return list(map(_answer, repeat(transaction), repeat(call), call.requests, call.draws))
-
-
 def _answer(
     transaction: Transaction, call: Choices, checked: CheckedRequest, draws: list[Draw]
 ) -> Answer:
@@ -221,7 +246,14 @@ def _store(
     draws: list[Draw],
 ) -> list[Decision]:
     """Turns the draws into decisions of the request's subject."""
-    decisions = _as_decisions(transaction, experiment, repeat(checked), draws)
+    now, new_ids = (
+        transaction.now,
+        transaction.ids.take(experiment.key, transaction.now, len(draws)),
+    )
+    decisions = [
+        decided(draw, id, now, checked.request.subject, checked.context)
+        for draw, id in zip(draws, new_ids, strict=True)
+    ]
     if checked.unit or checked.request.group:
         decisions = [units.placed(row, checked) for row in decisions]
     if checked.request.deferred:
@@ -232,27 +264,6 @@ def _store(
         transaction.assign(checked.subject, decisions, sticky=False)
     transaction.add_decisions(experiment.key, decisions)
     return decisions
-
-
-def _stands_alone(checked: CheckedRequest) -> bool:
-    """Whether it is one decision that nothing stored bears on, so that its draw decides."""
-    request = checked.request
-    if checked.subject or checked.receipt or checked.unit or request.deferred or request.group:
-        return False
-    return checked.positions is None and checked.is_enrolled and not checked.is_list_price
-
-
-def _as_decisions(
-    transaction: Transaction,
-    experiment: Experiment,
-    requests: Iterable[CheckedRequest],
-    draws: Iterable[Draw],
-) -> list[Decision]:
-    key, now, next_id = experiment.key, transaction.now, transaction.ids.next
-    return [
-        decided(draw, next_id(key, now), now, each.request.subject, each.context)
-        for each, draw in zip(requests, draws, strict=False)
-    ]
 
 
 def _as_answer(checked: CheckedRequest, decisions: list[Answer]) -> Answer:

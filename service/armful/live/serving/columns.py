@@ -1,6 +1,8 @@
 """What the log keeps of a draw."""
 
 from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
 
 import orjson
 
@@ -9,7 +11,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.serving.check import CheckedRequest, Options
 from armful.live.serving.requests import ChooseRequest
 from armful.live.serving.transaction import UNREAD_FEATURES
-from armful.storage.records import Decision
+from armful.storage.records import Decision, columns_of
 
 TOO_LARGE_TO_LOG = "[]"
 
@@ -94,6 +96,21 @@ def decided(
     row = [*draw]  # `_replace` takes over twice as long
     row[_ID], row[_CREATED_AT], row[_SUBJECT], row[_CONTEXT] = id, now, subject, context
     return tuple.__new__(Decision, row)
+
+
+def decided_columns(
+    draws: Sequence[Draw], ids: list[bytes], now: int, contexts: list[str | None]
+) -> dict[str, Sequence[Any]]:
+    """What `decided` makes of many draws for calls with no subject, as the columns in use."""
+    in_use = columns_of(list(distinct(draws).values()))
+    columns: dict[str, Sequence[Any]] = {"id": ids, "created_at": [now] * len(ids)}
+    columns |= {name: list(map(attrgetter(name), draws)) for name in in_use if name not in columns}
+    return columns | {"context": contexts} if any(contexts) else columns
+
+
+def distinct(draws: Sequence[Draw]) -> dict[int, Draw]:
+    """By `id`. Calls that are alike to the policy share one draw for each arm."""
+    return dict(zip(map(id, draws), draws, strict=True))
 
 
 def given(

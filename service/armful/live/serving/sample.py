@@ -40,7 +40,7 @@ FIELD_CELLS = 100
 DRAW_CELLS = 2_000
 """Writing down one draw."""
 AMPLE_CALLS = 64
-FEWEST_AHEAD, MOST_AHEAD = 64, 1_024
+FEWEST_AHEAD, MOST_AHEAD = 64, 4_096
 
 Draws = list[list[Draw]]
 

@@ -72,7 +72,7 @@ class Dispatcher:
         self._budgets, self._clock, self._active_at = budgets, clock, 0.0
         committer = Committer(database, cache, budgets, metrics, clock)
         self.writer = Batcher("writer", committer.commit, self._after_commit, tuning)
-        self._reader = Batcher("reader", committer.look_up, self._after_commit, tuning)
+        self._reader = Batcher("reader", committer.look_up, _note_use, tuning)
         self._met: set[int] = set()
 
     async def choose(self, experiment_id: str, requests: Sequence[ChooseRequest]) -> list[Any]:
@@ -292,11 +292,17 @@ class Dispatcher:
         for write in writes:
             if write.loaded:
                 write.loaded.unlearned += write.change.size
-        for loaded in {write.loaded for write in writes if write.loaded}:
-            loaded.used_at = time.monotonic()
+        for loaded in _note_use(writes):
             # An edit may have replaced it in memory without seeing these writes.
             self._learner.notice(self._cache.get(loaded.experiment.key) or loaded)
         self._metrics.queue_depth.set(self.writer.depth)
+
+
+def _note_use(writes: Sequence[Write]) -> set[Loaded]:
+    used = {write.loaded for write in writes if write.loaded}
+    for loaded in used:
+        loaded.used_at = time.monotonic()
+    return used
 
 
 _Reward = tuple[RewardRequest, bytes | None]

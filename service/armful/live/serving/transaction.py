@@ -11,7 +11,7 @@ from armful.errors import ArmfulError
 from armful.live.budgets import Charges
 from armful.live.experiments.experiment import Experiment, load
 from armful.live.learning.cache import Cache
-from armful.live.learning.inbox import Changes
+from armful.live.learning.inbox import Changes, plain_message
 from armful.storage import budgets, bulk, experiments, ids, learning, log, names
 from armful.storage.database import Connection
 from armful.storage.records import Assignment, Decision, OpenBlock, Receipt, RewardEvent, UnitDraws
@@ -100,7 +100,8 @@ class Transaction:
         self.decisions: dict[bytes, Decision] = {}
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)
         self.charges = Charges()
-        self.new_decisions: list[Decision] = []
+        self._new_rows: list[Decision] = []
+        self._new_columns: list[tuple[int, bulk.Columns]] = []  # with their experiments' keys
         self.moved: list[tuple[Experiment, bytes]] = []
         self.seen: list[tuple[Experiment, bytes]] = []
         self.blocks: dict[bytes, OpenBlock] = {}
@@ -205,11 +206,18 @@ class Transaction:
         self.blocks[block.id] = self._saved_blocks[block.id] = block
 
     def add_decisions(self, experiment: int, decisions: list[Decision]) -> None:
-        self.new_decisions += decisions
+        self._new_rows += decisions
         self.charges.add(decisions)
         self.changes[experiment].add_new(
             [row for row in decisions if row.stands_in_for is None and not row.unconfirmed]
         )
+
+    def add_columns(self, experiment: int, decisions: bulk.Columns) -> None:
+        """For decisions that nothing else in this commit can name, and that have no budget."""
+        self._new_columns.append((experiment, decisions))
+
+    def count_decisions(self) -> int:
+        return len(self._new_rows) + sum(len(own["id"]) for _, own in self._new_columns)
 
     def update(self, decision: Decision) -> None:
         if decision.budget_key is not None:
@@ -278,9 +286,10 @@ class Transaction:
 
     def write(self, repeats: Repeats | None = None) -> None:
         connection = self.connection
-        messages = {key: changes.message() for key, changes in self.changes.items() if changes}
+        messages = [(key, plain_message(own)) for key, own in self._new_columns]
+        messages += [(key, changes.message()) for key, changes in self.changes.items() if changes]
         # A subject who calls twice in one commit can change a decision that is not yet stored.
-        new = self.new_decisions
+        new = self._new_rows
         new = [self.updated.pop(row.id, row) for row in new] if self.moved or self.seen else new
         new = [
             row._replace(features=None) if row.features == UNREAD_FEATURES else row for row in new
@@ -291,6 +300,8 @@ class Transaction:
             log.claim_assignments(connection, self._claimed.values(), self._replaced)
             log.claim_units(connection, self._claimed_units.values(), self._replaced_units)
             log.overwrite_assignments(connection, self._latest.values())
+            for _, own in self._new_columns:
+                log.add_decision_columns(connection, own)
             log.add_decisions(connection, new)
             log.save_outcomes(connection, self.updated.values())
             log.add_reward_events(connection, self._new_events)

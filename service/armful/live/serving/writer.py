@@ -48,7 +48,7 @@ class Batcher(Generic[W]):
         self,
         name: str,
         commit: Callable[[Sequence[W]], Sequence[Any]],
-        after: Callable[[Sequence[W]], None],
+        after: Callable[[Sequence[W]], object],
         tuning: Tuning,
     ) -> None:
         """`commit` runs in the thread `name`, and returns each write's result or exception.
@@ -221,7 +221,7 @@ class Committer:
             transaction.write(self._repeats)
         self._budgets.notice(transaction.charges)
         size = sum(write.change.size for write in writes)
-        self._metrics.committed(size, len(transaction.new_decisions))
+        self._metrics.committed(size, transaction.count_decisions())
         return [results[index] for index in range(len(writes))]
 
 
