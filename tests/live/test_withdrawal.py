@@ -238,3 +238,69 @@ def test_a_test_goes_on_without_an_arm_that_does_harm(armful, design):
     served = day(armful, id, 400, [0.1, 0.5, 0.5])
     assert reported == pytest.approx([0.5, 0, 0.5] if design else [0, 0, 1], abs=0.01)
     assert [share(served, arm) for arm in "abc"] == pytest.approx(reported, abs=0.02)
+
+
+class Accounts:
+    """Sixty groups of uneven size and keenness, whose days have four busy and quiet quarters."""
+
+    def __init__(self, armful, **settings):
+        self.armful, self.settings, self.rng = armful, settings, np.random.default_rng(1)
+        self.id = armful.create(**{"policy": "ab_test"} | settings)
+        sizes, self.keenness = self.rng.lognormal(0, [[0.7], [0.2]], (2, 60))
+        self.shares = sizes / sizes.sum()
+
+    def days(self, number, rates):
+        """The report of each."""
+        levels = [0.8, 1, 1.2, 1] if "period_seconds" in self.settings else [1]
+        reports = []
+        for _ in range(number):
+            for level in levels:
+                self._visit(240 // len(levels), level * np.array(rates))
+                self.armful.wait(DAY / len(levels))
+            reports.append(self.armful.report(self.id))
+        return reports
+
+    def _visit(self, size, rates):
+        groups = self.rng.choice(len(self.shares), size, p=self.shares)
+        calls = [{"subject": f"s{next(PEOPLE)}"} for _ in groups]
+        if "assign_by" in self.settings:
+            calls = [call | {"group": f"g{own}"} for call, own in zip(calls, groups, strict=True)]
+        decisions = self.armful.choose(self.id, calls)
+        means = rates[["ab".index(each["arm"]) for each in decisions]] * self.keenness[groups]
+        if "reward" in self.settings:
+            self.armful.pay(decisions, 100 * means * self.rng.lognormal(0, 0.5, size))
+        else:
+            won = [decisions[at] for at in np.flatnonzero(self.rng.random(size) < means)]
+            self.armful.pay(won, [1] * len(won))
+
+
+GROUPS, PERIODS = {"assign_by": "group"}, {"period_seconds": DAY / 4}
+MEAN = {"reward": {"type": "real", "aggregate": "mean"}}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [GROUPS, MEAN, GROUPS | MEAN, PERIODS | MEAN], ids=str)
+def test_a_collapsed_winner_of_groups_or_of_a_mean_is_withdrawn_for_good(armful, settings):
+    site = Accounts(armful, **settings)
+    assert site.days(16, [0.25, 0.6])[-1].verdict.arm == "b"
+    reports = site.days(12, [0.25, 0.02])
+    assert reports[-1].verdict.arm == "a" and "since results changed" in reports[-1].verdict.summary
+    armful.wait(60 * DAY)  # by when a group's days have merged into far longer spans
+    assert site.days(2, [0.25, 0.02])[-1].verdict.arm == "a"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [GROUPS, PERIODS | MEAN], ids=str)
+def test_a_winner_of_groups_or_of_a_mean_stands_when_both_arms_fall_alike(armful, settings):
+    site = Accounts(armful, **settings)
+    given = site.days(12, [0.25, 0.6])[-1].verdict
+    for report in site.days(10, [0.1, 0.24]):
+        assert (report.verdict.arm, report.verdict.decided_at) == ("b", given.decided_at)
+
+
+@pytest.mark.slow
+def test_the_lift_of_groups_turns_when_the_policy_starts_to_lose(armful):
+    policy = {"name": "fixed", "arm": "b"}
+    site = Accounts(armful, **GROUPS, policy=policy, holdout=0.5, control="a")
+    assert site.days(16, [0.25, 0.6])[-1].lift_verdict.state == "ahead"
+    assert {report.lift_verdict.state for report in site.days(14, [0.25, 0.02])[-5:]} == {"behind"}

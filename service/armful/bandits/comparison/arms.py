@@ -57,6 +57,15 @@ class ArmPairs(Comparison):
 
         return self._divided(knowledge, by_pair, sides)
 
+    def own_onwards(self, knowledge: Knowledge) -> Array:
+        """(columns, R, stretches, K): each arm's settled sums from the start of each stretch on.
+
+        They are those against itself, in which all its decisions weigh alike.
+        """
+        before = self.settled_before(knowledge)
+        sums = self.timeline.matured_onwards(before, lambda cells: cells.diagonal(0, -2, -1))
+        return np.moveaxis(sums, 2, 0)[: self.columns]
+
     def _by_arm(self, arm: Array, amounts: Array) -> Array:
         total = np.zeros((len(arm), self.problem.size))
         accumulate(total, (arm,), amounts)

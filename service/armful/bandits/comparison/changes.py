@@ -10,15 +10,16 @@ may then prove, and only a reversal touches a verdict.
 import numpy as np
 
 from armful.bandits.comparison.arms import ArmPairs
+from armful.bandits.comparison.overlap import Comparison, Contrast
 from armful.bandits.comparison.sequences import BURN_IN, mixture_radius
 from armful.bandits.comparison.settling import known_lag
-from armful.bandits.comparison.sides import Difference
-from armful.bandits.comparison.units import design_effects, is_divisible
+from armful.bandits.comparison.sides import Difference, Weighted
+from armful.bandits.comparison.units import design_effects
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.counts import StretchTally
 from armful.bandits.evidence.arms.ledger import Tally, lower_columns
 from armful.bandits.evidence.base import Evidence
-from armful.bandits.evidence.windows.stretches import onwards
+from armful.bandits.evidence.windows.stretches import Stretches, onwards
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide, positive_part
@@ -30,6 +31,8 @@ CLEAR = 3.0
 BUSY = 0.5
 """A favourite has had at least this share of the busiest arm's decisions."""
 MOST_FALLS = 4
+SUGGESTIONS = 4
+"""Where arms are shared, so many times are tried for a reversal."""
 KEPT_SHARE = 0.2
 """While it is in question, the arm that the old evidence favours keeps this much of the traffic.
 Starved, it could never be proved worse, and the verdict would go on naming it."""
@@ -60,18 +63,49 @@ class Declared(Evidence):
         """No event changes a verdict that has been given."""
 
 
-def reversal(earlier: Difference, later: Difference, alpha: float) -> Array:
-    """(R, stretches, ...): how clearly a comparison turned at the start of each stretch, in
-    standard errors, or 0 if it did not. `earlier` is the comparison before then, `later` since.
+def reversal(earlier: Difference, later: Difference, whole: Difference, alpha: float) -> Array:
+    """How clearly a comparison turned at some time, in standard errors, or 0 if it did not.
+    `earlier` is the comparison before then, and `later` since.
 
-    The later data must prove a lead that the whole of them does not, and must differ from the
+    The later data must prove a lead that the `whole` of them does not, and must differ from the
     earlier beyond chance. A base rate that moves changes the size of a lead but not its sign, so
     it cannot pass the first test against a true winner.
     """
-    sign, share = np.sign(later.value), divide(later.information, later.information[:, :1])
+    sign, share = np.sign(later.value), divide(later.information, whole.information)
     is_proved = later.is_proved(alpha * REVERSAL_SHARE * share.clip(1e-12, 1))
-    is_news = sign * later.value[:, :1] <= later.radius(alpha)[:, :1]
+    is_news = sign * whole.value <= whole.radius(alpha)
     return np.asarray(positive_part(sign * shift(earlier, later, alpha)) * (is_proved & is_news))
+
+
+def turning_point(
+    comparison: Comparison,
+    divided: list[Contrast],
+    knowledge: Knowledge,
+    alpha: float,
+    among: Array | bool = True,
+) -> Array:
+    """(R,): the time of the clearest reversal, or −∞. `divided` has the sides before and since the
+    start of each stretch, (R, stretches, ...), of which those `among` its last axis count.
+
+    Where arms are shared, stretches only suggest the time, and the units must then bear it out.
+    """
+    earlier, later = (sides.difference() for sides in divided)
+    whole = Contrast(*(side.take(np.s_[:, :1]) for side in divided[1][:2]), divided[1].binary)
+    clarity = reversal(earlier, later, whole.difference(), alpha) * among
+    clarity = clarity.reshape(*clarity.shape[:2], -1).max(axis=2)
+    starts = np.where(clarity > 0, comparison.timeline.stretches.starts, -np.inf)
+    suggested = np.take_along_axis(starts, np.argsort(-clarity, axis=1)[:, :SUGGESTIONS], axis=1).T
+    if not knowledge.problem.shares_arms:
+        return np.asarray(suggested[0])
+    found = np.full(len(starts), -np.inf)
+    for start in suggested:
+        if (is_open := np.isinf(found) & np.isfinite(start)).any():
+            parts = comparison.read_before(knowledge, start), comparison.read(knowledge, start)
+            earlier, later = (sides.difference() for sides in parts)
+            clarity = reversal(earlier, later, comparison.read(knowledge).difference(), alpha)
+            is_borne_out = (clarity * np.outer(among, among)).reshape(len(start), -1).any(axis=1)
+            found = np.where(is_open & is_borne_out, start, found)
+    return found
 
 
 def shift(earlier: Difference, later: Difference, alpha: float) -> Array:
@@ -100,29 +134,25 @@ def last_change(knowledge: Knowledge) -> Array:
     It finds the clearest fall, and then looks in what follows for another, or for a recovery. None
     is stored, so a passing dip is forgotten in time, and all the evidence counts again.
     """
-    problem, tally, since = knowledge.problem, knowledge.get(StretchTally), last_reversal(knowledge)
+    problem, since = knowledge.problem, last_reversal(knowledge)
     # The tally is of single decisions' totals, which say too little of a mean.
-    if (
-        tally is None
-        or len(tally.stretches.starts) < 2
-        or problem.is_mean
-        or not is_divisible(problem)
-    ):
+    stretches = _stretches_of(knowledge.get(ArmPairs if problem.is_mean else StretchTally))
+    if stretches is None or len(starts := stretches.starts) < 2:
         return since
-    runs, starts = np.arange(problem.runs), tally.stretches.starts
-    first = starts.searchsorted(since)
-    declared = np.arange(problem.size) == declared_in(knowledge).slot[:, None, None]
-    effects, sign = np.atleast_2d(design_effects(knowledge))[:, None], np.sign(problem.values)
-    after = [sums / effects for sums in _heard_onwards(knowledge)]
+    after = _means_onwards(knowledge) if problem.is_mean else _heard_onwards(knowledge)
+    after = np.ascontiguousarray(np.moveaxis(after, -1, 2))  # (sums, ways, K, R, stretches)
+    runs, first = np.arange(problem.runs), starts.searchsorted(since)
+    declared = (np.arange(problem.size)[:, None] == declared_in(knowledge).slot)[..., None]
+    active, sign = problem.active[:, None, None], np.sign(problem.values)[:, None, None]
     has_fallen = np.zeros(problem.runs, bool)
     for _ in range(MOST_FALLS):
-        before = [sums[:, runs, np.minimum(first, len(starts) - 1), None] - sums for sums in after]
-        decisions = before[0] * problem.active
-        is_favourite = (decisions >= BUSY * decisions.max(axis=3, keepdims=True)) | declared
+        before = after[..., runs, np.minimum(first, len(starts) - 1), None] - after
+        decisions = before[0] * active
+        is_favourite = (decisions >= BUSY * decisions.max(axis=1, keepdims=True)) | declared
         clarity = _clarity(before, after, sign)
         if has_fallen.any():
-            clarity = np.maximum(clarity, _clarity(after, before, sign) * has_fallen[:, None, None])
-        clarity = (clarity * (is_favourite & problem.active)).max(axis=(0, 3))  # (R, stretches)
+            clarity = np.maximum(clarity, _clarity(after, before, sign) * has_fallen[:, None])
+        clarity = (clarity * (is_favourite & active)).max(axis=(0, 1))  # (R, stretches)
         if not (has_fallen := clarity.max(axis=1) > CLEAR).any():
             break
         first = np.where(has_fallen, clarity.argmax(axis=1), first)
@@ -130,21 +160,47 @@ def last_change(knowledge: Knowledge) -> Array:
     return since
 
 
-def _clarity(before: list[Array], after: list[Array], sign: Array) -> Array:
-    """By how many standard errors the mean has fallen by more than `FALL`. Each list holds the
-    outcomes' number, sum and sum of squares."""
-    was, now = (divide(total, n) for n, total, _ in (before, after))
-    spread = positive_part(divide(before[2], before[0]) - was**2)
+def _stretches_of(evidence: Evidence | None) -> Stretches | None:
+    if isinstance(evidence, ArmPairs):
+        return evidence.timeline.stretches
+    return evidence.stretches if isinstance(evidence, StretchTally) else None
+
+
+def _clarity(before: Array, after: Array, sign: Array) -> Array:
+    """By how many standard errors the mean has fallen by more than `FALL`."""
+    (old, was, spread), (new, now, later_spread) = _moments(before), _moments(after)
     # A stretch with no reward looks noiseless, so it is given the noise that the limit implies.
-    later_spread = np.maximum(divide(after[2], after[0]) - now**2, (1 - FALL) * spread)
-    variance = divide((1 - FALL) ** 2 * spread, before[0]) + divide(later_spread, after[0])
-    is_known = np.minimum(before[0], after[0]) >= BURN_IN
+    later_spread = np.maximum(later_spread, (1 - FALL) * spread)
+    variance = (1 - FALL) ** 2 * spread / old.clip(1) + later_spread / new.clip(1)
+    is_known = np.minimum(old, new) >= BURN_IN
     return divide(sign * (was - now) - FALL * np.abs(was), np.sqrt(variance) * is_known)
 
 
-def _heard_onwards(knowledge: Knowledge) -> list[Array]:
-    """The number, sum and sum of squares of the outcomes from the start of each stretch on. Each
-    is (ways, R, stretches, K), and the first stretch stands for the whole log.
+def _moments(sums: Array) -> tuple[Array, Array, Array]:
+    """The number of outcomes, their mean and their variance. `sums` has their number, their sum and
+    the sum of their squares, or else the `Weighted` sums of a mean."""
+    if len(sums) == len(Weighted._fields):
+        ratio = Weighted(*sums)
+        return ratio.n, ratio.mean, ratio.spread_about(ratio.mean)
+    mean, square = sums[1:] / sums[0].clip(1)  # fewer than `BURN_IN` are never read
+    return sums[0], mean, positive_part(square - mean**2)
+
+
+def _means_onwards(knowledge: Knowledge) -> Array:
+    """As `_heard_onwards`, with the `Weighted` sums of the settled decisions."""
+    comparisons = knowledge[ArmPairs]
+    sums = comparisons.own_onwards(knowledge)[:, None]
+    if not knowledge.problem.shares_arms:
+        return sums
+    sides = comparisons.read(knowledge)
+    independent = sides._replace(one=sides.one._replace(units=None)).difference().variance
+    effect = divide(sides.difference().variance, independent).max(axis=(1, 2), initial=1)
+    return np.asarray(sums / effect[:, None, None])
+
+
+def _heard_onwards(knowledge: Knowledge) -> Array:
+    """The number, sum and sum of squares of the outcomes from the start of each stretch on, as if
+    they were independent: (3, ways, R, stretches, K). The first stretch stands for the whole log.
 
     Young decisions would look like a fall, so a stretch waits until nearly all its rewards are in.
     Where rewards add up, only the first of them is sure to come before the window ends. So there
@@ -168,4 +224,5 @@ def _heard_onwards(knowledge: Knowledge) -> list[Array]:
         if (lower := lower_columns(sums)).size:  # a slate's lower positions are seen less
             n = n - ledger.positions.weights().missed(lower.shape[2]) @ lower
         counted.append((n, tally.hits, tally.hits) if by_hits else (n, tally.total, tally.squares))
-    return [np.array(column) for column in zip(*counted, strict=True)]
+    effects = np.atleast_2d(design_effects(knowledge))[:, None]
+    return np.asarray(np.array(counted).swapaxes(0, 1) / effects)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armful.bandits.comparison.changes import reversal
+from armful.bandits.comparison.changes import turning_point
 from armful.bandits.comparison.overlap import Comparison, Contrast, add_weighted
 from armful.bandits.comparison.settling import Places, StretchedTimeline
 from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side
@@ -155,14 +155,10 @@ class LiftComparison(NamedTuple):
     @classmethod
     def of_today(cls, knowledge: Knowledge, confidence: float) -> "LiftComparison":
         """Of the reward, since the lift last turned if it has."""
-        if knowledge.problem.shares_arms:  # stretches of decisions would cut through units
-            return cls.of(knowledge)
-        holdout, runs = knowledge[Holdout], np.arange(knowledge.problem.runs)
-        earlier, later = holdout.divided(knowledge)
-        turn = reversal(earlier.difference(), later.difference(), 1 - confidence).argmax(axis=1)
-        served, held = later.one.take((runs, turn)), later.other.take((runs, turn))
-        lift = Difference.between(served, held, later.binary)
-        return cls(served, held, lift, holdout.timeline.stretches.starts[turn])
+        holdout = knowledge[Holdout]
+        start = turning_point(holdout, holdout.divided(knowledge), knowledge, 1 - confidence)
+        sides = holdout.read(knowledge, start)
+        return cls(sides.one, sides.other, sides.difference(), start)
 
 
 class Agreement(Evidence):

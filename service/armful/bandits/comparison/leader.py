@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from armful.bandits.comparison.arms import ArmPairs, pairs
-from armful.bandits.comparison.changes import declared_in, last_change, last_reversal, reversal
+from armful.bandits.comparison.changes import declared_in, last_change, last_reversal, turning_point
 from armful.bandits.comparison.planning import pair_alpha
 from armful.bandits.comparison.progress import Progress, plan_evidence
 from armful.bandits.comparison.sequences import LINGERING
 from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side, Weighted
-from armful.bandits.comparison.units import is_divisible, unit_evidence
+from armful.bandits.comparison.units import unit_evidence
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
@@ -178,14 +178,12 @@ def restart_if_reversed(knowledge: Knowledge, confidence: float) -> None:
     problem, comparisons = knowledge.problem, knowledge.get(ArmPairs)
     is_open = (declared_in(knowledge).slot >= 0) | (problem.plan is None)
     # Positions in slates are allowed for only over the whole log.
-    can_restart = is_divisible(problem) and not knowledge.ledger.has_slates
-    if comparisons is None or not can_restart or not is_open.any():
+    if comparisons is None or knowledge.ledger.has_slates or not is_open.any():
         return
-    leader = leader_among(pairs(knowledge), problem.active)
-    earlier, later = (sides.difference() for sides in comparisons.divided(knowledge, leader))
+    divided = comparisons.divided(knowledge, leader_among(pairs(knowledge), problem.active))
     alpha = pair_alpha(confidence, int(problem.active.sum()))
-    turn = (reversal(earlier, later, alpha) * problem.active).max(axis=2).argmax(axis=1)
-    comparisons.timeline.restart(comparisons.timeline.stretches.starts[turn * is_open])
+    start = turning_point(comparisons, divided, knowledge, alpha, problem.active)
+    comparisons.timeline.restart(np.where(is_open, start, -np.inf))
 
 
 def against_all(sums: Side, arm: Array, problem: Problem) -> Difference:

@@ -30,7 +30,7 @@ from armful.bandits.comparison.settling import (
     StretchedTimeline,
 )
 from armful.bandits.comparison.sides import Difference, Side, Term, Weighted
-from armful.bandits.comparison.units import design_effects, over_units
+from armful.bandits.comparison.units import over_units
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.ledger import FOREVER
 from armful.bandits.evidence.arms.positions import outcomes_of
@@ -77,6 +77,14 @@ class Comparison(SettledEvidence):
         sides = self._sides(timeline.between(start, before).swapaxes(0, 1))
         sides = sides if so_far else self._corrected(sides, knowledge)
         return self._over_units(knowledge, sides, start, before)
+
+    def read_before(self, knowledge: Knowledge, end: Array) -> Contrast:
+        """The sides from the settled decisions that `read` leaves out, if it starts at `end`."""
+        timeline, before = self.timeline, self.settled_before(knowledge)
+        sums = timeline.between(timeline.restarted, before) - timeline.between(end, before)
+        sides = self._sides(sums.swapaxes(0, 1))
+        sides = over_units(knowledge, self.metric, *sides, self._slots(), timeline.restarted, end)
+        return Contrast(*sides, self.problem.binary)
 
     @abstractmethod
     def _sides(self, columns: Array) -> tuple[Side, Side]:
@@ -130,18 +138,16 @@ class Comparison(SettledEvidence):
         sides: Callable[[Array], tuple[Side, Side]],
     ) -> list[Contrast]:
         """The settled sides before the start of each stretch, and then from it on. They are
-        (R, stretches, ...), so the first of the latter is the whole."""
+        (R, stretches, ...), so the first of the latter is the whole.
+
+        Stretches cut through groups and periods, whose decisions are here taken as independent.
+        """
         before = self.settled_before(knowledge)
         later, start = self.timeline.matured_onwards(before, part), self.timeline.restarted
         parts = [sides(np.moveaxis(sums, 2, 0)) for sums in (later[:, :1] - later, later)]
         if not self.problem.shares_arms:
             return [self._over_units(knowledge, part, start, before) for part in parts]
-        # Stretches cut through units, so each takes the design effect of the whole.
-        effect = np.max(design_effects(knowledge), axis=1)[:, None, None]
-        return [
-            Contrast(one._replace(design_effect=effect), other, self.problem.binary)
-            for one, other in parts
-        ]
+        return [Contrast(*part, self.problem.binary) for part in parts]
 
     def _worth(self, columns: Array, values: Array) -> Array:
         """What `Side.of_worth` takes, given the arms' own `values`. Arms' results may be added."""

@@ -4,7 +4,7 @@ They are rows of a sparse table, so that an event can be added or taken back at 
 over several units are as independent of each other as the units are, so the table is kept within
 bounds by adding rows together, which costs an interval none of its honesty:
 
-- A group's decisions are kept apart by time only for as long as their events may still come.
+- A group's decisions are kept apart by time, in spans that widen as they age.
 - Beyond a limit, only the groups with the lowest hashes keep their own rows. They are a random
   sample, which tells how many there are. The others share a few *cells*.
 - Beyond another, the units of the oldest periods are *folded* into cells, along with what was
@@ -24,6 +24,7 @@ from armful.bandits.comparison.expected import DAY, expected_totals, faded_total
 from armful.bandits.comparison.settling import LONGEST_LAG, waits
 from armful.bandits.comparison.sides import NEGLIGIBLE, overlap_weight
 from armful.bandits.events import Call, Events, HoldoutSide
+from armful.bandits.evidence.arms.ledger import FOREVER
 from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.base import OutcomeEvidence
 from armful.bandits.outcomes import has_flag
@@ -39,6 +40,9 @@ CELLS = 256
 SLOTS = 8
 """Open decisions are kept apart in this many parts of their window. After that they are kept apart
 by days, for as long as their events may be delivered late."""
+OLD_SPANS = DAY * 2 ** np.arange(3, 12)
+"""Older still, a group that keeps one arm has a row or two of each of these lengths, so that a
+comparison can start afresh when results change."""
 CLOSED = -np.inf
 
 
@@ -102,7 +106,8 @@ class Units(OutcomeEvidence):
 
     def __init__(self, problem: Problem, metric: Metric | None = None) -> None:
         super().__init__(problem, metric)
-        self._width = self.problem.window / SLOTS * waits(self.problem)
+        self._keeps_dates = problem.shares_arms and problem.calendar is None
+        self._width = self.problem.window / SLOTS * (waits(self.problem) or self._keeps_dates)
         self._rivals = problem.size if problem.shares_arms and problem.comparable else 0
         self.now = np.zeros(1)
         self._ids = np.zeros(0, np.uint64)  # the hashes of the labels, in order
@@ -141,6 +146,9 @@ class Units(OutcomeEvidence):
     def between(self, start: Array | float, until: Array | float) -> Array:
         """Which rows' decisions all lie between two times, each one for all runs or (R,)."""
         run, end = self.labels[:, Label.RUN].astype(np.intp), self.labels[:, Label.END]
+        if self._keeps_dates and np.isfinite(start).any():  # without the span that holds `start`
+            ends = np.unique(np.append(end, FOREVER))
+            start = np.where(np.isinf(start), start, ends[ends.searchsorted(start)])
         start, until = (np.broadcast_to(time, self.problem.runs)[run] for time in (start, until))
         return np.asarray((np.minimum(end, self.now) <= until) & ((end > start) | np.isinf(start)))
 
@@ -239,7 +247,14 @@ class Units(OutcomeEvidence):
             is_past = ((key < -CELLS) | (self.problem.calendar is None)) & (end <= passed)
             days, longer = (np.ceil(end[is_past] / span) * span for span in (DAY, 4 * DAY))
             days = np.where(longer < passed - 2 * DAY, longer, np.minimum(days, passed))
-            end[is_past] = np.where(longer < passed - LONGEST_LAG, CLOSED, days)
+            if not self._keeps_dates:
+                days[longer < passed - LONGEST_LAG] = CLOSED
+            for span in OLD_SPANS if self._keeps_dates and len(days) else ():
+                longer = np.ceil(days / span) * span
+                if not (is_old := longer < passed - max(span, LONGEST_LAG)).any():
+                    break
+                days[is_old] = longer[is_old]
+            end[is_past] = days
         return labels
 
     def _add(self, labels: Array, sums: Array) -> None:

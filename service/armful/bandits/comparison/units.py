@@ -153,12 +153,6 @@ def over_units(
     return side_of(one, first, second), side_of(other, second, first)
 
 
-def is_divisible(problem: Problem) -> bool:
-    """Whether a comparison can start afresh at a later time. A group's totals keep no dates, and
-    the likeness of a unit's rewards is not known for a mean."""
-    return not problem.shares_arms or not (problem.calendar is None or problem.is_mean)
-
-
 def _plain(units: Units) -> tuple[tuple[Array, Array], Array, Array]:
     """Each unit's run and arm, its size, and its total with no weights and no values."""
     if "plain" not in units.memo:

@@ -10,7 +10,7 @@ from armful.bandits.comparison.covariates import Covariate
 from armful.bandits.comparison.holdout import Agreement, Holdout
 from armful.bandits.comparison.leader import leader_evidence, restart_if_reversed
 from armful.bandits.comparison.settling import Outcomes
-from armful.bandits.comparison.units import count_units, is_divisible, unit_evidence
+from armful.bandits.comparison.units import count_units, unit_evidence
 from armful.bandits.evidence.arms.counts import StretchTally
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.reports.amounts import Amounts, Rounding
@@ -60,7 +60,7 @@ def report_evidence(problem: Problem) -> list[Evidence]:
         evidence.append(Sales(problem))
     if problem.comparable:
         evidence += leader_evidence(problem)
-        evidence += [StretchTally(problem)] * is_divisible(problem)
+        evidence += [StretchTally(problem)]
     if problem.comparable and not problem.shares_arms:  # it takes decisions as independent
         evidence.append(Split(problem))
     for metric in (None, *problem.metrics):
