@@ -4,8 +4,9 @@ A rule is plain data. It can be pickled, and it shares nothing mutable with the 
 goes on learning while the rule serves.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from armful.bandits.query import Query
 from armful.bandits.types import Array
@@ -46,7 +47,15 @@ class Estimating(Protocol):
 
 @runtime_checkable
 class Metered(Protocol):
-    """A scorer whose cost does not follow from the size of its state."""
+    """A scorer whose cost follows from the requests, and not from the size of its state."""
+
+    def score_each(
+        self,
+        contexts: Sequence[Any],
+        ids: Sequence[Sequence[str]],
+        features: Sequence[Sequence[Any]],
+    ) -> list[Array]:
+        """(M, C) for each request, whose candidates are its own. It is quicker than one by one."""
 
     def cells(self, candidates: int, context_size: int, features_size: int) -> int:
         """About what one request costs, in array cells, given the length of its JSON."""
@@ -61,7 +70,7 @@ class Contextual:
     guard: Guard | None = None
 
     def score(self, query: Query) -> Array:
-        return self.scorer.score(query)
+        return self.scorer.score(query) if query.scores is None else query.scores
 
     def expected(self, query: Query) -> Array:
         """(R, B|1, C): the expected rewards, with nothing added for exploring."""

@@ -41,6 +41,8 @@ class Query:
     paces: Array | None = None
     """(2, B|1, C): for the policy and then the holdout, what each candidate's budget multiplies
     its value by. It is 0 once the budget is spent. None if no candidate has a budget."""
+    scores: Array | None = None
+    """(R, B, M, C), if a contextual rule has already given them, along with other queries'."""
 
 
 def telling_values(values: Array) -> Array | None:

@@ -268,7 +268,8 @@ class Snapshot:
             values, eligible = paces if values is None else values * paces, paces > 0
         if values is not None:
             with np.errstate(invalid="ignore", over="ignore"):  # an untried arm worth 0 gives NaN
-                scores = np.nan_to_num(scores * values[:, :, None], neginf=LOWEST)
+                scores = scores * values[:, :, None]
+            scores = scores if np.isfinite(scores).all() else np.nan_to_num(scores, neginf=LOWEST)
         if self._barred is not None:
             scores = np.where(self._barred[query.arms], LOWEST, scores)
         if eligible is not None and not eligible.all():

@@ -10,6 +10,7 @@ are shared only once many different subjects have sent them, and until then stay
 
 import hashlib
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,6 +26,8 @@ LISTS = "candidates", "candidate_values"
 COLUMNS = *LISTS, "candidate_features"
 SHORT = 100
 """A column with no more characters than this stays as it is."""
+REFERENCE_BYTES = 14
+"""A hash in Base64, between quotes."""
 FEW_SUBJECTS = 16
 RENEWAL = 3_600_000_000
 """A text that is in use has its `used_at` renewed after this many microseconds, for retention."""
@@ -36,8 +39,8 @@ class Repeats:
 
     def __init__(self) -> None:
         self._senders: dict[bytes, int] = {}  # by a text's id, a bit for each hash of a sender
-        self._stored: set[bytes] = set()
-        self._shortened: dict[tuple[bytes, str], str] = {}  # whole columns that cannot shrink more
+        # By an experiment's prefix and then by a text, what stands in its place.
+        self._stored: defaultdict[bytes, dict[bytes, bytes]] = defaultdict(dict)
         self._characters = self._since = 0
 
     def shorten(self, connection: Connection, rows: list[Decision], now: int) -> list[Decision]:
@@ -63,44 +66,33 @@ class Repeats:
 
     def _forget(self) -> None:
         """Each text will be stored again before it is used."""
-        self._stored, self._shortened, self._characters = set(), {}, 0
+        self._stored, self._characters = defaultdict(dict), 0
         if len(self._senders) > MOST_TEXTS:
             self._senders = {}
 
     def _row(self, row: Decision, new: dict[bytes, str]) -> Decision:
-        prefix, changes = ids.prefix(ids.experiment_of(row.id)), dict[str, Any]()
-        for name in COLUMNS:
-            if (text := getattr(row, name)) and len(text) > SHORT:
-                changes[name] = self._shortened.get((prefix, text))
-                changes[name] = changes[name] or self._column(row, name, prefix, new)
-        return row._replace(**changes)
+        long = [name for name in COLUMNS if len(getattr(row, name) or "") > SHORT]
+        changes: dict[str, Any] = {name: self._column(row, name, new) for name in long}
+        return row._replace(**changes) if long else row
 
-    def _column(self, row: Decision, name: str, prefix: bytes, new: dict[bytes, str]) -> str:
-        text: str = getattr(row, name)
+    def _column(self, row: Decision, name: str, new: dict[bytes, str]) -> str:
+        text, prefix = getattr(row, name), ids.prefix(ids.experiment_of(row.id))
         if name in LISTS:
             parts, sender, fewest = [text.encode()], hash(row.id), 2
         else:
             parts = list(map(orjson.dumps, orjson.loads(text)))
             sender, fewest = hash(row.subject or row.id), FEW_SUBJECTS
-        is_final = True
-        for at, part in enumerate(parts):
+        stored = self._stored[prefix]
+        for part in set(parts).difference(stored):
+            if len(part) <= REFERENCE_BYTES:
+                continue
             id = prefix + hashlib.blake2b(part, digest_size=9).digest()
-            reference = b'"%s"' % b64encode(id[len(prefix) :])
-            if len(part) <= len(reference):
-                continue
             senders = self._senders[id] = self._senders.get(id, 0) | 1 << sender % 61
-            if senders.bit_count() < fewest:
-                is_final = False
-                continue
-            if id not in self._stored:
-                self._stored.add(id)
-                new[id] = part.decode()
-            parts[at] = reference
-        short = (parts[0] if name in LISTS else b"[%s]" % b",".join(parts)).decode()
-        if is_final:
-            self._shortened[prefix, text] = short
-            self._characters += len(text)
-        return short
+            if senders.bit_count() >= fewest:
+                stored[part], new[id] = b'"%s"' % b64encode(id[len(prefix) :]), part.decode()
+                self._characters += len(part)
+        short = b",".join(map(stored.get, parts, parts)).decode()
+        return short if name in LISTS else f"[{short}]"
 
 
 def in_full(

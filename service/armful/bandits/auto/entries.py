@@ -92,7 +92,11 @@ def key_of(text: str | int) -> int:
 
 
 def keys_of(texts: Iterable[str]) -> Array:
-    return np.fromiter(map(key_of, texts), np.uint32)
+    texts = list(texts)
+    try:  # twice as quick, for all but texts that are hashed already or broken
+        return np.fromiter(map(crc32, map(str.encode, texts)), np.uint32, len(texts))
+    except (TypeError, UnicodeError):
+        return np.fromiter(map(key_of, texts), np.uint32, len(texts))
 
 
 class Hashed(bytes):

@@ -131,6 +131,14 @@ class OfferScorer:
         runs = [self._score(query, run) for run in range(len(self._scorers))]
         return runs[0][None] if len(runs) == 1 else np.array(runs)
 
+    def score_each(
+        self,
+        contexts: Sequence[Any],
+        ids: Sequence[Sequence[str]],
+        features: Sequence[Sequence[Any]],
+    ) -> list[Array]:
+        return self._scorers[0].scores_each(contexts, ids, features)
+
     def cells(self, candidates: int, context_size: int, features_size: int) -> int:
         return self._scorers[0].cells(candidates, context_size, features_size)
 
@@ -145,8 +153,8 @@ class OfferScorer:
         if not isinstance(query.features, np.ndarray):
             return scorer.scores(contexts, self._offers(query, query.features))
         each = np.broadcast_to(query.features[run], (query.requests, *query.features.shape[2:]))
-        offers = [self._offers(query, own) for own in each.tolist()]
-        return np.array(scorer.scores_each(contexts, offers))
+        ids = [offer.id for offer in self._offers(query, None)]
+        return np.array(scorer.scores_each(contexts, [ids] * query.requests, each.tolist()))
 
     def _offers(self, query: Query, features: Sequence[Any] | None) -> list[CandidateInput]:
         arms = [self._problem.arms[slot] for slot in query.arms.tolist()]

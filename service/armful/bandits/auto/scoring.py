@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,13 +121,15 @@ class ModelScorer:
         return draws.reshape(len(contexts), len(candidates), self._noise.shape[1]).mT
 
     def scores_each(
-        self, contexts: Sequence[Any], candidates: Sequence[Sequence[CandidateInput]]
+        self,
+        contexts: Sequence[Any],
+        ids: Sequence[Sequence[str]],
+        features: Sequence[Sequence[Any]],
     ) -> list[Array]:
         """(M, C) for each request, where each has candidates of its own."""
-        sizes = [len(own) for own in candidates]
-        flat = [candidate for own in candidates for candidate in own]
-        request = np.repeat(np.arange(len(contexts)), sizes)
-        draws = self.draws(self._predict(contexts, flat, request, np.arange(len(flat))))
+        sizes, flat = list(map(len, ids)), [list(chain(*column)) for column in (ids, features)]
+        offers = np.repeat(np.arange(len(contexts)), sizes), np.arange(sum(sizes))
+        draws = self.draws(self._predict(contexts, flat[0], flat[1], *offers))
         return [part.T for part in np.split(draws, np.cumsum(sizes)[:-1])]
 
     def expected(self, contexts: Sequence[Any], candidates: Sequence[CandidateInput]) -> Array:
@@ -136,8 +139,9 @@ class ModelScorer:
 
     def predict(self, contexts: Sequence[Any], candidates: Sequence[CandidateInput]) -> Prediction:
         """For every candidate under the first context, then under the second, and so on."""
-        offers = np.arange(len(contexts) * len(candidates))
-        return self._predict(contexts, candidates, *np.divmod(offers, max(len(candidates), 1)))
+        offers = np.divmod(np.arange(len(contexts) * len(candidates)), max(len(candidates), 1))
+        ids, features = [each.id for each in candidates], [each.features for each in candidates]
+        return self._predict(contexts, ids, features, *offers)
 
     def draws(self, prediction: Prediction) -> Array:
         """(N, M)"""
@@ -152,23 +156,24 @@ class ModelScorer:
     def _predict(
         self,
         contexts: Sequence[Any],
-        candidates: Sequence[CandidateInput],
+        names: Sequence[str],
+        features: Sequence[Any],
         request: Array,
         which: Array,
     ) -> Prediction:
         """Offer n shows the candidate `which[n]` to the context `request[n]`."""
         model, count = self.model, len(request)
-        ids = keys_of(candidate.id for candidate in candidates)
+        ids = keys_of(names)
         left = encoded(contexts, model.contexts)
-        right = encoded([candidate.features for candidate in candidates], model.candidates)
+        right = encoded(features, model.candidates)
         right[ID] = Entries.of_keys(ids)
         if (chosen := model.candidates.get(FAMILIARITY)) is not None:
             right[FAMILIARITY] = familiarity(look_up(chosen[0], chosen[1], ids))
         if (known := model.candidates.get(AGE)) is not None:  # as of the fit
             ages = look_up(known[0], known[1], ids)
             right[AGE] = ageing(ages, known[1].max() - ages, known[2, 0])
-        if count != len(candidates):
-            right = {group: _taken(own, len(candidates), which) for group, own in right.items()}
+        if count != len(names):
+            right = {group: _taken(own, len(names), which) for group, own in right.items()}
 
         moments = self._crosses(left, right, request)
         moments[1] += 0.0 if model.terms else 1.0

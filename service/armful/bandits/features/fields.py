@@ -17,6 +17,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import isfinite
+from operator import itemgetter
 from typing import Any, Literal
 
 from armful import limits
@@ -79,17 +80,17 @@ def read_column(raws: Sequence[Any], name: str, kind: Kind) -> list[Any] | None:
     This is the common case among a request's candidates, and much quicker than `read_fields`.
     """
     try:
-        values = [raw[name] for raw in raws]
+        values = list(map(itemgetter(name), raws))
     except (KeyError, TypeError):
         return None
     types = set(map(type, values))
     if kind == "number" and types <= {int, float}:
-        plain = all(abs(value) <= limits.CONTEXT_MAGNITUDE for value in values)
+        plain = all(abs(value) <= limits.CONTEXT_MAGNITUDE for value in set(values))
     elif kind in ("category", "words") and types == {str}:
         plain = all(len(v) <= limits.TEXT_CHARACTERS and v[4:5] != "-" for v in set(values))
         if plain and kind == "words":
             values = list(map(_remembered_words, values))
-            plain = all(1 < len(words) <= MAX_MEMBERS for words in values)
+            plain = all(1 < length <= MAX_MEMBERS for length in set(map(len, values)))
     else:
         plain = False
     return values if plain else None

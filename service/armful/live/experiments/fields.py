@@ -28,6 +28,9 @@ EXPERIMENT_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
 STORED = "stored"
 """As the context of a validation: this was accepted once, perhaps under wider limits."""
 
+FIRST_FIT = Field(union_mode="left_to_right")
+"""For a union of types that share no value. Pydantic would try them all, to find the best fit."""
+
 ExperimentId = Annotated[str, StringConstraints(pattern=EXPERIMENT_ID)]
 Description = Annotated[
     str, StringConstraints(max_length=limits.DESCRIPTION_CHARACTERS, pattern=NO_NUL)
@@ -64,7 +67,7 @@ Number = Annotated[float, _number(limits.REWARD_MAGNITUDE)]
 _Feature = Annotated[float, _number(limits.CONTEXT_MAGNITUDE)]
 _Vector = Annotated[list[_Feature], Field(min_length=1, max_length=limits.FEATURES)]
 _Words = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=NO_NUL)]
-_Flat = dict[Text, _Feature | _Words | StrictBool | None]
+_Flat = dict[Text, Annotated[_Feature | _Words | StrictBool, FIRST_FIT] | None]
 """The usual case, which pydantic checks fastest. Its integers are logged as floats."""
 
 
@@ -87,6 +90,7 @@ def _any_object(features: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 
 Features = Annotated[
     _Flat | _Vector,
+    FIRST_FIT,
     WrapValidator(_any_object, json_schema_input_type=dict[str, Any] | _Vector),
     SerializeAsAny(),
     WithJsonSchema(TypeAdapter(dict[str, Any] | _Vector).json_schema(), mode="serialization"),

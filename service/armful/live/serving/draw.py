@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armful.bandits.decision_rules import Contextual, Metered
 from armful.bandits.events import CLUSTERS, HoldoutSide
 from armful.bandits.problem import Problem
 from armful.bandits.query import NO_BASELINE, UNAVAILABLE, Query, telling_values
@@ -31,15 +32,21 @@ def draw(
     """For each request one draw or a slate of them. None if it is refused, or out of budget."""
     draws: list[list[Draw]] = [[] for _ in requests]
     together: list[int] = []
+    apart: list[int] = []
     for index, request in enumerate(requests):
         if request.refusal or request.positions == 0:
             continue
         if request.positions:
             draws[index] = _slate(experiment, snapshot, request, rng)
         elif experiment.policy.scores_features and request.options:
-            [draws[index]] = _choices(experiment, snapshot, [request], rng)
+            apart.append(index)
         else:
             together.append(index)
+
+    for index, scores in zip(
+        apart, _scored(snapshot, [requests[at] for at in apart]), strict=False
+    ):
+        [draws[index]] = _choices(experiment, snapshot, [requests[index]], rng, scores)
 
     varied = experiment.policy.contextual or any(requests[index].options for index in together)
     size = max(QUERY_CELLS // (BANK_DRAWS * experiment.problem.size if varied else 1), 1)
@@ -70,12 +77,27 @@ def draw_alike(experiment: Experiment, snapshot: Snapshot, count: int, rng: Rng)
     return [draws[index] for index in kind.tolist()]
 
 
+def _scored(snapshot: Snapshot, requests: Sequence[CheckedRequest]) -> Iterable[Array | None]:
+    """`Query.scores` for each of these requests with candidates, if they can be scored together."""
+    scorer = snapshot.rule.scorer if isinstance(snapshot.rule, Contextual) else None
+    if len(requests) < 2 or not isinstance(scorer, Metered):
+        return repeat(None)
+    offered = [each.options for each in requests if each.options]
+    contexts, ids = [each.request.context for each in requests], [own.ids for own in offered]
+    scores = scorer.score_each(contexts, ids, [own.features for own in offered])
+    return [own[None, None] for own in scores]
+
+
 def _choices(
-    experiment: Experiment, snapshot: Snapshot, requests: Sequence[CheckedRequest], rng: Rng
+    experiment: Experiment,
+    snapshot: Snapshot,
+    requests: Sequence[CheckedRequest],
+    rng: Rng,
+    scores: Array | None = None,
 ) -> list[list[Draw]]:
     """It stops at a request that spends the last of a budget, since the rest need other chances."""
     requests = list(map(within_budgets, repeat(experiment), requests))
-    query = query_for(experiment, requests)
+    query = query_for(experiment, requests, scores=scores)
     choice = snapshot.choose(query, rng)
     draws = _write_down(experiment, requests, query, choice)
     if query.paces is None:
@@ -150,13 +172,15 @@ def _distributions(problem: Problem, arms: Array, distribution: Array) -> Iterab
     return repeat(by_slot.tobytes()) if len(by_slot) == 1 else [row.tobytes() for row in by_slot]
 
 
-def query_for(experiment: Experiment, requests: Sequence[CheckedRequest]) -> Query:
-    """A slate, or a request with candidates for a model that scores features, must come alone."""
+def query_for(experiment: Experiment, requests: Sequence[CheckedRequest], **fields: Any) -> Query:
+    """A slate, or a request with candidates for a model that scores features, must come alone.
+
+    The query gets any further `fields` as they are.
+    """
     policy, problem, first = experiment.policy, experiment.problem, requests[0]
-    fields: dict[str, Any] = {}
     if len(requests) == 1 and (only := first.options):
         arms, values = np.array(only.slots), np.array(only.values)
-        fields = {"features": only.features or None, "ids": only.ids}
+        fields |= {"features": only.features or None, "ids": only.ids}
         if only.prices:
             fields["prices"] = np.array([[only.prices]])
         fields["paces"] = first.funding and first.funding.paces()[:, None]

@@ -26,7 +26,7 @@ from armful import limits
 from armful.bandits.pricing.policy import Ending
 from armful.bandits.types import NO_NUL, Label, Model, Text
 from armful.errors import Invalid
-from armful.live.experiments.fields import Features, Number
+from armful.live.experiments.fields import FIRST_FIT, Features, Number
 from armful.live.runtime.clock import SECOND, microseconds, rfc3339
 from armful.validation import describe
 
@@ -68,6 +68,9 @@ class Candidate(TypedDict):
     budget: NotRequired[Label | None]
 
 
+Offered = Annotated[Candidate | Label, FIRST_FIT]
+
+
 @with_config(ConfigDict(extra="forbid"))
 class Item(TypedDict):
     """What is to be priced, with today's `price` and `cost`.
@@ -105,9 +108,7 @@ class ChooseRequest(Repeatable):
     share an arm."""
     context: Features | None = None
     """Any JSON object, or a vector. Nothing needs scaling or encoding."""
-    candidates: (
-        Annotated[list[Candidate | Label], Field(min_length=1, max_length=limits.ARMS)] | None
-    ) = None
+    candidates: Annotated[list[Offered], Field(min_length=1, max_length=limits.ARMS)] | None = None
     """Choose among these arms only."""
     item: Item | None = None
     """Where arms have a `factor`, the item to price."""
@@ -129,7 +130,7 @@ class RankRequest(ChooseRequest):
 
     k: Annotated[StrictInt, Field(ge=1, le=limits.SLATE_POSITIONS)]
     """How many positions to fill. The slate is shorter if fewer arms are eligible."""
-    candidates: Annotated[list[Candidate | Label], Field(max_length=limits.ARMS)] | None = None
+    candidates: Annotated[list[Offered], Field(max_length=limits.ARMS)] | None = None
     """Rank these arms only. With none, the slate is empty."""
     baseline: Annotated[list[Label], Field(max_length=limits.ARMS)] | None = None
     """What your own logic would show, in order. The holdout gets it."""
