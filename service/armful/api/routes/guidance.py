@@ -12,8 +12,9 @@ from pydantic import Field
 from armful.api.routing import Call, ExperimentId, make_router, reply
 from armful.bandits.types import Label, Model
 from armful.live.experiments import patches
-from armful.live.experiments.experiment import Experiment, Setup
+from armful.live.experiments.experiment import Experiment
 from armful.live.experiments.rules import OutcomeRules
+from armful.live.experiments.setup import Setup
 from armful.live.serving.enrolment import Unit, enrols
 
 router = make_router("Experiments")

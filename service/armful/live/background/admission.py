@@ -14,11 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 from armful import limits
 from armful.bandits.pricing.items import margin_of
 from armful.errors import Invalid, TooLarge
-from armful.live.experiments.experiment import Experiment, Vector, note_length
+from armful.live.experiments.experiment import Experiment
+from armful.live.experiments.setup import Vector, note_length
 from armful.live.learning.replay import SAME_NAMES
 from armful.live.runtime.clock import SECOND
-from armful.live.serving.outcomes import metric_value, reward_value, within_bounds
 from armful.live.serving.requests import Item
+from armful.live.serving.values import metric_value, reward_value, within_bounds
 from armful.offline.logs.names import FLAGS
 from armful.offline.logs.numbers import readings
 from armful.offline.logs.row import Batch, json_text, repeats_of

@@ -16,7 +16,8 @@ import orjson
 
 from armful.bandits.auto.evidence import Fitted
 from armful.errors import ArmfulError, NotFound, Unavailable
-from armful.live.experiments.experiment import Experiment, Setup
+from armful.live.experiments.experiment import Experiment
+from armful.live.experiments.setup import Setup
 from armful.live.learning import fitter, inbox, states
 from armful.live.learning.states import State
 from armful.live.management.editor import Editor

@@ -21,7 +21,8 @@ from armful.live.background import spooling
 from armful.live.background.housekeeping import DAY
 from armful.live.background.recognition import Fingerprint, check_new
 from armful.live.background.spooling import Imported
-from armful.live.experiments.experiment import Experiment, Setup, load, locked
+from armful.live.experiments.experiment import Experiment, load, locked
+from armful.live.experiments.setup import Setup
 from armful.live.learning import states
 from armful.live.learning.cache import Cache
 from armful.live.learning.rebuild import Rebuilder

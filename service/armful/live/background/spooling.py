@@ -12,7 +12,8 @@ from armful.bandits.pricing.sales import Sales
 from armful.errors import Invalid
 from armful.live.background.admission import Admission
 from armful.live.background.recognition import Fingerprint
-from armful.live.experiments.experiment import Experiment, Lengths
+from armful.live.experiments.experiment import Experiment
+from armful.live.experiments.setup import Lengths
 from armful.live.learning import inbox
 from armful.live.runtime.workers import Progress
 from armful.offline.logs.names import METRIC, ROLES

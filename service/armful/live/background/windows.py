@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 from armful.bandits.evidence.reports.lateness import Lateness
-from armful.live.experiments.experiment import Experiment, Setup, load
+from armful.live.experiments.experiment import Experiment, load
 from armful.live.experiments.patches import redefined
+from armful.live.experiments.setup import Setup
 from armful.live.learning.states import State
 from armful.live.management.editor import Editor
 from armful.live.runtime.clock import Clock

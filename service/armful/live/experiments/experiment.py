@@ -3,14 +3,13 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
 
 from armful.bandits.calendar import Calendar
 from armful.bandits.comparison.guardrails import BLOCKED_HOLDOUT, POLICY
@@ -19,7 +18,6 @@ from armful.bandits.planned import sized
 from armful.bandits.policies.base import Policy
 from armful.bandits.pricing.policy import needs_quotes
 from armful.bandits.problem import Arm, Decided, Metric, Problem
-from armful.bandits.reporting.models.comparisons import Verdict
 from armful.bandits.reporting.report import report_evidence
 from armful.bandits.types import Array, Caching, RawFeatures
 from armful.errors import ArmfulError, Conflict, Invalid, NotFound
@@ -28,58 +26,15 @@ from armful.live.experiments.defaults import path_of
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.fields import EXPERIMENT_ID, STORED
 from armful.live.experiments.rules import OutcomeRules
+from armful.live.experiments.setup import (
+    Setup,
+)
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.storage import experiments, ids, learning, upgrades
 from armful.storage.database import Connection
 from armful.storage.records import Decision, ExperimentRow
 
 logger = logging.getLogger(__name__)
-
-Vector = Literal["context", "features"]
-Lengths = dict[Vector, int]
-Ranges = list[tuple[int, int]]
-
-LAYER_PLACES = 10**9
-
-
-class MetricStart(BaseModel, frozen=True):
-    number: int
-    since: int | None
-    """When it was added, if that was after the experiment's creation."""
-
-
-class Setup(BaseModel, frozen=True):
-    """What is stored of a definition: the owner's part, and what use has fixed since."""
-
-    definition: Definition
-    defaulted: list[str] = []
-    """The paths of the settings that the owner left out, and that `defaults` therefore decides."""
-    predates_defaults: bool = True
-    """It was created when every default was a constant, so nothing of it was left to `defaults`."""
-    lengths: Lengths = {}
-    unlisted_slot: int | None = None
-    first_holdout: float | None = None
-    """Set once `holdout` has been changed."""
-    first_values: dict[int, float] = {}
-    """By slot, the first `value` of each arm that got another after it had been rewarded."""
-    metrics: dict[str, MetricStart] = {}
-    metrics_added: int = 0
-    verdict: Verdict | None = None
-    verdict_in_doubt: bool = False
-    """What it rested on has changed, so it stands only if the data still bear it out."""
-    verdict_recounted: bool = False
-    """The reward's window has grown since, and the verdict is yet to be proved within it."""
-    verdict_lag: float = 0
-    """How many seconds it waited for events to be delivered."""
-    compared_since: float | None = None
-    """When the order of the arms last changed, in seconds. Older decisions are not compared."""
-    breaches: dict[str, list[int]] = {}
-    """For each guardrail, the slots of the arms that have been proved to break it, and
-    `POLICY` if the policy has."""
-    layer_ranges: Ranges = []
-    """Which of its layer's `LAYER_PLACES` it holds."""
-    scrubbed: bool = False
-    """An erasure has changed its `overrides`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -443,17 +398,3 @@ def unknown_decision() -> NotFound:
 
 def locked(why: str) -> Conflict:
     return Conflict(f"{why}, and this experiment is locked.", "locked")
-
-
-def note_length(lengths: Lengths, vector: Vector, features: RawFeatures) -> None:
-    """Fix the length of `vector` in `lengths` if these are the first, or else hold them to it."""
-    if isinstance(features, list) and lengths.setdefault(vector, len(features)) != len(features):
-        raise wrong_length(lengths, vector, len(features))
-
-
-def wrong_length(lengths: Mapping[Vector, int], vector: Vector, length: int) -> Invalid:
-    return Invalid(
-        f"`{vector}` has {length} numbers, but this experiment's first vector had "
-        f"{lengths[vector]}. Send that many, or use named features, which may vary.",
-        "wrong_length",
-    )

@@ -15,7 +15,6 @@ from armful.live.experiments.defaults import (
     path_of,
 )
 from armful.live.experiments.definition import CommonSettings, Definition
-from armful.live.experiments.experiment import Setup
 from armful.live.experiments.fields import (
     Features,
     Number,
@@ -28,6 +27,7 @@ from armful.live.experiments.rules import (
     OutcomeRules,
     RewardPatch,
 )
+from armful.live.experiments.setup import Setup
 from armful.validation import describe
 
 

@@ -13,20 +13,10 @@ from armful.live.experiments import defaults, patches, soundness
 from armful.live.experiments.arms import ArmSpec
 from armful.live.experiments.consistency import check_experiment, model_too_large
 from armful.live.experiments.definition import Definition
-from armful.live.experiments.experiment import (
-    Experiment,
-    Lengths,
-    MetricStart,
-    Setup,
-    checked,
-    load,
-    locked,
-    note_length,
-    unknown_experiment,
-    wrong_length,
-)
+from armful.live.experiments.experiment import Experiment, checked, load, locked, unknown_experiment
 from armful.live.experiments.fields import STORED
 from armful.live.experiments.patches import ArmPatch, ExperimentPatch
+from armful.live.experiments.setup import Lengths, MetricStart, Setup, note_length, wrong_length
 from armful.live.learning import archive, carry_over, states
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.carry_over import Arrays

@@ -14,7 +14,7 @@ import orjson
 
 from armful.errors import Conflict
 from armful.live.experiments.definition import Definition
-from armful.live.experiments.experiment import LAYER_PLACES, Ranges
+from armful.live.experiments.setup import LAYER_PLACES, Ranges
 from armful.storage import experiments, ids, people
 from armful.storage.database import Connection
 from armful.storage.records import Layer

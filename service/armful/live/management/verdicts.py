@@ -17,7 +17,8 @@ from armful.bandits.knowledge import Knowledge
 from armful.bandits.reporting.models.comparisons import Verdict
 from armful.bandits.sample_plan import own_confidence
 from armful.errors import Unavailable
-from armful.live.experiments.experiment import Experiment, Setup
+from armful.live.experiments.experiment import Experiment
+from armful.live.experiments.setup import Setup
 from armful.live.experiments.soundness import grounds_changed, needs_relearning
 from armful.live.runtime.clock import SECOND
 

@@ -20,12 +20,8 @@ from armful.bandits.snapshot import Snapshot
 from armful.bandits.types import RawFeatures
 from armful.errors import ArmfulError, Conflict, Invalid
 from armful.live.budgets import check_can_spend
-from armful.live.experiments.experiment import (
-    Experiment,
-    Lengths,
-    locked,
-    note_length,
-)
+from armful.live.experiments.experiment import Experiment, locked
+from armful.live.experiments.setup import Lengths, note_length
 from armful.live.serving.enrolment import Unit, enrols, holdout_of
 from armful.live.serving.requests import Candidate, ChooseRequest, RankRequest
 from armful.storage import ids

@@ -8,10 +8,11 @@ from armful.errors import ArmfulError, Invalid
 from armful.live.experiments.experiment import Experiment
 from armful.live.serving import outcomes
 from armful.live.serving.attribution import attributed
-from armful.live.serving.outcomes import Arrival, event_value
+from armful.live.serving.outcomes import Arrival
 from armful.live.serving.requests import EventRequest, reused_key
 from armful.live.serving.transaction import Directory, Target, Transaction
 from armful.live.serving.updates import Outcome, confirmed_by, counts_nowhere, rows_for
+from armful.live.serving.values import event_value
 from armful.storage import ids, names
 from armful.storage.database import Connection
 from armful.storage.records import Decision

@@ -24,7 +24,6 @@ from armful.live.serving.check import CheckedRequest, check
 from armful.live.serving.choose import Choices, Lookup
 from armful.live.serving.events import MetricEvents
 from armful.live.serving.funding import funded, unfilled
-from armful.live.serving.outcomes import reward_value, within_bounds
 from armful.live.serving.requests import ChooseRequest, EventRequest, RewardRequest
 from armful.live.serving.sample import Sampler
 from armful.live.serving.updates import (
@@ -36,6 +35,7 @@ from armful.live.serving.updates import (
     check_reward,
     rows_for,
 )
+from armful.live.serving.values import reward_value, within_bounds
 from armful.live.serving.writer import COMMIT_ITEMS, Batcher, Committer, Stale, Update, Write
 from armful.storage import experiments, ids
 from armful.storage.database import Database

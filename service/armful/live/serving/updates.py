@@ -14,9 +14,10 @@ from armful.live.runtime.clock import SECOND
 from armful.live.serving import outcomes
 from armful.live.serving.attribution import SEARCH_ROWS, attributed
 from armful.live.serving.enrolment import Unit, enrols
-from armful.live.serving.outcomes import Arrival, reward_value, with_overdue
+from armful.live.serving.outcomes import Arrival, with_overdue
 from armful.live.serving.requests import EventRequest, RewardRequest, reused_key
 from armful.live.serving.transaction import Target, Transaction
+from armful.live.serving.values import reward_value
 from armful.storage import ids
 from armful.storage.records import Decision, outcomes_text
 
