@@ -20,8 +20,8 @@ import numpy as np
 from scipy.optimize import linprog
 from threadpoolctl import threadpool_limits
 
-from armful.bandits.budgets import DAY, Balances, Budget, Charge, RunningPeriods, Spending
-from armful.bandits.calendar import Calendar
+from armful.bandits.budgets import Balances, Budget, Charge, RunningPeriods, Spending
+from armful.bandits.calendar import DAY, Calendar
 from armful.bandits.comparison.holdout import LiftComparison
 from armful.bandits.decision_rules import Contextual
 from armful.bandits.events import Call, Events, HoldoutSide

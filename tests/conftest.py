@@ -52,11 +52,6 @@ def database_url(request):
     return request.getfixturevalue(f"{request.param}_url")
 
 
-def shared(url):
-    """It gathers thousands of experiments, which it is spared from watching for news."""
-    return RiggedServer(url, tuning={"watch_seconds": None})
-
-
 def _without_bugs(server):
     yield server
     assert "Traceback" not in server.output, server.output
@@ -65,19 +60,19 @@ def _without_bugs(server):
 @pytest.fixture(scope="session")
 def sqlite_server(tmp_path_factory):
     """Shared by many tests, each of which makes its own experiments. Never stop it."""
-    with shared(f"sqlite:///{tmp_path_factory.mktemp('shared')}/armful.db") as server:
+    with RiggedServer(f"sqlite:///{tmp_path_factory.mktemp('shared')}/armful.db") as server:
         yield from _without_bugs(server)
 
 
 @pytest.fixture(scope="session")
 def first_replica(postgres_server):
-    with new_database(postgres_server) as url, shared(url) as server:
+    with new_database(postgres_server) as url, RiggedServer(url) as server:
         yield from _without_bugs(server)
 
 
 @pytest.fixture(scope="session")
 def second_replica(first_replica):
-    with shared(first_replica.database_url) as server:
+    with RiggedServer(first_replica.database_url) as server:
         yield from _without_bugs(server)
 
 

@@ -35,14 +35,12 @@ def test_nothing_acknowledged_is_lost_or_doubled_when_workers_die():
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_one_server_on_postgres(own_postgres):
     with rigs.on_postgres(own_postgres, replicas=1) as rig:
-        assert rig.endure(KILLS_IN_A_CHECKPOINT, seed=2) == []
+        assert rig.endure([injections.kill, *KILLS_IN_A_CHECKPOINT], seed=2) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_three_replicas(own_postgres):
     with rigs.on_postgres(own_postgres, replicas=3, tuning=IMPATIENT) as rig:
-        elsewhere = (*injections.ON_ANY, injections.crash_postgres)  # as behind PgBouncer
-        faults = [fault for fault in injections.ON_REPLICAS if fault not in elsewhere]
-        assert rig.endure([*faults, injections.terminate], seed=3) == []
+        assert rig.endure(injections.ON_REPLICAS, seed=3) == []
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_behind_pgbouncer(own_postgres):

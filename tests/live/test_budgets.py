@@ -227,3 +227,15 @@ def test_what_cannot_keep_a_budget_is_refused_with_the_reason(live, settings, re
         live.create([AD, "house"], **settings)
     with pytest.raises(Invalid):
         live.choose(live.create(["ad", "x"], **settings), [{"subject": "s", "candidates": [AD]}])
+
+
+@pytest.mark.parametrize("pinned_arm", [None, "ad"])
+def test_an_arm_whose_budget_is_spent_is_reported_with_no_traffic(live, pinned_arm):
+    put(live, 10, charge="decision")
+    id = live.create([AD | {"value": 5}, "x", "y"], pinned_arm=pinned_arm)
+    assert live.report(id).arms[0].allocation > 0.3
+    while spent(live) < 10:
+        live.choose(id, [{}])
+        live.wait(HOUR / 10)
+    shares = [arm.allocation for arm in live.report(id).arms]
+    assert shares[0] == 0 and sum(shares) == pytest.approx(1)

@@ -21,16 +21,14 @@ spend at different hours, so the lift takes in their decisions only when the per
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from armful.bandits.calendar import HOUR, Calendar
+from armful.bandits.calendar import DAY, HOUR, Calendar
 from armful.bandits.events import HoldoutSide
 from armful.bandits.types import Array, divide
 
-DAY = 24 * HOUR
 DELAYS = np.geomspace(1, 32 * DAY, 23)
 """Where each bin of delays ends, in seconds. A reward in the first counts as immediate."""
 TAIL = 0.8
@@ -65,7 +63,7 @@ class Budget:
     def span(self, time: float) -> tuple[float, float]:
         if self.carried[0] <= time < self.carried[1]:
             return self.carried
-        return _span(self.calendar, time)
+        return self.calendar.span(time)
 
     @property
     def memory(self) -> float:
@@ -75,7 +73,6 @@ class Budget:
         return max(2 * self.calendar.seconds, min(48 * self.calendar.seconds, 3 * DAY))
 
 
-_span = lru_cache(maxsize=1_024)(Calendar.span)
 TRAFFIC = Budget(NO_BUDGET, np.inf, Calendar(HOUR))
 """Every decision is also counted under this budget, whose periods give the day's traffic."""
 

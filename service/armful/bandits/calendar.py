@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
 HOUR = 3_600
+DAY = 24 * HOUR
 MONDAY = datetime(2024, 1, 1)  # noqa: DTZ001
 """Periods are counted from this midnight on the local clock, so weeks start on a Monday."""
 
@@ -36,6 +38,7 @@ class Calendar:
     seconds: float
     timezone: str = "UTC"
 
+    @lru_cache(maxsize=1_024)  # noqa: B019
     def span(self, time: float) -> tuple[float, float]:
         """The start of the period that holds `time`, and that of the next. All are in seconds."""
         number = int((time - self._start(0)) // self.seconds)

@@ -16,6 +16,7 @@ import orjson
 import typer
 
 from armful import limits
+from armful.bandits.calendar import DAY
 from armful.cli import options
 from armful.cli.options import check_readable, explained, given, validated
 from armful.cli.output import say, warn
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from armful.client import Client
     from armful.offline.logs.reading import LogFile
 
-DAY = 86_400
 BATCH_SECONDS = 60.0
 ITEM_NAMES = ("item", "sku", "item_id", "product_id", "id", "product")
 LIST_COLUMNS = {"item": ITEM_NAMES, "price": ("list_price", "price"), "cost": ("cost",)}

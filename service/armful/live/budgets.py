@@ -224,6 +224,15 @@ class Budgets:
             wanted = sorted(id for id in self._rows if id > after)[:limit]
             return [_described(self._rows[id], view) for id in wanted]
 
+    def spent_arms(self, experiment: Experiment) -> list[int]:
+        """The slots of the arms whose own budget lets the policy show them no longer."""
+        if not experiment.budgets:
+            return []
+        view, slots = self.look(), experiment.problem.slots
+        paces = view.purses(experiment.key, experiment.problem.holdout).paces[0]
+        places = {arm: view.places.get(id, 0) for arm, id in experiment.budgets.items()}
+        return [slots[arm] for arm, place in places.items() if not paces[place]]
+
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """For Prometheus."""
         described = self.read_all()

@@ -58,6 +58,7 @@ class Service:
         self.editor = editor = Editor(database, cache, clock, throttle, tuning)
         self.reader = Reader(database, clock)
         self.windows = Windows(database, editor, throttle, clock)
+        self.budgets = budgets = Budgets(database, clock)
         self.reporter = Reporter(
             database,
             cache,
@@ -65,12 +66,12 @@ class Service:
             rebuilder,
             refitter,
             editor,
+            budgets,
             self.windows.work_for,
             threads,
             clock,
             tuning,
         )
-        self.budgets = budgets = Budgets(database, clock)
         self.traffic = Dispatcher(
             database,
             cache,

@@ -6,13 +6,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from armful import limits
+from armful.bandits.calendar import DAY
 from armful.bandits.comparison import planning
 from armful.bandits.planned import check_subjects
 from armful.bandits.sample_plan import SamplePlan
 from armful.errors import Invalid
 from armful.offline.results import Result
-
-DAY = 86_400
 
 
 class PlanRequest(SamplePlan):

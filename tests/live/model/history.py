@@ -323,6 +323,7 @@ class History:
 
         Where the calls themselves bear on the draw, they may be the shares served so far instead.
         """
+        is_spent = self.check_budget()
         report, policy = self.live.report(self.id), self.setup["policy"]
         self._read_settings()
         item = {"id": "lamp", "price": 40, "cost": 22} if policy == "pricing" else None
@@ -342,6 +343,7 @@ class History:
         drawn_with = np.frombuffer(row.distribution, DISTRIBUTION)[: len(reported)]
         error = BANK_ERROR if policy == "thompson" else 0.01
         if row.budget_key is not None:  # its pace changes from one call to the next
+            assert not (is_spent and (reported[0] or drawn_with[0]))
             return
         if row.block or self.books.experiment["pinned_arm"]:
             assert reported == pytest.approx(drawn_with, abs=1e-3)

@@ -15,10 +15,10 @@ its size d and its total y.
 
 import numpy as np
 
-from armful.bandits.calendar import Calendar
+from armful.bandits.calendar import DAY, Calendar
 from armful.bandits.types import Array, divide
 
-DAY, WEEK = 86_400, 7 * 86_400
+WEEK = 7 * DAY
 FADING = 0.95
 """What is left of a group's past after each period, or after each day if periods are shorter."""
 LUCK_FADING = 0.5

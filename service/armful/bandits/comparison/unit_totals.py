@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armful.bandits.calendar import DAY
 from armful.bandits.comparison.covariates import covariate_of
-from armful.bandits.comparison.expected import DAY, expected_totals, faded_totals
+from armful.bandits.comparison.expected import expected_totals, faded_totals
 from armful.bandits.comparison.settling import LONGEST_LAG, waits
 from armful.bandits.comparison.sides import NEGLIGIBLE, overlap_weight
 from armful.bandits.events import Call, Events, HoldoutSide

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from armful import limits
+from armful.bandits.calendar import DAY
 from armful.bandits.events import Call, Events
 from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.base import Evidence
@@ -20,7 +21,6 @@ from armful.bandits.pricing.records import LEARNED, YOUNG, Records, SalesSum
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array, positive_part, raw_rows
 
-DAY = 86_400
 YOUTHS = np.array([1 / 512, 1 / 32, 1 / 2])
 """The half-lives of the counts of young offers, as shares of the reward's window."""
 RECENT = "recent"

@@ -1,5 +1,6 @@
 """Each arm's share of the traffic, for the server's single run. Arrays are (K,)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,20 @@ class Allocation(NamedTuple):
     """The same, or the share of the latest decisions if the calls differ."""
 
     @classmethod
-    def of(cls, policy: Policy, knowledge: Knowledge, rng: Rng, placed: int) -> "Allocation":
-        """`placed` is how many subjects blocks have allocated."""
+    def of(
+        cls,
+        policy: Policy,
+        knowledge: Knowledge,
+        rng: Rng,
+        placed: int = 0,
+        spent: Sequence[int] = (),
+    ) -> "Allocation":
+        """`placed` is how many subjects blocks have allocated. The arms in the slots `spent` are
+        out of budget."""
         problem = knowledge.problem
-        newcomer = Situation(offers_pin=problem.pinned is not None, placed=placed)
+        is_open = ~np.isin(np.arange(problem.size), spent)
+        offers_pin = problem.pinned is not None and bool(is_open[problem.pinned])
+        newcomer = Situation(offers_pin=offers_pin, placed=placed)
         rule = deciding_rule(problem, newcomer)
         if rule is not Rule.DRAW:
             shares = np.zeros(problem.size)
@@ -53,12 +64,14 @@ class Allocation(NamedTuple):
                 shares[list(own)] = list(own.values())
             return cls(*[divide(shares, shares.sum())] * 2)
         if policy.contextual or problem.is_catalogue:
-            planned = _latest(knowledge, problem.active / max(problem.active.sum(), 1))
+            even = problem.active * is_open / max((problem.active * is_open).sum(), 1)
+            planned = _latest(knowledge, is_open, even)
         else:
-            planned = _planned(policy, knowledge, rng)
+            planned = _planned(policy, knowledge, is_open, rng)
         on_baseline = problem.holdout * _sends_baselines(knowledge)
         by_call = max(knowledge[Usage].recent_candidates.share, on_baseline) > FEW_CALLS
-        return cls(planned, _latest(knowledge, planned) if by_call and planned.any() else planned)
+        served = _latest(knowledge, is_open, planned) if by_call and planned.any() else planned
+        return cls(planned, served)
 
     @property
     def expected(self) -> Array:
@@ -73,15 +86,15 @@ def _sends_baselines(knowledge: Knowledge) -> bool:
     return bool((holdout and holdout.baseline_share) or (shadow and shadow.with_baseline[0] > 0))
 
 
-def _latest(knowledge: Knowledge, otherwise: Array) -> Array:
+def _latest(knowledge: Knowledge, is_open: Array, otherwise: Array) -> Array:
     problem = knowledge.problem
-    recent = recent_traffic(knowledge) * (problem.active | ~problem.listed)
+    recent = recent_traffic(knowledge) * (problem.active | ~problem.listed) * is_open
     return divide(recent, recent.sum(), otherwise)
 
 
-def _planned(policy: Policy, knowledge: Knowledge, rng: Rng) -> Array:
+def _planned(policy: Policy, knowledge: Knowledge, is_open: Array, rng: Rng) -> Array:
     problem = knowledge.problem
-    active, shares = np.flatnonzero(problem.active), np.zeros(problem.size)
+    active, shares = np.flatnonzero(problem.active & is_open), np.zeros(problem.size)
     if problem.priced:  # the limits on prices may rule some arms out
         active = active[current_quoter(policy, knowledge).quotes(active.tolist()).kept]
     if len(active) >= policy.arms_per_decision:

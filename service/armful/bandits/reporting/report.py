@@ -96,16 +96,17 @@ def build_report(
     rng: Rng,
     given: Verdict | None = None,
     keep: Callable[[Verdict], Verdict] = lambda verdict: verdict,
-    placed: int = 0,
+    allocation: Allocation | None = None,
 ) -> Report:
     """`expired` (K,) counts the decisions that the ledger still holds open, although they have no
     reward and their window has closed. `tolerance` is in reward × value. `given` is the stored
-    verdict, and `keep` stores and dates a new one. Blocks have allocated `placed` subjects."""
+    verdict, and `keep` stores and dates a new one. By default, `allocation` is what `knowledge`
+    would serve."""
     problem = knowledge.problem
     if policy.serves_users and not is_personalised(policy, knowledge):
         restart_if_reversed(knowledge, own_confidence(problem.plan))
     records = ArmStatistics.of(knowledge, expired)
-    allocation = Allocation.of(policy, knowledge, rng, placed)
+    allocation = allocation or Allocation.of(policy, knowledge, rng)
     today = records.of_today(knowledge)
     best = today.probability_best().tolist() if policy.serves_users else [None] * problem.size
     warnings = [*find_warnings(policy, knowledge), *check_comparison(knowledge, confidence)]

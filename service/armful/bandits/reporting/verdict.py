@@ -3,6 +3,7 @@
 import numpy as np
 
 from armful import limits
+from armful.bandits.calendar import DAY
 from armful.bandits.comparison.arms import ArmPairs, pairs
 from armful.bandits.comparison.changes import last_reversal
 from armful.bandits.comparison.guardrails import blocked_by, harmful_arms
@@ -37,7 +38,6 @@ from armful.bandits.types import Array, divide
 
 STARVED = 0.2
 """A rival with less than this part of an even share is worth a word of advice."""
-DAY = 86_400
 
 
 def is_personalised(policy: Policy, knowledge: Knowledge) -> bool:

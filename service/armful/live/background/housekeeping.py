@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from armful.bandits.calendar import DAY
 from armful.errors import NotFound
 from armful.live.experiments.experiment import Experiment, readable
 from armful.live.learning import archive, states
@@ -11,7 +12,6 @@ from armful.live.runtime.threads import Throttle
 from armful.storage import alerts, experiments, imports, jobs, learning, people, sweeps
 from armful.storage.database import Busy, Database
 
-DAY = 86_400 * SECOND
 STRAGGLERS = 60 * SECOND
 """How long after a deletion a commit that was under way might still add rows."""
 PRUNE_EVERY = 3_600 * SECOND
@@ -33,7 +33,7 @@ class Housekeeper:
         step_rows: int,
     ) -> None:
         self._database, self._throttle, self._clock = database, throttle, clock
-        self._retention = None if retention_days is None else round(retention_days * DAY)
+        self._retention = None if retention_days is None else round(retention_days * DAY * SECOND)
         self._rows = step_rows
         self._import_lease, self._pruned_at = import_lease, 0
         self._swept: set[int] = set()
@@ -50,9 +50,9 @@ class Housekeeper:
 
         if has_struck(min(PRUNE_EVERY, self._retention or PRUNE_EVERY)):
             with self._database.writing() as connection:
-                jobs.forget(connection, now - DAY)
-                alerts.forget_messages(connection, now - 30 * DAY)
-                people.forget_erasures(connection, now - 30 * DAY)
+                jobs.forget(connection, now - DAY * SECOND)
+                alerts.forget_messages(connection, now - 30 * DAY * SECOND)
+                people.forget_erasures(connection, now - 30 * DAY * SECOND)
             # Pruning cannot be undone, so it waits out a clock that may be wrong.
             if self._retention is not None and self._leaps.recent() < PRUNE_EVERY:
                 # Replicas come here at the same moment, and the first does the work for all.

@@ -16,9 +16,9 @@ from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple, cast
 
 from armful.bandits.auto.evidence import ChangeCounts, Fitted
+from armful.bandits.calendar import DAY
 from armful.errors import Conflict, NotFound, Unavailable
 from armful.live.background import spooling
-from armful.live.background.housekeeping import DAY
 from armful.live.background.recognition import Fingerprint, check_new
 from armful.live.background.spooling import Imported
 from armful.live.experiments.experiment import Experiment, load, locked
@@ -28,7 +28,7 @@ from armful.live.learning.cache import Cache
 from armful.live.learning.rebuild import Rebuilder
 from armful.live.management.editor import Editor
 from armful.live.runtime import workers
-from armful.live.runtime.clock import Clock, Lease
+from armful.live.runtime.clock import SECOND, Clock, Lease
 from armful.live.runtime.threads import Throttle
 from armful.live.serving.requests import reused_key
 from armful.offline.logs.options import ReadOptions
@@ -69,7 +69,7 @@ class Importer:
     ) -> None:
         self._database, self._cache, self._editor = database, cache, editor
         self._rebuilder, self._clock, self._throttle = rebuilder, clock, throttle
-        self._kept_for = round(min(retention_days or 0, KEPT_DAYS) * DAY)
+        self._kept_for = round(min(retention_days or 0, KEPT_DAYS) * DAY * SECOND)
         self.lease = Lease(LEASE_SECONDS, clock, database.shared)
 
     def preview(

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from armful.bandits.calendar import DAY
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.rules import OutcomeRules
 
-DAY = 86_400
 OF_AN_OUTCOME = ("aggregate", "window_seconds", "cap")
 
 
@@ -66,8 +66,7 @@ def filled_in(definition: Definition, paths: Iterable[str]) -> Definition:
     # A subject keeps one decision for long, an event goes to their latest, and an item sells all
     # day, so each may bring a second order.
     reward = definition.reward
-    lists_prices = definition.period_seconds and any(arm.factor for arm in definition.arms)
-    reward = outcome(None, reward, bool(sticky or reward.metric or lists_prices))
+    reward = outcome(None, reward, bool(sticky or reward.metric or definition.lists_prices()))
     metrics = {name: outcome(name, rules, True) for name, rules in definition.metrics.items()}
     fields = {"sticky": sticky, "policy": policy, "reward": reward, "metrics": metrics}
     return definition.model_copy(update=fields)

@@ -92,6 +92,10 @@ class Definition(CommonSettings, _Identity):
     overrides: Overrides = Field(default_factory=dict)
     """Subjects who get a given arm, and count nowhere."""
 
+    def lists_prices(self) -> bool:
+        """Whether it is a catalogue in which each item has one price in a period."""
+        return bool(self.period_seconds and any(arm.factor for arm in self.arms))
+
     @model_validator(mode="after")
     def _fill_in_what_is_implied(self) -> Self:
         if self.sticky_seconds and not self.sticky:

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,8 +83,7 @@ class Experiment(Caching):
 
     @cached_property
     def lists_prices(self) -> bool:
-        """Whether it is a catalogue in which each item has one price in a period."""
-        return bool(self.calendar and any(arm.factor for arm in self.definition.arms))
+        return self.definition.lists_prices()
 
     @cached_property
     def arms(self) -> list[ArmSpec]:
@@ -166,12 +165,18 @@ class Experiment(Caching):
     @cached_property
     def unenrolled_arm(self) -> str | None:
         """What those who are not enrolled get, or None if that depends on the call."""
+        named = [arm for arm in self.unenrolled_order() if arm in self.active_ids]
+        return next(iter(named if self.quotes_prices else named + self.active_ids), None)
+
+    def unenrolled_order(
+        self, subject: str | None = None, baseline: list[str] | None = None, offers_pin: bool = True
+    ) -> list[str]:
+        """By preference, for a call that is not enrolled: its subject's override, the pin, and its
+        baseline or else the control."""
         definition = self.definition
-        active = [arm.id for arm in definition.arms if arm.active]
-        wanted = definition.pinned_arm or definition.control
-        if wanted in active or definition.pinned_arm:
-            return wanted
-        return active[0] if active and not self.quotes_prices else None
+        pin = definition.pinned_arm if offers_pin else None
+        wanted = [definition.overrides.get(subject or ""), pin, *(baseline or [definition.control])]
+        return [arm for arm in wanted if arm is not None]
 
     @cached_property
     def has_demands(self) -> bool:
@@ -250,7 +255,9 @@ class Experiment(Caching):
     def period_at(self, time: int) -> tuple[int, int]:
         """The start and the end of the period that holds this time."""
         assert self.calendar is not None
-        return _period(self.calendar, time)
+        # Half a microsecond on, so that a start which was rounded down is still in its own period.
+        start, end = self.calendar.span((max(time, 0) + 0.5) / SECOND)
+        return round(start * SECOND), round(end * SECOND)
 
     def is_look_up(self, decision: Decision) -> bool:
         """Whether it stands for an item's price in a whole period, and takes all its sales."""
@@ -352,13 +359,6 @@ class Experiment(Caching):
                 answer["point" if spec.price is None else "price"] = arm.position
             answers.append(answer)
         return answers
-
-
-@lru_cache(maxsize=1_024)  # the decisions of a period share its start
-def _period(calendar: Calendar, time: int) -> tuple[int, int]:
-    # Half a microsecond on, so that a start which was rounded down is still in its own period.
-    start, end = calendar.span((max(time, 0) + 0.5) / SECOND)
-    return round(start * SECOND), round(end * SECOND)
 
 
 def load(connection: Connection, name: str | int) -> tuple[Experiment, ExperimentRow]:

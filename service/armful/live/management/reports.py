@@ -16,12 +16,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from armful.bandits.auto.evidence import Fitted
+from armful.bandits.reporting.allocation import Allocation
 from armful.bandits.reporting.history import build_history
 from armful.bandits.reporting.models.comparisons import Verdict
 from armful.bandits.reporting.models.report import Caution, History, Report
 from armful.bandits.reporting.report import build_report
 from armful.bandits.sample_plan import own_confidence
+from armful.live.budgets import Budgets
 from armful.live.experiments.experiment import Experiment, checked, load, unknown_experiment
+from armful.live.experiments.setup import Setup
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.rebuild import Rebuilder
 from armful.live.learning.refitter import Refitter
@@ -57,6 +60,7 @@ class Reporter:
         rebuilder: Rebuilder,
         refitter: Refitter,
         editor: Editor,
+        budgets: Budgets,
         work_for: Callable[[State], Callable[[], None] | None],
         threads: Threads,
         clock: Clock,
@@ -66,7 +70,7 @@ class Reporter:
         self._database, self._cache, self._updater = database, cache, updater
         self._rebuilder, self._refitter, self._threads = rebuilder, refitter, threads
         self._clock, self._seconds = clock, tuning.slow_seconds
-        self._editor, self._work_for = editor, work_for
+        self._editor, self._budgets, self._work_for = editor, budgets, work_for
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
@@ -149,20 +153,39 @@ class Reporter:
         return self._report(state, None, None), time.thread_time() - started
 
     def _report(self, state: State, confidence: float | None, tolerance: float | None) -> Report:
+        """A finding that it stores can move the traffic, so it is then built once more."""
+        report, stored = self._judge(state, confidence, tolerance)
+        if stored.revision != state.experiment.revision:
+            report, _ = self._judge(self._updater.current(stored.key), confidence, tolerance)
+        return naming.named(report, self._database, stored.key)
+
+    def _judge(
+        self, state: State, confidence: float | None, tolerance: float | None
+    ) -> tuple[Report, Experiment]:
+        """The report, and the experiment with any findings that the report has stored."""
         experiment, knowledge, now = state.experiment, state.knowledge, self._clock()
         confidence = confidence or own_confidence(experiment.definition.plan)
+        rng = np.random.default_rng(experiment.key)  # the same state gives the same report
+        spent = self._budgets.spent_arms(experiment)
         with self._database.reading(consistent=True) as connection:
+            counts = log.find_blocks(connection, [ids.prefix(experiment.key)])
+            placed = sum(count.number for count in counts.values())
+            # First, since the policy does not know what the log is about to add.
+            allocation = Allocation.of(experiment.policy, knowledge, rng, placed, spent)
             expired = settling.count_expired(connection, experiment, knowledge)
             settling.add_settled(connection, experiment, knowledge)
-            counts = log.find_blocks(connection, [ids.prefix(experiment.key)])
-        fitted = knowledge.get(Fitted)
+        fitted, revisions = knowledge.get(Fitted), [experiment]
         is_relearning = state.needs_rebuild(now) or bool(fitted and fitted.unseen.voids)
         is_relearning |= self._work_for(state) is not None
+
+        def edit(key: int, change: Callable[[Setup], Setup]) -> Experiment:
+            revisions.append(self._editor.edit(key, change))
+            return revisions[-1]
 
         def keep(verdict: Verdict) -> Verdict:
             if is_relearning or not verdicts.is_official(experiment, confidence, tolerance):
                 return verdict
-            return verdicts.keep(self._editor.edit, experiment, knowledge, now, verdict)
+            return verdicts.keep(edit, experiment, knowledge, now, verdict)
 
         report = build_report(
             experiment.id,
@@ -171,13 +194,13 @@ class Reporter:
             expired=expired,
             confidence=confidence,
             tolerance=experiment.definition.tolerance if tolerance is None else tolerance,
-            rng=np.random.default_rng(experiment.key),  # the same state gives the same report
+            rng=rng,
             given=verdicts.given(experiment, knowledge, confidence, tolerance),
             keep=keep,
-            placed=sum(count.number for count in counts.values()),
+            allocation=allocation,
         )
         report.warnings += [RELEARNING] * is_relearning
-        return naming.named(report, self._database, experiment.key)
+        return report, revisions[-1]
 
 
 def _history(state: State) -> History:

@@ -6,7 +6,7 @@ A request is checked against its experiment, its eligible arms and their prices 
 
 import secrets
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -118,6 +118,24 @@ class CheckedRequest(NamedTuple):
     @property
     def is_list_price(self) -> bool:
         return self.options is not None and self.options.warning is not None
+
+
+def check_all(
+    experiment: Experiment,
+    snapshot: Snapshot,
+    requests: Sequence[ChooseRequest],
+    lengths: Lengths,
+    now: int,
+) -> list[CheckedRequest]:
+    """Requests with no field at all are checked once, unless chance enrols each of them."""
+    checked, blank = [], None
+    for request in requests:
+        if request.model_fields_set or experiment.leaves_some_out:
+            checked.append(check(experiment, snapshot, request, lengths, now))
+        else:
+            blank = blank or check(experiment, snapshot, request, lengths, now)
+            checked.append(blank)
+    return checked
 
 
 def check(

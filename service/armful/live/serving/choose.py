@@ -294,12 +294,9 @@ def _unenrolled_answer(
 
 
 def _unenrolled_arms(experiment: Experiment, checked: CheckedRequest) -> list[str]:
-    """The first that can be served of: the override, the pin, the baseline, the control."""
-    definition, options = experiment.definition, checked.options
-    override = definition.overrides.get(checked.request.subject or "")
-    wanted = [override, definition.pinned_arm if is_pinned(experiment, options) else None]
-    wanted += checked.baseline or [definition.control]
-    named = [arm for arm in wanted if arm is not None]
+    """The first in their order that can be served, or as many as a slate needs."""
+    options, subject = checked.options, checked.request.subject
+    named = experiment.unenrolled_order(subject, checked.baseline, is_pinned(experiment, options))
     if options and experiment.quotes_prices and named:
         return [options.ids[nearest(experiment, options, experiment.problem.slots[named[0]])]]
     arms = [arm for arm in named if can_serve(experiment, options, arm)]

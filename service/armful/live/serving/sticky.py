@@ -18,7 +18,7 @@ from armful.live.management import layers
 from armful.live.runtime.clock import SECOND
 from armful.live.serving.check import CheckedRequest, can_serve, is_pinned
 from armful.live.serving.columns import Draw, write_down
-from armful.live.serving.enrolment import enrols
+from armful.live.serving.enrolment import Unit, enrols
 from armful.live.serving.requests import RankRequest
 from armful.live.serving.transaction import Transaction
 from armful.live.serving.updates import confirm
@@ -66,7 +66,7 @@ def assigned(
     drawn = [row for row in rows if row.stands_in_for is None]
     if not drawn or (drawn[0].position is None) != (checked.positions is None):
         return None
-    if checked.unit and unit_of(drawn[0]) != checked.unit[1:]:
+    if checked.unit and unit_of(drawn[0]) != unit_of(checked.unit):
         return None
     most = checked.request.k if isinstance(checked.request, RankRequest) else 1
     if not _length(experiment, checked, drawn[0]) <= len(drawn) <= most:
@@ -94,7 +94,7 @@ def assigned(
     return Assigned(drawn, stand_ins, stand_ins if fits(stand_ins) else [])
 
 
-def unit_of(row: Decision) -> tuple[int | None, int | None, bool | None]:
+def unit_of(row: Decision | Unit) -> tuple[int | None, int | None, bool | None]:
     """A subject gets a new decision whenever this changes."""
     return row.group_key, row.period, row.washout
 

@@ -20,7 +20,7 @@ from armful.live.runtime.clock import Clock
 from armful.live.runtime.metrics import Metrics
 from armful.live.runtime.threads import Threads
 from armful.live.serving.alias import Alias
-from armful.live.serving.check import CheckedRequest, check
+from armful.live.serving.check import CheckedRequest, check_all
 from armful.live.serving.choose import Choices, Lookup
 from armful.live.serving.events import MetricEvents
 from armful.live.serving.funding import funded, unfilled
@@ -86,7 +86,7 @@ class Dispatcher:
         after_pause = self._database.shared and now - loaded.used_at > self._pause_seconds
 
         lengths, came_at = experiment.setup.lengths.copy(), self._clock()
-        checked = [check(experiment, snapshot, request, lengths, came_at) for request in requests]
+        checked = check_all(experiment, snapshot, requests, lengths, came_at)
         if lengths != experiment.setup.lengths and not any(each.refusal for each in checked):
             await self._threads.run(self._editor.fix_lengths, experiment.key, lengths)
             raise Stale

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import orjson
 
@@ -82,6 +82,21 @@ def latest(assignments: Iterable[Assignment | None]) -> Assignment | None:
     return max(filter(None, assignments), key=lambda each: each.newest, default=None)
 
 
+class Claims(Generic[bulk.Record]):
+    """Rows that a commit adds or replaces. It fails, and is run again, if another replica has
+    written one of them first."""
+
+    def __init__(self) -> None:
+        self.rows: dict[bytes, bulk.Record] = {}
+        self.replaced: list[bulk.Record] = []
+
+    def add(self, id: bytes, row: bulk.Record, known: dict[bytes, bulk.Record]) -> None:
+        """`known` has the rows that were read, and gets this one."""
+        if id in known and id not in self.rows:
+            self.replaced.append(known[id])
+        known[id] = self.rows[id] = row
+
+
 class Transaction:
     """Requests in one commit see each other's work here, as if they had come one by one."""
 
@@ -106,8 +121,7 @@ class Transaction:
         self.seen: list[tuple[Experiment, bytes]] = []
         self.blocks: dict[bytes, OpenBlock] = {}
         self.units: dict[bytes, UnitDraws] = {}
-        self._claimed_units: dict[bytes, UnitDraws] = {}
-        self._replaced_units: list[UnitDraws] = []
+        self._claimed_units: Claims[UnitDraws] = Claims()
         self._saved_blocks: dict[bytes, OpenBlock] = {}
         self._events: dict[bytes, RewardEvent] = {}
         self._new_events: list[RewardEvent] = []
@@ -115,8 +129,7 @@ class Transaction:
         self.updated: dict[bytes, Decision] = {}
         self._new_receipts: list[Receipt] = []
         self._latest: dict[bytes, Assignment] = {}
-        self._claimed: dict[bytes, Assignment] = {}
-        self._replaced: list[Assignment] = []
+        self._claimed: Claims[Assignment] = Claims()
 
     def read_receipts(self, wanted: Collection[bytes]) -> None:
         if wanted:
@@ -179,10 +192,7 @@ class Transaction:
             self.units = log.find_units(self.connection, wanted) | self.units
 
     def claim_unit(self, row: UnitDraws) -> None:
-        """The commit fails, and is run again, if another replica draws for the unit first."""
-        if row.id in self.units and row.id not in self._claimed_units:
-            self._replaced_units.append(self.units[row.id])
-        self.units[row.id] = self._claimed_units[row.id] = row
+        self._claimed_units.add(row.id, row, self.units)
 
     def lock_block(self, id: bytes) -> None:
         if id not in self.blocks:
@@ -273,16 +283,13 @@ class Transaction:
         for name in self._people.get(subject) or [subject]:
             own = assignment if name == subject else assignment._replace(id=name)
             self.assignments[name] = self._latest[name] = own
-            if self._claimed:
-                self._claimed.pop(name, None)  # one statement cannot write a row twice
+            self._claimed.rows.pop(name, None)  # one statement cannot write a row twice
 
     def claim(self, assignment: Assignment) -> None:
-        """The commit fails, and is run again, if another replica assigns the person first."""
+        """Under each of the person's names."""
         for subject in self._people.get(assignment.id) or [assignment.id]:
-            if subject in self.assignments and subject not in self._claimed:
-                self._replaced.append(self.assignments[subject])
             own = assignment if subject == assignment.id else assignment._replace(id=subject)
-            self.assignments[subject] = self._claimed[subject] = own
+            self._claimed.add(subject, own, self.assignments)
 
     def write(self, repeats: Repeats | None = None) -> None:
         connection = self.connection
@@ -297,8 +304,10 @@ class Transaction:
         with bulk.together(connection):
             new = repeats.shorten(connection, new, self.now) if repeats else new
             log.add_receipts(connection, self._new_receipts)
-            log.claim_assignments(connection, self._claimed.values(), self._replaced)
-            log.claim_units(connection, self._claimed_units.values(), self._replaced_units)
+            log.claim_assignments(connection, self._claimed.rows.values(), self._claimed.replaced)
+            log.claim_units(
+                connection, self._claimed_units.rows.values(), self._claimed_units.replaced
+            )
             log.overwrite_assignments(connection, self._latest.values())
             for _, own in self._new_columns:
                 log.add_decision_columns(connection, own)

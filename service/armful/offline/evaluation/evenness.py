@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import chdtrc, gammaln, logsumexp
 
 from armful import limits
+from armful.bandits.calendar import DAY, HOUR
 from armful.bandits.features.flat import flatten
 from armful.bandits.problem import Problem
 from armful.bandits.types import Array
@@ -27,7 +28,6 @@ even."""
 FEWEST_ROWS = 10
 LARGEST_TIE = 0.25
 """If times leave more than this share of a sorted log in no order, too little can be checked."""
-HOUR, DAY = 3_600, 86_400
 
 Feature = tuple[Array, list[object]]
 """The rows that have it, and its value in each."""

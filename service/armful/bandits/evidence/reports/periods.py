@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from armful.bandits.calendar import DAY
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.problem import Problem
 from armful.bandits.state import Stateful
 from armful.bandits.types import Array
 
-DAY = 86_400
 WIDTHS = [1, 2, 10, 30, 60, 120, 600, 1_800, 3_600, 7_200, 21_600, 43_200]
 WIDTHS += [DAY << doublings for doublings in range(24)]
 """In seconds. Each divides the next, so periods merge without being split."""
