@@ -1,8 +1,13 @@
 """The manual's commands and code run as written."""
 
+import gzip
 import json
+import os
 import re
 import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +15,7 @@ import pytest
 import armful
 from armful.offline.environments.stationary import Bernoulli
 from armful.offline.simulation.runner import play
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, clean_environment
 from tests.support.server import Server
 
 
@@ -110,3 +115,45 @@ def test_every_link_between_pages_leads_somewhere():
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in slugs, f"{page.name} → {path}#{anchor}"
+
+
+@pytest.mark.slow
+def test_the_code_on_the_page_of_clients_runs(server):
+    steps = [{"id": str(factor), "factor": factor} for factor in (0.9, 1, 1.1)]
+    shop = {"policy": "pricing", "period_seconds": 86_400, "reward": {"type": "real"}}
+    server.api.create(steps, id="shop", **shop)
+    server.api.create([{"id": "24", "price": 24}], id="price")
+    server.api.create(id="seats", assign_by="group")
+    server.api.create(["shoes", "books", "games"], id="ads", policy="auto")
+    now = datetime.now(UTC)
+    names = {"bought_at": now + timedelta(seconds=30), "day": now.date().isoformat()}
+    for block in blocks("docs/client.md", "python"):
+        exec(block.replace(":8000", f":{server.port}"), names)
+    names["client"].close()
+    assert names["flag"].value in ("red", "green", "blue") and names["decision_id"]
+    assert [len(slate) for slate in names["slates"]] == [2, 2]
+    rewards = {id: [row["reward"] for row in server.api.log(id)] for id in ("seats", "shop")}
+    assert rewards == {"seats": [1], "shop": [5]}
+
+
+@pytest.mark.slow
+def test_the_commands_on_files_and_studies_run(server, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [(rng.choice(["red", "blue"]), int(rng.random() < 0.2)) for _ in range(200)]
+    log = "arm,reward,probability\n" + "".join(f"{arm},{won},0.5\n" for arm, won in rows)
+    animals = "legs,kind\n" + "2,bird\n4,cat\n" * 50
+    for name, text in {"history": log, "log": log, "animals": animals}.items():
+        (tmp_path / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "results.csv").write_text("version,converted\nred,1\nblue,0\nblue,1\n")
+    (tmp_path / "request.json").write_text('{"environment": {"type": "bernoulli", "means": [0.5]}}')
+    server.api.create(["red", "blue", "a", "b"], id="banner")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables, outputs = clean_environment(ARMFUL_URL=server.url, PATH=path), ""
+    for block in blocks("docs/files.md", "sh") + blocks("docs/offline.md", "sh"):
+        block = block.replace(":8000", f":{server.port}").replace("curl", "curl --fail-with-body")
+        for id in re.findall(r'"import_id":"(\w+)"', outputs)[-1:]:
+            block = re.sub(r"(?<=undo-import banner )\w+", id, block)
+        command = ["bash", "-e", "-c", block]
+        outputs += subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+    assert server.api.report("banner")["decisions"] == len(rows) + 3
+    assert all((tmp_path / name).stat().st_size for name in ("log.jsonl.gz", "regret.png"))

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from armful.bandits.pricing import model, sales
 from armful.errors import Invalid
 from tests.support.in_process import InProcess
 
@@ -110,3 +111,19 @@ def test_replicas_that_know_of_different_steps_quote_one_price_in_a_period(postg
         assert [own["price"] for own in behind.choose(id, calls)] == [
             own["price"] for own in second
         ]
+
+
+def test_reports_on_a_large_catalogue_share_one_fit_until_there_is_a_sale(sqlite_url, monkeypatch):
+    fits, fit = [], model.fit_curves
+    monkeypatch.setattr(model, "fit_curves", lambda *inputs: fits.append(1) or fit(*inputs))
+    monkeypatch.setattr(sales, "SLOW_RECORDS", 100)
+    arms = [{"id": str(factor), "factor": factor} for factor in (0.9, 1, 1.1)]
+    items = [{"item": {"id": f"item-{n}", "price": 40, "cost": 22}} for n in range(200)]
+    with InProcess(sqlite_url) as armful:
+        id = armful.create(arms, policy="pricing", period_seconds=86_400, reward={"type": "real"})
+        quotes = armful.choose(id, items)
+        armful.pay(quotes[:150], [2] * 150)
+        first, count = armful.report(id).catalogue, len(fits)
+        assert (armful.report(id).catalogue, len(fits)) == (first, count)
+        armful.pay(quotes[-1:], [9])
+        assert armful.report(id).catalogue.elasticity != first.elasticity

@@ -42,6 +42,9 @@ class Evidence(Stateful, ABC):
         self.key = self.key_for(name)
         return self
 
+    def inherit(self, original: Self) -> None:
+        """Takes over what `original`, of which this is a copy, has worked out and not stored."""
+
     def keep_apart(self, cuts: Array) -> None:
         """Receives the ticks of the earliest unanswered decisions, before each `advance`.
 

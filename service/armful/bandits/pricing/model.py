@@ -79,6 +79,7 @@ class DemandModel:
     def __init__(self, knowledge: Knowledge, run: int, before: "DemandModel | None") -> None:
         records, problem = _sales(knowledge).runs[run], knowledge.problem
         self.changes, self.made_at = records.changes, knowledge.now
+        self._forgotten = float(records.forgotten[0])
         self.offers = float(records.sums[:, SalesSum.OFFERS].sum())
         self.in_flight = _in_flight(knowledge, run)
         self._ladder = np.unique([arm.factor for arm in problem.arms if arm.factor])
@@ -148,8 +149,12 @@ class DemandModel:
         """The last one fitted to this knowledge, unless that is stale."""
         records = _sales(knowledge).runs[run]
         model = records.last_fit if isinstance(records.last_fit, DemandModel) else None
+        if model and model._forgotten != records.forgotten[0]:  # the items have other rows by now
+            model = None
         if model is None or model._is_stale(knowledge, records):
-            model = records.last_fit = cls(knowledge, run, model)
+            model = records.last_fit = (records.original or records).last_fit = cls(
+                knowledge, run, model
+            )
         return model
 
     def about(self, items: Sequence[Item]) -> Beliefs:
@@ -190,7 +195,8 @@ class DemandModel:
         enough = min(STALE_SHARE * self.offers, STALE_EVENTS + STALE_PER_RECORD * len(records.keys))
         news, problem = records.changes - self.changes, knowledge.problem
         is_old = problem.clock == "seconds" and knowledge.now - self.made_at > STALE_SECONDS
-        return news > enough or (is_old and bool(news or self.in_flight))
+        is_wanted_whole = is_old or records.original is not None
+        return news > enough or (is_wanted_whole and bool(news or self.in_flight))
 
 
 UNKNOWN_LEVEL = 3.0**2

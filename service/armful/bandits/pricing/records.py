@@ -87,6 +87,8 @@ class Records(Stateful):
         """Events that bear on the model, since this object was made."""
         self.last_fit: object = None
         """A place for the model to be kept between uses. It is not stored."""
+        self.original: Records | None = None
+        """Set in a report's copy, whose model must lack no change. The original gets it too."""
 
     @property
     def item(self) -> Array:
@@ -250,7 +252,6 @@ class Records(Stateful):
         self.items.keep(items)
         self.keys = self.keys[kept] & ~(CELL_BITS ^ PRICE_BITS) | rows << ITEM_SHIFT
         self.first, self.last, self.sums = self.first[kept], self.last[kept], self.sums[kept]
-        self.last_fit = None
 
 
 def _keys(rows: Array, log_list: Array, log_factor: Array) -> Array:

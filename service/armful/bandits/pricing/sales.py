@@ -5,6 +5,7 @@ is the UTC day.
 """
 
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from armful.bandits.types import Array, positive_part, raw_rows
 
 YOUTHS = np.array([1 / 512, 1 / 32, 1 / 2])
 """The half-lives of the counts of young offers, as shares of the reward's window."""
+SLOW_RECORDS = 5_000
 RECENT = "recent"
 """The name of the instance that a policy with a half-life keeps besides the report's."""
 
@@ -101,6 +103,13 @@ class Sales(Evidence):
         super().restore(arrays, prefix)
         for run, records in enumerate(self.runs):
             records.restore(arrays, f"{prefix}{run}.")
+
+    def inherit(self, original: Self) -> None:
+        """A large catalogue's model takes seconds to fit. A small one's is fitted afresh, so that
+        every replica reports the very same figures."""
+        for own, theirs in zip(self.runs, original.runs, strict=True):
+            if len(own.keys) > SLOW_RECORDS:
+                own.last_fit, own.changes, own.original = theirs.last_fit, theirs.changes, theirs
 
     def _period_starts(self, events: Events) -> Array:
         days = events.time // DAY * DAY * (self.problem.clock == "seconds")

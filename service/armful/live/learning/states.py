@@ -56,6 +56,8 @@ class State:
     def copy(self) -> "State":
         knowledge = self.experiment.knowledge(None)
         knowledge.restore({name: array.copy() for name, array in self.knowledge.dump().items()})
+        for key, item in knowledge.evidence.items():
+            item.inherit(self.knowledge.evidence[key])
         return replace(self, knowledge=knowledge, unsaved=self.unsaved.copy())
 
     def spoil(self) -> None:

@@ -129,12 +129,17 @@ class Reporter:
         return cast(T, result)
 
     async def _await_fit(self, id: str) -> None:
-        """For up to a quarter of the time-out, if the policy's model is fitted from the log."""
+        """For up to a quarter of the time-out, if the policy's model is fitted from the log.
+
+        A catalogue is brought into memory, so that the reports after this one need no fit.
+        """
         cached = self._cache.get(id)
         experiment = cached.experiment if cached else await self._threads.run(self._experiment, id)
         if experiment.policy.refits:
             loaded = await self._threads.run(self._updater.load, id)
             await self._refitter.catch_up(loaded, self._seconds / 4)
+        elif experiment.problem.is_catalogue and not cached:
+            await self._threads.start(self._threads.large_models, partial(self._updater.load, id))
 
     def _experiment(self, id: str) -> Experiment:
         with self._database.reading() as connection:
