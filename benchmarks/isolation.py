@@ -129,23 +129,35 @@ def spread(server):
         lines = server.api.get("/metrics").text.splitlines()
         return float(next(x for x in lines if x.startswith("armful_learning_lag")).split()[1])
 
+    def reward_lag():
+        """The seconds until rewards change the chances of an experiment that had none."""
+        id = server.api.create(policy="epsilon_greedy")
+        decisions = server.api.choose_many(id, 20)
+        server.api.reward_many((each, each["arm"] == "a") for each in decisions)
+        started = time.monotonic()
+        while server.api.choose(id)["probability"] == 0.5:
+            time.sleep(0.05)
+        return time.monotonic() - started
+
     def run(*arguments):
-        lags = []
+        lags, waits = [], []
         with ThreadPoolExecutor() as pool:
             task = pool.submit(load.wrk, server, *arguments)
             while not task.done():
                 time.sleep(0.5)
                 lags.append(lag())
+                waits.append(reward_lag())
         while lag():
             time.sleep(0.5)
         time.sleep(3)  # for the checkpoints that follow a pause
-        return task.result(), max(lags)
+        return task.result(), max(lags), max(waits)
 
     run("choose", "one", 1)
-    (one, _), (many, worst) = run("choose", "one", 5), run("spread", "e", 10, 1_000)
+    one, (many, worst, wait) = run("choose", "one", 5)[0], run("spread", "e", 20, 1_000)
     return (
         f"{one.rate:,.0f} → {many.rate:,.0f} a second, × {one.rate / many.rate:.2f} the time and "
-        f"× {many.processor / one.processor:.2f} the processor time; lag up to {worst:.1f} s"
+        f"× {many.processor / one.processor:.2f} the processor time; a reward is learned "
+        f"within {wait:.1f} s, and a decision within {worst:.1f} s"
     )
 
 

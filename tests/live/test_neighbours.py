@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from armful.errors import Invalid, Unavailable
+from armful.live.learning.learner import SMALL_AT_ONCE
 from armful.live.management import reports
 from armful.live.serving import sample, writer
 from armful.live.serving.requests import ChooseRequest, EventRequest
@@ -127,3 +128,24 @@ def test_events_that_reach_many_experiments_leave_room_for_other_calls(database_
         assert max(sizes) == 50
         for id in (ids[0], ids[-1]):
             assert sum(arm.total for arm in armful.report(id).metrics[0].arms) == 2 * 39 + 1
+
+
+def test_a_reward_is_learned_before_a_crowd_of_experiments_that_only_decided(sqlite_url):
+    with InProcess(sqlite_url) as armful:
+        service, ids = armful.service, [armful.create() for _ in range(SMALL_AT_ONCE + 2)]
+        [last] = [armful.choose(id, [{}])[0] for id in ids][-1:]
+        armful.run(until(lambda: not service.learner.lag()))
+        update, release, batches = service.updater.update, threading.Event(), []
+
+        def held(batch, *wait):
+            batches.append([each.experiment.id for each in batch])
+            release.wait(30)
+            update(batch, *wait)
+
+        service.updater.update = held
+        for id in ids:
+            armful.choose(id, [{}])
+        armful.pay([last], [1])
+        release.set()
+        armful.run(until(lambda: len(batches) > 1))
+        assert batches[1][0] == ids[-1]

@@ -4,6 +4,7 @@ Each is one round trip whatever the number of rows, where the driver's `executem
 the interpreter's lock back and forth for every row.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -63,6 +64,15 @@ def insert_columns(
     for source, parameters in _sources(connection, table, columns):
         statement = f"INSERT INTO {table.name} ({', '.join(columns)}) {source}{suffix}"
         _write(connection, statement, parameters)
+
+
+def joined(parts: Iterable[Columns]) -> Iterator[Columns]:
+    """Those with the same columns end to end, so that one statement can insert them."""
+    alike: defaultdict[tuple[str, ...], list[Columns]] = defaultdict(list)
+    for part in parts:
+        alike[tuple(part)].append(part)
+    for names, own in alike.items():
+        yield {name: list(chain.from_iterable(part[name] for part in own)) for name in names}
 
 
 def claim(

@@ -30,10 +30,10 @@ REST_PER_WORK_WHEN_LATE = 2.5
 """The same, once other experiments have been waiting for `LATE_SECONDS`."""
 LONGEST_REST_SECONDS = 0.5
 ROUTINE_SHARE = 0.02
-ROUTINE_REST_SECONDS = 0.2
+ROUTINE_REST_SECONDS = 0.4
 """The least rest after learning less than `ROUTINE_SHARE` of what was already known."""
 QUIET_SECONDS = 0.02
-SMALL_AT_ONCE = 32
+SMALL_AT_ONCE, KEPT_FOR_OLDEST = 32, 8
 LAG_SHARE = 0.1
 """A reward waits to be learned if this share of the experiment's events is still unlearned."""
 LAG_WAIT_SECONDS = 0.25
@@ -44,6 +44,7 @@ class _Queue:
     executor: Executor
     at_once: int
     due: dict[Loaded, None] = field(default_factory=dict)  # oldest first
+    urgent: dict[Loaded, None] = field(default_factory=dict)  # those of them with a new outcome
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -64,10 +65,13 @@ class Learner:
         self._large = _Queue(threads.large_models, 1)
         self._waiters: defaultdict[Loaded, asyncio.Event] = defaultdict(asyncio.Event)
 
-    def notice(self, loaded: Loaded) -> None:
-        """The experiment has something to learn."""
+    def notice(self, loaded: Loaded, is_outcome: bool = False) -> None:
+        """The experiment has something to learn. A reward tells far more than a decision does, so
+        on a busy server it goes first."""
         loaded.behind_since = loaded.behind_since or time.monotonic()
         self._enqueue(loaded)
+        if is_outcome and not loaded.is_large:
+            self._small.urgent[loaded] = None
 
     async def keep_up(self, loaded: Loaded) -> None:
         """Wait briefly for the learner if the snapshot is far behind.
@@ -122,7 +126,10 @@ class Learner:
             queue.wake.clear()
             while queue.due:
                 queue.hurry.clear()
-                batch = list(islice(queue.due, queue.at_once))
+                first = dict.fromkeys(islice(queue.urgent, SMALL_AT_ONCE - KEPT_FOR_OLDEST))
+                batch = list(
+                    islice(first | dict.fromkeys(islice(queue.due, queue.at_once)), queue.at_once)
+                )
                 is_routine = all(_unlearned_share(loaded) < ROUTINE_SHARE for loaded in batch)
                 work = await self._learn(queue, batch)
                 await self._rest(queue, _rest_after(work, is_routine, queue))
@@ -132,7 +139,8 @@ class Learner:
         started, counts = time.monotonic(), [loaded.unlearned for loaded in batch]
         waiters = [self._waiters.pop(loaded) for loaded in batch if loaded in self._waiters]
         for loaded in batch:
-            del queue.due[loaded]
+            queue.due.pop(loaded, None)
+            queue.urgent.pop(loaded, None)
         learned, work = await self._threads.start(queue.executor, partial(self._update, batch))
         for loaded, count in zip(batch, counts, strict=True):
             if loaded in learned:  # the others stay behind, and `look_around` tries them again

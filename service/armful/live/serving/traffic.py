@@ -173,7 +173,7 @@ class Dispatcher:
         for id, count in reached.items():
             if loaded := self._cache.get(id):
                 loaded.unlearned, loaded.used_at = loaded.unlearned + count, time.monotonic()
-                self._learner.notice(loaded)
+                self._learner.notice(loaded, is_outcome=True)
                 await self._keep_up(loaded)
         return outcomes
 
@@ -292,9 +292,11 @@ class Dispatcher:
         for write in writes:
             if write.loaded:
                 write.loaded.unlearned += write.change.size
+        rewarded = {write.loaded for write in writes if not isinstance(write.change, Choices)}
         for loaded in _note_use(writes):
             # An edit may have replaced it in memory without seeing these writes.
-            self._learner.notice(self._cache.get(loaded.experiment.key) or loaded)
+            current = self._cache.get(loaded.experiment.key) or loaded
+            self._learner.notice(current, is_outcome=loaded in rewarded)
         self._metrics.queue_depth.set(self.writer.depth)
 
 

@@ -309,8 +309,8 @@ class Transaction:
                 connection, self._claimed_units.rows.values(), self._claimed_units.replaced
             )
             log.overwrite_assignments(connection, self._latest.values())
-            for _, own in self._new_columns:
-                log.add_decision_columns(connection, own)
+            for columns in bulk.joined(own for _, own in self._new_columns):
+                log.add_decision_columns(connection, columns)
             log.add_decisions(connection, new)
             log.save_outcomes(connection, self.updated.values())
             log.add_reward_events(connection, self._new_events)
