@@ -20,6 +20,9 @@ Record = TypeVar("Record", bound=NamedTuple)
 Columns = Mapping[str, Sequence[Any]]
 
 SQLITE_MOST_VALUES = 32_766
+STEP, FEW_ROWS = 8, 128
+"""So that SQLite has few statements to compile, one has up to `STEP` rows, or a multiple of that
+below `FEW_ROWS`, or else a power of two."""
 HELD = "held statements"
 
 
@@ -121,6 +124,8 @@ def fetch(
     suffix += also and f" UNION ALL {also}"
     query = f"SELECT {', '.join(names or _names(table))} FROM {table.name} WHERE {key} IN"
     rows: list[Any] = []
+    if connection.dialect.name == "sqlite" and STEP < len(keys) < FEW_ROWS:
+        keys = [*keys, *keys[: -len(keys) % STEP]]  # a key twice costs less than a second statement
     for source, parameters in _sources(connection, table, {key: keys}):
         rows += connection.exec_driver_sql(f"{query} ({source}){suffix}", parameters).all()
     return rows
@@ -173,8 +178,8 @@ def _sources(
     values, width = tuple(chain.from_iterable(zip(*columns.values(), strict=True))), len(columns)
     done, most = 0, SQLITE_MOST_VALUES // width
     while done < count:
-        # Sizes are powers of two, so that few statements are ever compiled.
-        size = 1 << (min(count - done, most).bit_length() - 1)
+        size = min(count - done, most)
+        size = 1 << size.bit_length() - 1 if size >= FEW_ROWS else size - size % STEP or size
         yield _values(width, size), values[done * width : (done + size) * width]
         done += size
 

@@ -164,4 +164,6 @@ def time_of(decision: bytes) -> int:
 
 
 def split(joined: bytes) -> list[bytes]:
+    if len(joined) == DECISION_BYTES:  # as for all but slates and stand-ins
+        return [joined]
     return [joined[at : at + DECISION_BYTES] for at in range(0, len(joined), DECISION_BYTES)]

@@ -180,7 +180,11 @@ class Sqlite(Database):
         def connect() -> sqlite3.Connection:
             # With no isolation level, the driver leaves beginning transactions to us.
             connection = sqlite3.connect(
-                self.path, self._busy_seconds, isolation_level=None, check_same_thread=False
+                self.path,
+                self._busy_seconds,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=256,
             )
             try:
                 for pragma in pragmas:

@@ -120,6 +120,9 @@ class CheckedRequest(NamedTuple):
         return self.options is not None and self.options.warning is not None
 
 
+PLAIN = CheckedRequest(ChooseRequest())
+
+
 def check_all(
     experiment: Experiment,
     snapshot: Snapshot,

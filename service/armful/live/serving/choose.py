@@ -8,6 +8,7 @@ commit, where the subject's rows are as the requests before have left them.
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import islice, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.experiments.places import places_in_block
 from armful.live.learning.inbox import DISTRIBUTION
 from armful.live.serving import sticky, units
-from armful.live.serving.check import CheckedRequest, can_serve, is_pinned, nearest
+from armful.live.serving.check import PLAIN, CheckedRequest, can_serve, is_pinned, nearest
 from armful.live.serving.columns import Draw, decided, decided_columns, distinct, given, write_down
 from armful.live.serving.requests import RankRequest, reused_key
 from armful.live.serving.sticky import Assigned
@@ -149,6 +150,9 @@ def _assign(
 
 
 def _known_answers(transaction: Transaction, call: Lookup) -> dict[int, Answer]:
+    if len(call.requests) == 1:
+        answer = _known_answer(transaction, call.experiment, call.requests[0])
+        return {0: answer} if answer else {}
     answers: dict[int, Answer] = {}
     changing: set[bytes] = set()  # a request must not overtake an earlier one of its person or key
     for index, checked in enumerate(call.requests):
@@ -281,10 +285,19 @@ def _is_latest(transaction: Transaction, experiment: Experiment, request: Checke
 def _unenrolled_answer(
     experiment: Experiment, checked: CheckedRequest, arms: list[str], now: int
 ) -> Answer:
+    if checked.options or checked.unit or checked.funding or checked.positions:
+        return _unlogged(experiment, checked, arms, now)
+    return _plain_unlogged(experiment, arms[0], now).copy()
+
+
+@lru_cache(maxsize=16)  # one transaction has one time, and so one answer for each arm
+def _plain_unlogged(experiment: Experiment, arm: str, now: int) -> Answer:
+    return _unlogged(experiment, PLAIN, [arm], now)
+
+
+def _unlogged(experiment: Experiment, checked: CheckedRequest, arms: list[str], now: int) -> Answer:
     id = ids.for_unlogged(experiment.key, now)
-    rows = (
-        decided(draw, id, now, checked.request.subject) for draw in given(experiment, checked, arms)
-    )
+    rows = (decided(draw, id, now) for draw in given(experiment, checked, arms))
     if checked.unit:
         rows = (units.placed(row, checked) for row in rows)
     marks: dict[str, bool | str] = {"enrolled": False}

@@ -15,14 +15,12 @@ from armful.bandits.snapshot import BANK_DRAWS, Choice, Snapshot
 from armful.bandits.types import Array, Rng
 from armful.live.experiments.experiment import Experiment
 from armful.live.learning.inbox import DISTRIBUTION
-from armful.live.serving.check import CheckedRequest
+from armful.live.serving.check import PLAIN, CheckedRequest
 from armful.live.serving.columns import Draw, write_down
 from armful.live.serving.funding import spends_the_last, within_budgets
-from armful.live.serving.requests import ChooseRequest
 
 QUERY_CELLS = 1 << 20
 """Bounds requests × draws × arms in one query, and so the memory."""
-PLAIN = CheckedRequest(ChooseRequest())
 HELD_OUT = {HoldoutSide.NEITHER: None, HoldoutSide.POLICY: False, HoldoutSide.HOLDOUT: True}
 
 
