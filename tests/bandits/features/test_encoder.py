@@ -85,3 +85,11 @@ def test_rows_of_numbers_are_read_together_as_they_are_one_by_one(odd):
     assert together.slots == apart.slots
     for some in (later, later[:-1]):
         assert together.encode(some)[0].tolist() == [apart.encode([r])[0, 0].tolist() for r in some]
+
+
+@pytest.mark.parametrize("ages", [(20, 60), (60, 20)])
+def test_a_query_that_is_the_first_to_lack_a_number_gets_the_average(ages):
+    encoder = fed([{"age": age, "country": "FR"} for age in ages])
+    frozen = encoder.copy()
+    for x in (frozen.encode([{"country": "FR"}, None]), frozen.encode_or_blank(None, 2)):
+        assert (x @ encoder.standardiser())[0, :, 1] == pytest.approx([0, 0])

@@ -97,12 +97,15 @@ class Encoder(Stateful):
         self._index()
 
     def copy(self) -> "Encoder":
-        """An encoder that does not change when this one learns."""
+        """An encoder for queries, which does not change when this one learns."""
         twin = Encoder(len(self.shifts))
         twin.slots, twin.shifts, twin.sums = dict(self.slots), self.shifts.copy(), self.sums.copy()
         twin.ranges = {name: list(map(copy, own)) for name, own in self.ranges.items()}
         twin.texts, twin.verbatim = dict(self.texts), self.verbatim
         twin._index()
+        # A number that was never absent has no slot to say that it is, so it is given its mean.
+        is_number = np.array([kind == "number" for kind, _, _ in self.slots])
+        twin._blank += self.scales()[0] * (is_number & (np.array(self._presence) == 0))
         return twin
 
     def extend(self, rows: FeatureRows, capacity: int, issued: Array | None = None) -> Array | None:
@@ -148,7 +151,7 @@ class Encoder(Stateful):
             x = np.ones((*rows.shape[:2], self.width))
             x[..., 1:] = rows[..., : self.width - 1] - self.shifts[:, None, 1:]
             return x
-        x = np.zeros((len(rows), self.width))
+        x = self._blank[:1].repeat(len(rows), axis=0)
         if (table := self._dense.table(rows)) is not None:
             x[:, self._dense.slots], x[:, self._dense.present] = table - self._dense.shifts, 1
             x[:, 0] = 1
@@ -163,12 +166,10 @@ class Encoder(Stateful):
         return x[None]
 
     def encode_or_blank(self, rows: FeatureRows | None, count: int) -> Array:
-        """Like `encode`, but without `rows` it gives `count` rows that hold only the intercept."""
+        """Like `encode`, but without `rows` it gives `count` rows that have no features."""
         if rows is not None:
             return self.encode(rows)
-        x = np.zeros((len(self.shifts), count, self.width))
-        x[..., 0] = 1
-        return x
+        return self._blank[:, None].repeat(count, axis=1)
 
     def observe(self, x: Array, weight: Array, caller: Array | None = None) -> None:
         """Count encoded rows (R, n, width) towards the scales, each with a signed weight.
@@ -220,6 +221,8 @@ class Encoder(Stateful):
 
     def _index(self) -> None:
         """Lay the slots out for `encode`, which runs on every request."""
+        self._blank = np.zeros(self.shifts.shape)  # a row that has nothing
+        self._blank[:, 0] = 1
         # For each slot, the one that says whether it is present: the intercept if it always is.
         self._presence = [
             self.slots.get(("present", name if part else whole_of(name), part), 0)
@@ -245,7 +248,7 @@ class Encoder(Stateful):
         return self.ranges[name][0] if name in self.ranges else Range(-np.inf, np.inf)
 
     def _encode_named(self, row: Mapping[str, float | str | bool | None]) -> list[float]:
-        x = [0.0] * self.width
+        x: list[float] = self._blank[0].tolist()
         numbers = self._numbers
         for text, value in row.items():
             name = hide_name(text)
