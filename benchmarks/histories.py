@@ -6,6 +6,7 @@ It prints each seed that fails, with its experiment and the failure.
 """
 
 import argparse
+import gc
 import tempfile
 import traceback
 from contextlib import ExitStack
@@ -35,6 +36,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--postgres", action="store_true")
     options, failed = parser.parse_args(), 0
+    gc.freeze()  # or the collector would keep scanning all that has been imported
     seeds = range(options.first, options.first + options.count)
     with ExitStack() as outer:
         server = outer.enter_context(Postgres()) if options.postgres else None

@@ -77,7 +77,8 @@ class History:
             self.moves.append(self.import_or_undo)
 
     def play(self, steps):
-        for _ in range(steps):
+        self.choose()  # or the first steps would have no decision to act on
+        for _ in range(steps - 1):
             self.random.choice(self.moves)()
 
     def finish(self):
