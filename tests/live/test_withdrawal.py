@@ -304,3 +304,21 @@ def test_the_lift_of_groups_turns_when_the_policy_starts_to_lose(armful):
     site = Accounts(armful, **GROUPS, policy=policy, holdout=0.5, control="a")
     assert site.days(16, [0.25, 0.6])[-1].lift_verdict.state == "ahead"
     assert {report.lift_verdict.state for report in site.days(14, [0.25, 0.02])[-5:]} == {"behind"}
+
+
+def test_a_collapsed_winner_of_slates_is_withdrawn(armful):
+    id = armful.create()
+
+    def verdict_after(number, rates):
+        for _ in range(number):
+            slates = [each["decisions"] for each in armful.choose(id, [{"k": 2}] * 150)]
+            top, lower = zip(*slates, strict=True)
+            won = lucky(top, rates) + lucky(lower[1:], np.divide(rates, 2))
+            armful.pay(won, [1] * len(won))
+            armful.wait(1.2 * DAY)
+            verdict = armful.report(id).verdict
+        return verdict
+
+    assert verdict_after(8, [0.3, 0.9]).arm == "b"
+    later = verdict_after(4, [0.3, 0.02])
+    assert later.arm == "a" and "since results changed" in later.summary

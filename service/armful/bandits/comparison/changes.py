@@ -32,7 +32,7 @@ BUSY = 0.5
 """A favourite has had at least this share of the busiest arm's decisions."""
 MOST_FALLS = 4
 SUGGESTIONS = 4
-"""Where arms are shared, so many times are tried for a reversal."""
+"""Where decisions are not independent, so many times are tried for a reversal."""
 KEPT_SHARE = 0.2
 """While it is in question, the arm that the old evidence favours keeps this much of the traffic.
 Starved, it could never be proved worse, and the verdict would go on naming it."""
@@ -87,7 +87,8 @@ def turning_point(
     """(R,): the time of the clearest reversal, or −∞. `divided` has the sides before and since the
     start of each stretch, (R, stretches, ...), of which those `among` its last axis count.
 
-    Where arms are shared, stretches only suggest the time, and the units must then bear it out.
+    Stretches take decisions as independent. Where those share an arm or a slate, stretches only
+    suggest the time, and the full comparison must then bear it out.
     """
     earlier, later = (sides.difference() for sides in divided)
     whole = Contrast(*(side.take(np.s_[:, :1]) for side in divided[1][:2]), divided[1].binary)
@@ -95,7 +96,7 @@ def turning_point(
     clarity = clarity.reshape(*clarity.shape[:2], -1).max(axis=2)
     starts = np.where(clarity > 0, comparison.timeline.stretches.starts, -np.inf)
     suggested = np.take_along_axis(starts, np.argsort(-clarity, axis=1)[:, :SUGGESTIONS], axis=1).T
-    if not knowledge.problem.shares_arms:
+    if not (knowledge.problem.shares_arms or knowledge.ledger.has_slates):
         return np.asarray(suggested[0])
     found = np.full(len(starts), -np.inf)
     for start in suggested:

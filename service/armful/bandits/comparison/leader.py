@@ -177,8 +177,7 @@ def restart_if_reversed(knowledge: Knowledge, confidence: float) -> None:
     """
     problem, comparisons = knowledge.problem, knowledge.get(ArmPairs)
     is_open = (declared_in(knowledge).slot >= 0) | (problem.plan is None)
-    # Positions in slates are allowed for only over the whole log.
-    if comparisons is None or knowledge.ledger.has_slates or not is_open.any():
+    if comparisons is None or not is_open.any():
         return
     divided = comparisons.divided(knowledge, leader_among(pairs(knowledge), problem.active))
     alpha = pair_alpha(confidence, int(problem.active.sum()))

@@ -82,7 +82,7 @@ class Comparison(SettledEvidence):
         """The sides from the settled decisions that `read` leaves out, if it starts at `end`."""
         timeline, before = self.timeline, self.settled_before(knowledge)
         sums = timeline.between(timeline.restarted, before) - timeline.between(end, before)
-        sides = self._sides(sums.swapaxes(0, 1))
+        sides = self._corrected(self._sides(sums.swapaxes(0, 1)), knowledge)
         sides = over_units(knowledge, self.metric, *sides, self._slots(), timeline.restarted, end)
         return Contrast(*sides, self.problem.binary)
 
