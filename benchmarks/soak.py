@@ -98,11 +98,12 @@ def soak(server, options):
     answers, started = [], time.monotonic()
     api.event_hooks["response"] = [answers.append]
     for minute in range(options.every, options.minutes + 1, options.every):
-        used = load.processor_seconds(pid)
+        used, memory = load.processor_seconds(pid), []
         while time.monotonic() - started < 60 * minute:
             with suppress(AssertionError):  # a refusal is counted below
                 visit(api, rng, step)
             step += 1
+            memory.append(load.memory(pid))
             time.sleep(1 / options.rate - time.monotonic() % (1 / options.rate))
         times = quantiles([1000 * each.elapsed.total_seconds() for each in answers], n=100)
         cost = 1000 * (load.processor_seconds(pid) - used) / len(answers)
@@ -114,7 +115,8 @@ def soak(server, options):
         print(
             f"minute {minute:>3}: {len(answers):,} calls, {failed} failed, p50 {times[49]:.0f} ms, "
             f"p99 {times[98]:.0f} ms, {cost:.1f} ms of processor a call, "
-            f"memory {load.memory(pid):.0f} MB, tables {sum(sizes.values()):.1f} MB\n"
+            f"memory {min(memory):.0f} to {max(memory):.0f} MB, "
+            f"tables {sum(sizes.values()):.1f} MB\n"
             f"    tables: {listed(sizes)}\n    states: {listed(states)}",
             flush=True,
         )

@@ -254,3 +254,13 @@ def test_retention_drops_the_aliases_of_people_with_no_decision_left(database_ur
         others = [armful.service.reader.subject(n, None, 9)["aliases"] for n in ("kept3", "back3")]
         assert others == [["kept1", "kept2"], ["back1", "back2"]]
         assert count_rows(database_url, "aliases") == 4
+
+
+def test_a_void_position_is_not_counted_as_moved_when_two_slates_are_joined(armful):
+    id = armful.create("abcd", policy="uniform", sticky=True)
+    calls = [("joined-phone", ["a", "b"]), ("joined-desk", ["c", "d"])]
+    first, _ = armful.choose(id, [{"subject": s, "candidates": own, "k": 2} for s, own in calls])
+    armful.void(first["decisions"][1:])
+    armful.alias([("joined-desk", "joined-phone")])
+    report = armful.report(id)
+    assert (report.decisions, report.moved) == (1, 1)

@@ -7,6 +7,7 @@ import os
 import platform
 import sys
 import threading
+import time
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import cast
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 LARGE_ARRAY_BYTES = 8 << 20
+TRIM_SECONDS = 10
 LAST_SECONDS = 6.0
 """From the end of the last request until the process ends, whatever it is doing."""
 
@@ -98,12 +100,22 @@ def _return_large_arrays() -> None:
     """Make glibc give large freed arrays back to the system, and reuse smaller ones.
 
     It would keep those of up to 32 MB, in a heap for each thread. Threads take turns at a model,
-    so its copies would slowly pile up in all of them.
+    so its copies would slowly pile up in all of them. Nor does it give back the gaps in a heap
+    unless it is asked to.
     """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, LARGE_ARRAY_BYTES)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 4 * LARGE_ARRAY_BYTES)
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 2)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, LARGE_ARRAY_BYTES)
+    libc.mallopt(M_TRIM_THRESHOLD, 4 * LARGE_ARRAY_BYTES)
+    libc.mallopt(M_ARENA_MAX, 2)
+
+    def trim() -> None:
+        while True:
+            time.sleep(TRIM_SECONDS)
+            libc.malloc_trim(0)
+
+    threading.Thread(target=trim, name="trimmer", daemon=True).start()
 
 
 def _exit_soon() -> None:

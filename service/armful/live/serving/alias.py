@@ -174,7 +174,8 @@ def _hand_over(
     row = transaction.decisions[drawn]
     if later.counts and not row.moved and (row.arm, row.price) != (later.arm, later.price):
         transaction.update(row._replace(moved=True))
-        changes.add(row, moved=1)
+        if row.counts:  # a slate's lower position may be void, or not yet confirmed
+            changes.add(row, moved=1)
 
 
 def _arrivals(
