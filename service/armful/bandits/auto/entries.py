@@ -111,11 +111,14 @@ class Hashed(bytes):
                 for text in {"category": [value], "set": value, "words": value}.get(kind, ()):
                     senders[text].add(person)
 
+        def unless_common(text: str) -> str | int:
+            return text if len(senders[text]) >= CROWD else key_of(text)
+
         def hidden(value: Any, kind: Kind) -> Any:
             if kind == "category":
-                return value if len(senders[value]) >= CROWD else key_of(value)
+                return unless_common(value)
             if kind in ("set", "words"):
-                return [hidden(text, "category") for text in value]
+                return list(map(unless_common, value))
             return _folded(value).tolist() if kind == "vector" else value
 
         hashed = ([(*name, hidden(v, name[1])) for name, v in own.items()] for own in rows)

@@ -91,8 +91,9 @@ def turning_point(
     suggest the time, and the full comparison must then bear it out.
     """
     earlier, later = (sides.difference() for sides in divided)
-    whole = Contrast(*(side.take(np.s_[:, :1]) for side in divided[1][:2]), divided[1].binary)
-    clarity = reversal(earlier, later, whole.difference(), alpha) * among
+    one, other, binary = divided[1]
+    whole = Difference.between(one.take(np.s_[:, :1]), other.take(np.s_[:, :1]), binary)
+    clarity = reversal(earlier, later, whole, alpha) * among
     clarity = clarity.reshape(*clarity.shape[:2], -1).max(axis=2)
     starts = np.where(clarity > 0, comparison.timeline.stretches.starts, -np.inf)
     suggested = np.take_along_axis(starts, np.argsort(-clarity, axis=1)[:, :SUGGESTIONS], axis=1).T

@@ -175,7 +175,8 @@ class Experiment(Caching):
         baseline or else the control."""
         definition = self.definition
         pin = definition.pinned_arm if offers_pin else None
-        wanted = [definition.overrides.get(subject or ""), pin, *(baseline or [definition.control])]
+        wanted = [definition.overrides.get(subject or ""), pin]
+        wanted += baseline or [definition.control]
         return [arm for arm in wanted if arm is not None]
 
     @cached_property
