@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from armful.bandits.calendar import Calendar
+
 SECOND = 1_000_000
 ADDING = "sum", "mean"
 LIST = "the price list"
@@ -130,10 +132,17 @@ class Books:
         is_same = aggregate not in ADDING and value == total
         is_second = aggregate == "first" and total is not None and time >= given_at
         is_too_old = entry.made_at < self.since.get(metric, 0)
-        is_early = not entry.is_look_up and time < entry.made_at + rules["after_seconds"] * SECOND
+        is_early = time < self._start_of(entry) + rules["after_seconds"] * SECOND
         if not (entry.is_void or is_retry or is_same or is_second or is_too_old or is_early):
             entry.arrivals.append((time, metric, value, False))
             self._sent.add((entry.id, metric, value, at))
+
+    def _start_of(self, entry):
+        """A look-up stands for its whole period."""
+        if not entry.is_look_up:
+            return entry.made_at
+        calendar = Calendar(self.experiment["period_seconds"], self.experiment["timezone"])
+        return calendar.span(entry.made_at / SECOND)[0] * SECOND
 
     def join(self, old, new, renews_offers):
         """Two people prove to be one. Under `sticky`, their earlier decision takes in the later."""
