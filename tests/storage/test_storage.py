@@ -148,3 +148,15 @@ def test_a_connection_that_dies_among_held_writes_is_an_outage(postgres_url):
         bulk.together(connection),
     ):
         connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(1_000, True), (2_000_000, False)])
+def test_a_connection_that_has_carried_a_large_state_is_not_kept(postgres_url, size, is_kept):
+    with closing(open_for_serving(postgres_url)) as database:
+        database.close()  # so that the pool will have just one connection
+        processes = []
+        for _ in range(2):
+            with database.writing() as connection:
+                processes.append(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar())
+                learning.save_archive(connection, 1, bytes(size))
+        assert (processes[0] == processes[1]) == is_kept

@@ -17,6 +17,7 @@ logger.addHandler(logging.NullHandler())  # a command reports the error itself
 
 UNIQUE_VIOLATION, DEADLOCK, LOCK_TIMEOUT = "23505", "40P01", "55P03"
 NO_EXPERIMENT = -1
+SWOLLEN, LARGE_VALUE_BYTES = "swollen", 1 << 19
 
 
 class Collision(Unavailable):
@@ -87,6 +88,17 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def note_transfer(connection: Connection, value: bytes | None) -> bytes | None:
+    """Returns `value`, which is read or written on this connection.
+
+    Postgres's driver keeps buffers of several times the largest value that a connection has
+    carried. So one that carries a large value is marked `SWOLLEN`, and closed after its commit.
+    """
+    if value and len(value) > LARGE_VALUE_BYTES:
+        connection.info[SWOLLEN] = True
+    return value
 
 
 def schema_of(connection: Connection) -> str | None:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, func, select, union, 
 from armful.bandits.state import STATE_FORMAT
 from armful.errors import Unavailable
 from armful.storage import bulk, upgrades
+from armful.storage.database import note_transfer
 from armful.storage.records import InboxRow, StoredArrays
 from armful.storage.tables import archives, experiments, inbox, states
 
@@ -39,7 +40,7 @@ def unpack(packed: bytes) -> dict[str, NDArray[Any]]:
 
 
 def load_state(connection: Connection, experiment: int) -> bytes | None:
-    return _arrays(connection.execute(_STATE, {"key": experiment}).first())
+    return _arrays(connection, connection.execute(_STATE, {"key": experiment}).first())
 
 
 def state_size(connection: Connection, experiment: int) -> int:
@@ -50,7 +51,8 @@ def state_size(connection: Connection, experiment: int) -> int:
 def load_archive(connection: Connection, experiment: int) -> bytes | None:
     query = select(archives.c.format, archives.c.arrays).where(archives.c.experiment == experiment)
     row = connection.execute(query).first()
-    return upgrades.archive(row.arrays) if row and row.format < STATE_FORMAT else _arrays(row)
+    arrays = _arrays(connection, row)
+    return upgrades.archive(row.arrays) if row and row.format < STATE_FORMAT else arrays
 
 
 def in_older_formats(connection: Connection) -> set[int]:
@@ -60,21 +62,22 @@ def in_older_formats(connection: Connection) -> set[int]:
 
 
 def save_archive(connection: Connection, experiment: int, archive: bytes) -> None:
+    note_transfer(connection, archive)
     connection.execute(delete(archives).where(archives.c.experiment == experiment))
     bulk.insert(connection, archives, [StoredArrays(experiment, STATE_FORMAT, archive)])
 
 
-def _arrays(row: Row[int, bytes] | None) -> bytes | None:
+def _arrays(connection: Connection, row: Row[int, bytes] | None) -> bytes | None:
     if row and row.format > STATE_FORMAT:
         raise Unavailable("A newer armful has written this experiment. Upgrade this server.")
-    return row.arrays if row else None
+    return note_transfer(connection, row.arrays if row else None)
 
 
 def save_state(
     connection: Connection, experiment: int, state: bytes, learned: Sequence[int]
 ) -> None:
     """Store `state`, and take the messages that it has `learned` out of the inbox."""
-    values = {"key": experiment, "format": STATE_FORMAT, "arrays": state}
+    values = {"key": experiment, "format": STATE_FORMAT, "arrays": note_transfer(connection, state)}
     if not connection.execute(_REPLACE_STATE, values).rowcount:
         bulk.insert(connection, states, [StoredArrays(experiment, STATE_FORMAT, state)])
     bulk.delete(connection, inbox, {"id": learned})

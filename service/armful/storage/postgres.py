@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 from sqlalchemy.engine import ExceptionContext
 
-from armful.storage.database import Busy, Database, ExperimentLock, plain_errors
+from armful.storage.database import SWOLLEN, Busy, Database, ExperimentLock, plain_errors
 from armful.tuning import Tuning
 
 logger = logging.getLogger(__name__)
@@ -142,6 +142,8 @@ class Postgres(Database):
                 connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
+            if connection.info.pop(SWOLLEN, False):
+                connection.detach()
 
 
 def _drop_useless_connections(context: ExceptionContext) -> None:
