@@ -152,9 +152,8 @@ class DemandModel:
         if model and model._forgotten != records.forgotten[0]:  # the items have other rows by now
             model = None
         if model is None or model._is_stale(knowledge, records):
-            model = records.last_fit = (records.original or records).last_fit = cls(
-                knowledge, run, model
-            )
+            model = cls(knowledge, run, model)
+            records.last_fit = (records.original or records).last_fit = model
         return model
 
     def about(self, items: Sequence[Item]) -> Beliefs:

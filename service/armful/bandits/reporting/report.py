@@ -59,8 +59,7 @@ def report_evidence(problem: Problem) -> list[Evidence]:
     if problem.is_catalogue:
         evidence.append(Sales(problem))
     if problem.comparable:
-        evidence += leader_evidence(problem)
-        evidence += [StretchTally(problem)]
+        evidence += [*leader_evidence(problem), StretchTally(problem)]
     if problem.comparable and not problem.shares_arms:  # it takes decisions as independent
         evidence.append(Split(problem))
     for metric in (None, *problem.metrics):

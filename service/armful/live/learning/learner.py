@@ -48,6 +48,11 @@ class _Queue:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def next_batch(self) -> list[Loaded]:
+        """The urgent ones first, with places kept so that the others are never starved."""
+        first = islice(self.urgent, SMALL_AT_ONCE - KEPT_FOR_OLDEST)
+        return list(dict.fromkeys([*first, *islice(self.due, self.at_once)]))[: self.at_once]
+
 
 class Learner:
     def __init__(
@@ -126,10 +131,7 @@ class Learner:
             queue.wake.clear()
             while queue.due:
                 queue.hurry.clear()
-                first = dict.fromkeys(islice(queue.urgent, SMALL_AT_ONCE - KEPT_FOR_OLDEST))
-                batch = list(
-                    islice(first | dict.fromkeys(islice(queue.due, queue.at_once)), queue.at_once)
-                )
+                batch = queue.next_batch()
                 is_routine = all(_unlearned_share(loaded) < ROUTINE_SHARE for loaded in batch)
                 work = await self._learn(queue, batch)
                 await self._rest(queue, _rest_after(work, is_routine, queue))

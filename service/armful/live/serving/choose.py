@@ -75,11 +75,11 @@ def record_choices(transaction: Transaction, calls: Sequence[Choices]) -> list[A
     for call in sorted(trials, key=lambda call: call.experiment.key):  # one order, for the locks
         _read_blocks(transaction, call.experiment, call.requests)
     results: dict[int, Any] = {}
-    unbound: defaultdict[Experiment, dict[int, Choices]] = defaultdict(dict)
+    alone: defaultdict[Experiment, dict[int, Choices]] = defaultdict(dict)
     for index, call in enumerate(calls):
         if _stand_alone(call.requests):
-            unbound[call.experiment][index] = call
-    for experiment, own in unbound.items():
+            alone[call.experiment][index] = call
+    for experiment, own in alone.items():
         answers = iter(_record_as_drawn(transaction, experiment, own.values()))
         results |= {at: list(islice(answers, len(call.requests))) for at, call in own.items()}
     if rest := {index: call for index, call in enumerate(calls) if index not in results}:
@@ -250,10 +250,8 @@ def _store(
     draws: list[Draw],
 ) -> list[Decision]:
     """Turns the draws into decisions of the request's subject."""
-    now, new_ids = (
-        transaction.now,
-        transaction.ids.take(experiment.key, transaction.now, len(draws)),
-    )
+    now = transaction.now
+    new_ids = transaction.ids.take(experiment.key, now, len(draws))
     decisions = [
         decided(draw, id, now, checked.request.subject, checked.context)
         for draw, id in zip(draws, new_ids, strict=True)

@@ -41,9 +41,8 @@ def draw(
         else:
             together.append(index)
 
-    for index, scores in zip(
-        apart, _scored(snapshot, [requests[at] for at in apart]), strict=False
-    ):
+    scored = _scored(snapshot, [requests[index] for index in apart])
+    for index, scores in zip(apart, scored, strict=False):
         [draws[index]] = _choices(experiment, snapshot, [requests[index]], rng, scores)
 
     varied = experiment.policy.contextual or any(requests[index].options for index in together)
