@@ -1,6 +1,6 @@
 """Injects faults into real servers under load, and checks every acknowledgement afterwards.
 
-    python -m benchmarks.faults [--rounds 4] [--seed 1]
+    python -m benchmarks.faults [--rounds 4] [--seed 1] [--only WORD]
 
 A round is each fault once in each deployment. It needs Linux, Postgres's programs and PgBouncer.
 """
@@ -14,6 +14,9 @@ from collections import Counter
 
 from tests.faults import injections, rigs
 from tests.support.postgres import Postgres
+
+ROUNDS_AT_ONCE = 12
+"""Then the deployment is checked and replaced, so that a late failure costs little."""
 
 
 def deployments(postgres):
@@ -52,16 +55,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="a word from the deployments' names")
     options = parser.parse_args()
     rng, started, injected, found = random.Random(options.seed), time.monotonic(), 0, 0
     with Postgres(durable=True) as postgres:
-        for name, deployment, kinds in deployments(postgres):
-            faults = [*kinds] * options.rounds
-            rng.shuffle(faults)
-            with deployment as rig:
-                problems = rig.endure(faults, options.seed)
-            describe(name, rig, faults, problems)
-            injected, found = injected + len(faults), found + len(problems)
+        for done in range(0, options.rounds, ROUNDS_AT_ONCE):
+            for name, deployment, kinds in deployments(postgres):
+                if options.only not in name:
+                    continue
+                faults = [*kinds] * min(options.rounds - done, ROUNDS_AT_ONCE)
+                rng.shuffle(faults)
+                with deployment as rig:
+                    problems = rig.endure(faults, options.seed + done)
+                describe(name, rig, faults, problems)
+                injected, found = injected + len(faults), found + len(problems)
     print(f"{injected} faults in {time.monotonic() - started:.0f} s: {found} problems")
     sys.exit(bool(found))
 
