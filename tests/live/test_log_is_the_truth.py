@@ -88,6 +88,7 @@ def test_a_batch_of_chooses_equals_its_calls_one_by_one(tmp_path, monkeypatch):
                 history = History(live, seed, budgets=False)  # a batch is paced as a whole
                 history.names = dict(list(history.names.items())[:3])  # so that they meet often
                 history.moves += [history.choose] * 15
+                history.moves.remove(history.check_allocation)  # these draws know nothing
                 history.play(50)
             runs.append(live)
     batched, single = (run.transcript() for run in runs)
