@@ -55,7 +55,7 @@ def test_evidence_and_arrays_that_an_old_dump_lacks_start_empty():
 
 def assert_declared(owner):
     held = {name for name, part in vars(owner).items() if isinstance(part, np.ndarray | Stateful)}
-    held -= {"_ids", "_timeline"}  # an index that is made again, and a part that another stores
+    held -= {"_ids", "_blank", "_timeline"}  # two that are made again, and one that another stores
     assert set(owner.stored) == held, type(owner)
     for part in vars(owner).values():
         if isinstance(part, Stateful):
