@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from armful.bandits.caps import capped
+from armful.bandits.events import HoldoutSide
 from armful.bandits.evidence.largest import KEPT
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.registry import parse_policy
@@ -165,6 +166,19 @@ def test_a_row_that_stands_for_many_has_recurred():
     assert knowledge.ledger.tally().total[0, 0] == 50_000 + 180_000
     knowledge.learn(events([0], 9e4, issued=-1, observed=-1), 0)
     assert knowledge.ledger.tally().total[0, 0] == 50_000 + 50
+
+
+def test_a_recount_beside_decisions_that_wait_for_a_budget_leaves_the_lift_alone():
+    """An early order is held back only once usual ones have come. Its window is still open."""
+    trial = Trial(holdout=0.5, window=3_600.0, first_is_final=False, **AMOUNTS)
+    sides = [HoldoutSide.POLICY, HoldoutSide.HOLDOUT] * 20
+    trial.learn(events([0] * 40, 0, time=trial.now, side=sides, holdout=0.5))
+    trial.wait(7_200)
+    served = {"time": trial.now, "side": HoldoutSide.POLICY, "holdout": 0.5}
+    trial.learn(events([0], 499_000, **served))
+    for amount in USUAL:
+        trial.learn(events([0], amount, compared_at=trial.now + 86_400, **served))
+    assert trial.report().lift.value == 0
 
 
 def test_a_rebuild_is_needed_only_once_most_of_the_largest_are_taken_back():

@@ -21,8 +21,8 @@ CHANGES |= {"observation", "uncapped"}
 """The columns of `Events` that say what changed, and not which decision it was."""
 DESCRIPTIONS = tuple(field.name for field in fields(Events) if field.name not in (*CHANGES, "keys"))
 """Only `auto`'s sample reads keys, and it holds true amounts, which no recount changes."""
-BLANKS = {"value": np.nan, "holdout": np.nan, "agreement": np.nan, "price": np.nan}
-BLANKS |= {"cluster": -1, "partner": -1, "metric": -1, "group_key": -1, "period": np.nan}
+BLANKS = dict.fromkeys(("value", "holdout", "agreement", "price", "period", "compared_at"), np.nan)
+BLANKS |= dict.fromkeys(("cluster", "partner", "metric", "group_key"), -1)
 """What a row has in a column that its batch lacked, where that is neither 0 nor None."""
 
 Rows = dict[str, Array]
