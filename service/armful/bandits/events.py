@@ -132,16 +132,36 @@ class Events:
     def count(self) -> int:
         return int(self.arm.shape[1])
 
+    @property
+    def is_served(self) -> Array:
+        """(R, n): whether each decision was made here, and not imported."""
+        return np.ones(self.arm.shape, bool) if self.settled is None else ~self.settled
+
+    def has_flag(self, flag: Call) -> Array:
+        """(R, n): whether each decision's call has this flag."""
+        if self.call is None:
+            return np.zeros(self.arm.shape, bool)
+        return np.asarray(self.call & flag.value > 0)
+
+    def where(self, wanted: Array) -> "Events":
+        """The events for which `wanted` (n,) is true."""
+        return self if wanted.all() else self._take(np.flatnonzero(wanted))
+
     def split(self, size: int) -> Iterator["Events"]:
         """The same events in order, at most `size` of them at a time."""
         if self.count <= size:
             yield self
             return
         for start in range(0, self.count, size):
-            rows, columns = slice(start, start + size), dict(vars(self))
-            for name, column in columns.items():
-                if isinstance(column, np.ndarray):
-                    columns[name] = column[:, rows] if column.shape[1] > 1 else column
-                elif column is not None:
-                    columns[name] = column[rows]
-            yield Events(**columns)
+            yield self._take(slice(start, start + size))
+
+    def _take(self, rows: slice | Array) -> "Events":
+        columns = dict(vars(self))
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray):
+                columns[name] = column[:, rows] if column.shape[1] > 1 else column
+            elif column is not None:
+                columns[name] = (
+                    column[rows] if isinstance(rows, slice) else [column[i] for i in rows.tolist()]
+                )
+        return Events(**columns)

@@ -4,7 +4,6 @@ An outcome is the reward or a metric. Where a `Metric` may be None, None stands 
 """
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -66,41 +65,19 @@ def as_reward(events: Events, problem: Problem, metric: Metric | None) -> Events
         events, issued=events.issued * counts, observed=observed, reward=amount, **columns
     )
     wanted = (is_own | (events.issued != 0)).any(axis=0)
-    return rows_of(events, wanted) if wanted.any() else None
+    return events.where(wanted) if wanted.any() else None
 
 
 def _counts_for(metric: Metric, events: Events) -> Array:
     """An imported row says nothing of the metrics unless it brought them."""
     counts = events.time >= (-np.inf if metric.since is None else metric.since)
-    if events.settled is None:
-        return np.asarray(counts)
-    return np.asarray(counts & (~events.settled | has_flag(events, Call.HAS_METRICS)))
+    return np.asarray(counts & (events.is_served | events.has_flag(Call.HAS_METRICS)))
 
 
 def without_washout(events: Events) -> Events:
     """Decisions in a washout lose their chances and their side, and so are compared nowhere."""
-    if not (is_washout := has_flag(events, Call.WASHOUT)).any():
+    if not (is_washout := events.has_flag(Call.WASHOUT)).any():
         return events
     chances = None if events.distribution is None else events.distribution * ~is_washout[..., None]
     side = np.where(is_washout, HoldoutSide.NEITHER, events.side)
     return replace(events, distribution=chances, side=side)
-
-
-def has_flag(events: Events, flag: Call) -> Array:
-    """(R, n)"""
-    if events.call is None:
-        return np.zeros(events.arm.shape, bool)
-    return np.asarray(events.call & flag.value > 0)
-
-
-def rows_of(events: Events, wanted: Array) -> Events:
-    """The events for which `wanted` (n,) is true."""
-    if wanted.all():
-        return events
-    rows, columns = np.flatnonzero(wanted), dict(vars(events))
-    for name, column in columns.items():
-        if isinstance(column, np.ndarray):
-            columns[name] = column[:, rows] if column.shape[1] > 1 else column
-        elif column is not None:
-            columns[name] = list(compress(column, wanted.tolist()))
-    return Events(**columns)

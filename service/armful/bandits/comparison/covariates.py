@@ -72,7 +72,7 @@ class Covariate(Evidence):
         return field.encode().hex()
 
     def update(self, events: Events) -> None:
-        served = events.issued if events.settled is None else events.issued * ~events.settled
+        served = events.issued * events.is_served
         if served.any():
             columns = Predictors(covariate_of(events, self.field)).alone(served)
             present, squares = columns[0][0], columns[2 * PREDICTORS][0]

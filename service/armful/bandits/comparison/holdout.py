@@ -20,7 +20,6 @@ from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side
 from armful.bandits.events import Call, Events, HoldoutSide
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.outcomes import has_flag
 from armful.bandits.problem import Metric, Problem
 from armful.bandits.state import Stateful, padded
 from armful.bandits.types import Array, divide
@@ -90,11 +89,11 @@ class Holdout(Comparison):
             return
         self.timeline.widen(3, 4 * is_unweighted.any())
         self._add(events, is_held + 2 * is_unweighted, k)
-        if (is_alone := has_flag(events, Call.UNOPPOSED)).any() and not self.problem.is_mean:
+        if (is_alone := events.has_flag(Call.UNOPPOSED)).any() and not self.problem.is_mean:
             self._add(replace(events, reward=0 * events.reward), 1 * ~is_held, k * is_alone)
         if len(self.withheld.times):  # a reward may come after its period has ended
             self.withheld.release(self._now)
-        accumulate(self.held, (has_flag(events, Call.BASELINE),), events.issued * is_held * (k > 0))
+        accumulate(self.held, (events.has_flag(Call.BASELINE),), events.issued * is_held * (k > 0))
 
     def _add(self, events: Events, row: Array, k: Array) -> None:
         terms, arm = self._terms(events, None), events.arm * (self.metric is None)
@@ -184,7 +183,7 @@ class Agreement(Evidence):
         if not signs.any():
             return
         self.decisions += signs.sum()
-        self.with_baseline += signs @ has_flag(events, Call.BASELINE)[0]
+        self.with_baseline += signs @ events.has_flag(Call.BASELINE)[0]
         if events.agreement is None:
             return
         known = ~np.isnan(events.agreement[0])

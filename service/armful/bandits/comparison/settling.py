@@ -225,7 +225,7 @@ class Outcomes(SettledEvidence):
                 events.observed * (events.reward if events.uncapped is None else events.uncapped)
             )
         bucket, arm = self.timeline.locate(events), events.arm * self.problem.comparable
-        served = events.settled is None or ~events.settled
+        served = events.is_served
         for column, amounts in enumerate(added):
             accumulate(self.totals, (column, events.arm), amounts)
             accumulate(self.timeline.sums, (bucket, column, arm), amounts * served)

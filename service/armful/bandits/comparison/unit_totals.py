@@ -28,7 +28,6 @@ from armful.bandits.events import Call, Events, HoldoutSide
 from armful.bandits.evidence.arms.ledger import FOREVER
 from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.base import OutcomeEvidence
-from armful.bandits.outcomes import has_flag
 from armful.bandits.problem import Metric, Problem
 from armful.bandits.types import Array, divide
 
@@ -135,7 +134,7 @@ class Units(OutcomeEvidence):
         if key is None:
             return
         counts = (key >= 0) & ((events.issued != 0) | (events.observed != 0))
-        counts &= ~has_flag(events, Call.WASHOUT)
+        counts &= ~events.has_flag(Call.WASHOUT)
         if not counts.any():
             return
         labels, sums = (columns[counts] for columns in self._rows_of(events, key))
@@ -204,8 +203,7 @@ class Units(OutcomeEvidence):
         if problem.calendar and events.period is not None:
             end = events.period + problem.calendar.seconds
         else:
-            end = self._slot_end(events.time)
-            end = end if events.settled is None else np.where(events.settled, CLOSED, end)
+            end = np.where(events.is_served, self._slot_end(events.time), CLOSED)
         run, is_held = np.arange(len(arm))[:, None], events.side == HoldoutSide.HOLDOUT
         labels = run, key, arm * problem.shares_arms, is_held, end, ~np.isnan(value)
         return (

@@ -20,7 +20,7 @@ from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.reports.amounts import Amounts
 from armful.bandits.evidence.windows.timeline import settled_prefix
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.outcomes import as_problem, rows_of
+from armful.bandits.outcomes import as_problem
 from armful.bandits.problem import Metric, Problem
 from armful.bandits.reporting.metrics import against_control
 from armful.bandits.reporting.models.comparisons import Segment
@@ -170,7 +170,7 @@ def compare_segments(
     signs = decisions.observed if decisions.measured is None else decisions.measured
     is_answered = signs[0] != 0
     is_settled = settled_prefix(~is_open, is_answered, rules.silence_is_zero, rules.first_is_final)
-    is_settled |= False if decisions.settled is None else decisions.settled[0]
+    is_settled |= ~decisions.is_served[0]
     # The rows say what has settled, so the evidence needs no windows.
     untimed = [replace(each, window=0.0, covariate=None) for each in caps.problem.metrics]
     problem = replace(caps.problem, window=0.0, covariate=None, metrics=tuple(untimed))
@@ -182,9 +182,7 @@ def compare_segments(
         knowledge.caps, knowledge.now = caps, float(decisions.time.max())
         stages: list[ArmOutcomes] = []
         for is_wanted in (is_inside & is_settled, is_inside & ~is_settled):
-            for part in (
-                rows_of(decisions, is_wanted).split(ROWS_AT_ONCE) if is_wanted.any() else ()
-            ):
+            for part in decisions.where(is_wanted).split(ROWS_AT_ONCE) if is_wanted.any() else ():
                 knowledge.teach(evidence, part)
             if not stages:
                 rivals = max(problem.arm_count - 1, 1)

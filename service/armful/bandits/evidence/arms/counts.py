@@ -54,7 +54,7 @@ class StretchTally(Evidence):
         self.stretches = Stretches(problem, (len(Tally._fields), problem.size))
 
     def update(self, events: Events) -> None:
-        stretch, served = self.stretches.locate(events), events.settled is None or ~events.settled
+        stretch, served = self.stretches.locate(events), events.is_served
         self.stretches.sums, added = _tally_columns(self.problem, events, self.stretches.sums)
         for column, amounts in added:
             accumulate(self.stretches.sums, (stretch, column, events.arm), amounts * served)

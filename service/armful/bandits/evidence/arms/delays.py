@@ -32,9 +32,7 @@ class Delays(Stateful):
         if events.delay is None:
             return
         bins = np.searchsorted(BIN_ENDS[:-1] * self.window, events.delay)
-        weight = events.observed * (events.reward != 0)
-        if events.settled is not None:
-            weight = weight * ~events.settled
+        weight = events.observed * (events.reward != 0) * events.is_served
         accumulate(self.arrivals, (bins, events.arm), weight)
 
     def arrived_by(self, ages: Array, young: Array, matured: Array, pooled: bool = False) -> Array:

@@ -46,7 +46,7 @@ class Lateness(OutcomeEvidence):
             self.late, self.delays = np.zeros_like(self.late), np.zeros_like(self.delays)
 
     def update(self, events: Events) -> None:
-        served = events.settled is None or ~events.settled
+        served = events.is_served
         # Callers report a reward of zero when nothing has happened, and a metric when it has.
         counted = events.observed * ((events.reward != 0) | (self.metric is not None))
         if counted.any():

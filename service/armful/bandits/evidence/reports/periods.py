@@ -86,6 +86,5 @@ class Periods(Evidence):
                 series.cover(series.starts)
 
     def update(self, events: Events) -> None:
-        settled = np.zeros(events.arm.shape, bool) if events.settled is None else events.settled
-        self.served.add(events, ~settled)
-        self.imported.add(events, settled)
+        self.served.add(events, events.is_served)
+        self.imported.add(events, ~events.is_served)

@@ -81,10 +81,8 @@ class Usage(Evidence):
         return bool(self.with_context[0] > 0 and (recent.count or not recent.length))
 
     def update(self, events: Events) -> None:
-        none = np.zeros(events.arm.shape, int)
-        live = none == 0 if events.settled is None else ~events.settled
+        none, live = np.zeros(events.arm.shape, int), events.is_served
         served, late = events.issued * live, none if events.late is None else events.late
-        call = none if events.call is None else events.call
         context = _present(events, events.context)
         self.negative += (events.observed * (events.reward < 0)).sum(axis=1)
         self.late += late.sum(axis=1)
@@ -92,17 +90,16 @@ class Usage(Evidence):
         if events.moved is not None:
             accumulate(self.moved, (events.arm,), events.moved)
 
-        limited = call & Call.CANDIDATES.value > 0
-        unassigned = (events.side == HoldoutSide.NEITHER.value) & (
-            events.probability < 1
-        )  # no pin did it
+        limited = events.has_flag(Call.CANDIDATES)
+        # A pin also leaves a decision on neither side, but with a probability of 1.
+        unassigned = (events.side == HoldoutSide.NEITHER.value) & (events.probability < 1)
         has_value = none > 0 if events.value is None else ~np.isnan(events.value)
         by_decision = {
             self.recent_context: context,
             self.recent_features: limited & _present(events, events.features),
             self.recent_candidates: limited,
             self.recent_values: has_value,
-            self.recent_no_subject: call & Call.NO_SUBJECT.value > 0,
+            self.recent_no_subject: events.has_flag(Call.NO_SUBJECT),
             self.recent_no_holdout: limited & unassigned,
         }
         _add(by_decision, served[0])
@@ -143,8 +140,8 @@ class Split(Evidence):
 
     def update(self, events: Events) -> None:
         issued = events.issued.astype(float)
-        if self._skips_deferred and events.call is not None:
-            issued *= events.call & Call.DEFERRED.value == 0
+        if self._skips_deferred:
+            issued *= ~events.has_flag(Call.DEFERRED)
         if events.settled is not None and events.settled.any():
             self._add_imported(events, issued * events.settled)
             issued *= ~events.settled

@@ -36,7 +36,7 @@ class Stretches(Stateful):
 
     def locate(self, events: Events) -> Array | int:
         """Each event's index on the second axis of `sums`, which may be replaced to make room."""
-        issued = events.issued[0] * (1 if events.settled is None else ~events.settled[0])
+        issued = events.issued[0] * events.is_served[0]
         if len(times := events.time[0, (issued > 0) & (events.time[0] > self.latest[0])]):
             times, step = np.sort(times), max(SHORTEST, -(-len(times) // self._per_batch))
             is_full = len(self.starts) == 1 or self.sizes[-1] >= SHORTEST
