@@ -148,6 +148,17 @@ class Problem(Caching):
         """Whether there are few enough arms to log every arm's chance, as a verdict needs."""
         return self.arm_count <= limits.COMPARED_ARMS
 
+    @property
+    def has_had_holdout(self) -> bool:
+        """Whether any share is held out, or once was."""
+        return self.holdout > 0 or self.first_holdout is not None
+
+    @property
+    def covariates(self) -> list[str]:
+        """The context fields that help to predict the reward or any metric, in order."""
+        fields = {self.covariate, *(metric.covariate for metric in self.metrics)}
+        return sorted(filter(None, fields))
+
     def without_unlisted(self) -> "Problem":
         """The same problem over its arms alone. Slots after the unlisted one move down by one."""
         if (gap := self.unlisted) is None:

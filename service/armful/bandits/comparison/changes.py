@@ -222,7 +222,7 @@ def _heard_onwards(knowledge: Knowledge) -> Array:
         whole = ledger.timeline.sums.sum(axis=1)[:, : sums.shape[2]]
         sums[:, 0] = whole - (stretches.sums * is_young).sum(axis=1)
         tally = Tally.of(sums)
-        n = tally.issued if problem.silence_is_zero else tally.observed
+        n = tally.outcomes(problem)
         if (lower := lower_columns(sums)).size:  # a slate's lower positions are seen less
             n = n - ledger.positions.weights().missed(lower.shape[2]) @ lower
         counted.append((n, tally.hits, tally.hits) if by_hits else (n, tally.total, tally.squares))

@@ -16,9 +16,10 @@ import numpy as np
 from armful.bandits.comparison.changes import turning_point
 from armful.bandits.comparison.overlap import Comparison, Contrast, add_weighted
 from armful.bandits.comparison.settling import Places, StretchedTimeline
-from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side
+from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side, holdout_weight
 from armful.bandits.events import Call, Events, HoldoutSide
 from armful.bandits.evidence.base import Evidence, accumulate
+from armful.bandits.evidence.reports.usage import RECENT_DECISIONS, with_changes
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Metric, Problem
 from armful.bandits.state import Stateful, padded
@@ -26,7 +27,6 @@ from armful.bandits.types import Array, divide
 
 POWERS = np.array([1, 1, 2, 2, 2, 2, 2])
 """Of the weight k, in each of the sums that `Side.of_worth` takes."""
-RECENT_DECISIONS = 1_000
 
 
 class Withheld(Stateful):
@@ -81,11 +81,9 @@ class Holdout(Comparison):
             self.withheld.release(now)
 
     def update(self, events: Events) -> None:
-        is_held = events.side == HoldoutSide.HOLDOUT
-        share = np.nan if events.holdout is None else events.holdout
-        k = np.where(is_held, 1 - share, share) * (events.side != HoldoutSide.NEITHER)
-        is_unweighted = np.isnan(k) & (events.side != HoldoutSide.NEITHER)
-        if not (k := np.where(is_unweighted, 1, np.nan_to_num(k))).any():
+        is_held, k = events.side == HoldoutSide.HOLDOUT, holdout_weight(events)
+        is_unweighted = np.isnan(k)
+        if not (k := np.where(is_unweighted, 1, k)).any():
             return
         self.timeline.widen(3, 4 * is_unweighted.any())
         self._add(events, is_held + 2 * is_unweighted, k)
@@ -190,7 +188,5 @@ class Agreement(Evidence):
         signs, chances = signs[known], events.agreement[0, known]
         self.compared += signs.sum()
         self.agreed += signs @ chances
-        recent = np.append(self.recent, chances[signs > 0])
-        for chance, count in zip(*np.unique(chances[signs < 0], return_counts=True), strict=True):
-            recent = np.delete(recent, np.flatnonzero(recent == chance)[-count:])  # voided
+        recent = with_changes(self.recent, chances[signs > 0], chances[signs < 0])
         self.recent = recent[-RECENT_DECISIONS:]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armful.bandits.comparison.sequences import BURN_IN, MIXING, mixture_radius
+from armful.bandits.events import Events, HoldoutSide
 from armful.bandits.types import Array, divide
 
 NEGLIGIBLE = 1e-9
@@ -32,6 +33,13 @@ ROUNDING = 1e-13
 def overlap_weight(own: Array, other: Array) -> Array:
     """k, from the chance of the side that was drawn and that of the other."""
     return np.asarray(other / (own + other + 1e-300))
+
+
+def holdout_weight(events: Events) -> Array:
+    """(R, n): k between the policy and its holdout, or NaN where the share was not logged."""
+    share = np.nan if events.holdout is None else events.holdout
+    k = np.where(events.side == HoldoutSide.HOLDOUT, 1 - share, share)
+    return np.where(events.side == HoldoutSide.NEITHER, 0.0, k)
 
 
 class Weighted(NamedTuple):

@@ -23,7 +23,7 @@ from armful.bandits.calendar import DAY
 from armful.bandits.comparison.covariates import covariate_of
 from armful.bandits.comparison.expected import expected_totals, faded_totals
 from armful.bandits.comparison.settling import LONGEST_LAG, waits
-from armful.bandits.comparison.sides import NEGLIGIBLE, overlap_weight
+from armful.bandits.comparison.sides import NEGLIGIBLE, holdout_weight, overlap_weight
 from armful.bandits.events import Call, Events, HoldoutSide
 from armful.bandits.evidence.arms.ledger import FOREVER
 from armful.bandits.evidence.arms.positions import outcomes_of
@@ -215,9 +215,7 @@ class Units(OutcomeEvidence):
         """(R, n, weights)"""
         weights = np.zeros((*events.arm.shape, RIVALS.start + self._rivals))
         weights[..., PLAIN] = 1
-        if events.holdout is not None:
-            share = np.where(events.side == HoldoutSide.HOLDOUT, 1 - events.holdout, events.holdout)
-            weights[..., HOLDOUT] = np.nan_to_num(share) * (events.side != HoldoutSide.NEITHER)
+        weights[..., HOLDOUT] = np.nan_to_num(holdout_weight(events))
         if self._rivals and (chances := events.distribution) is not None:
             own = np.take_along_axis(chances, events.arm[..., None], axis=2)
             weights[..., RIVALS][..., : chances.shape[2]] = overlap_weight(own, chances)

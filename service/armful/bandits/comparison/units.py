@@ -50,8 +50,7 @@ LARGE_GROUPS = 3
 
 
 def unit_evidence(problem: Problem, metric: Metric | None = None) -> list[Evidence]:
-    has_holdout = problem.holdout or problem.first_holdout is not None
-    return [Units(problem, metric)] if problem.shares_arms or has_holdout else []
+    return [Units(problem, metric)] if problem.shares_arms or problem.has_had_holdout else []
 
 
 def count_units(knowledge: Knowledge) -> int | None:
@@ -84,8 +83,7 @@ def in_units(counts: Counts, knowledge: Knowledge) -> Counts:
         return counts
     if problem.washout:
         whole, washed = knowledge.ledger.tally(), by_arm(knowledge)
-        outcomes = whole.issued if problem.silence_is_zero else whole.observed
-        shift = (washed.mean - divide(whole.total, outcomes)) * (washed.k > 0)
+        shift = (washed.mean - divide(whole.total, whole.outcomes(problem))) * (washed.k > 0)
         total = tally.total + shift * counts.heard
         tally = tally._replace(total=total, squares=tally.squares + shift * (total + tally.total))
     effects = design_effects(knowledge)

@@ -83,8 +83,7 @@ class Largest(Stateful):
             self.rows = own | {name: _objects(column) for name, column in documents.items()}
 
     def _covariates(self, context: Any) -> dict[str, float] | None:
-        names = [self.problem.covariate, *(metric.covariate for metric in self.problem.metrics)]
-        numbers = {name: float(numbers_in([context], name)[0]) for name in names if name}
+        numbers = {name: float(numbers_in([context], name)[0]) for name in self.problem.covariates}
         return {name: number for name, number in numbers.items() if not isnan(number)} or None
 
 

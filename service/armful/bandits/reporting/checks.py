@@ -158,7 +158,7 @@ def _dominant(knowledge: Knowledge, metric: Metric | None) -> str | None:
     if problem.is_catalogue and problem.calendar:  # a best seller's day is large, and expected
         return None
     sizes, tally = amounts.sizes(), Tally.of(knowledge[Outcomes, metric].totals)
-    outcomes = (tally.issued if (metric or problem).silence_is_zero else tally.observed).sum()
+    outcomes = tally.outcomes(amounts.problem).sum()
     count, total, squares, slots = np.cumsum(sizes, axis=1)
     for top in np.flatnonzero(count <= MOST_DOMINANT)[::-1]:
         others, others_total, others_squares, _ = np.array(sizes)[:, top + 1 :].sum(axis=1)

@@ -80,7 +80,7 @@ class ArmOutcomes:
 
 def _plain(rules: Problem, sums: Array) -> Weighted:
     tally = Tally.of(sums)
-    n = tally.issued if rules.silence_is_zero else tally.observed
+    n = tally.outcomes(rules)
     d, dd, dy = sums[len(tally) : -1] if rules.is_mean else (n, n, tally.total)
     return Weighted(d, tally.total, dd, dy, tally.squares)
 

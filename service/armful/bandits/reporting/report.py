@@ -64,9 +64,8 @@ def report_evidence(problem: Problem) -> list[Evidence]:
         evidence.append(Split(problem))
     for metric in (None, *problem.metrics):
         evidence += outcome_evidence(problem, metric)
-    fields = {problem.covariate, *(metric.covariate for metric in problem.metrics)}
-    evidence += [Covariate(problem, field) for field in sorted(filter(None, fields))]
-    if problem.holdout or problem.first_holdout is not None:
+    evidence += [Covariate(problem, field) for field in problem.covariates]
+    if problem.has_had_holdout:
         evidence.append(Agreement(problem))
     return evidence if problem.unlisted is None else [*evidence, Candidates(problem)]
 
@@ -79,7 +78,7 @@ def outcome_evidence(problem: Problem, metric: Metric | None = None) -> list[Evi
         evidence.append(Amounts(problem, metric))
     if metric and problem.control is not None and problem.comparable:
         evidence.append(AgainstControl(problem, metric))
-    if problem.holdout or problem.first_holdout is not None:
+    if problem.has_had_holdout:
         evidence.append(Holdout(problem, metric))
     return evidence
 

@@ -80,8 +80,7 @@ def _late_outcomes(knowledge: Knowledge) -> Iterator[str]:
 def _about_calls(policy: Policy, knowledge: Knowledge) -> Iterator[Caution]:
     problem, usage = knowledge.problem, knowledge[Usage]
     # A comparison reads the context too: for its breakdown, its covariates or its strata.
-    covariates = [problem.covariate, *(metric.covariate for metric in problem.metrics)]
-    is_used = policy.contextual or policy.compares or problem.strata or any(covariates)
+    is_used = policy.contextual or policy.compares or problem.strata or problem.covariates
     if usage.recent_context.count and usage.gets_context and not is_used:
         yield Caution(
             code="context_ignored",

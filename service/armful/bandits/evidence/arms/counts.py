@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from armful.bandits.events import Events
-from armful.bandits.evidence.arms.ledger import Ledger, Tally, with_bands
-from armful.bandits.evidence.arms.positions import Exposure, lower_rows
+from armful.bandits.evidence.arms.ledger import Ledger, Tally, tally_columns
+from armful.bandits.evidence.arms.positions import Exposure
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.evidence.windows.stretches import Stretches
@@ -36,7 +36,7 @@ class RecentTally(Evidence):
         self.fading.advance(now)
 
     def update(self, events: Events) -> None:
-        self.fading.sums, added = _tally_columns(self.problem, events, self.fading.sums)
+        self.fading.sums, added = tally_columns(self.problem, events, self.fading.sums)
         for sums, weight in self.fading.targets(events.time):
             for column, amounts in added:
                 accumulate(sums, (column, events.arm), amounts * weight)
@@ -55,20 +55,9 @@ class StretchTally(Evidence):
 
     def update(self, events: Events) -> None:
         stretch, served = self.stretches.locate(events), events.is_served
-        self.stretches.sums, added = _tally_columns(self.problem, events, self.stretches.sums)
+        self.stretches.sums, added = tally_columns(self.problem, events, self.stretches.sums)
         for column, amounts in added:
             accumulate(self.stretches.sums, (stretch, column, events.arm), amounts * served)
-
-
-def _tally_columns(
-    problem: Problem, events: Events, sums: Array
-) -> tuple[Array, list[tuple[Array | int, Array]]]:
-    """`sums` with room for these events, and what they add to which of its columns."""
-    added: list[tuple[Array | int, Array]] = list(enumerate(Tally.added_by(events)))
-    if lower := lower_rows(problem, events):
-        sums, columns = with_bands(sums, lower[0])
-        added.append((columns, lower[1]))
-    return sums, added
 
 
 @dataclass(frozen=True)

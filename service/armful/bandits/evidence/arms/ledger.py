@@ -40,16 +40,27 @@ class Tally(NamedTuple):
         hits = events.observed * (events.reward != 0)
         return cls(events.issued, events.observed, hits, total, total * events.reward)
 
+    def outcomes(self, problem: Problem) -> Array:
+        """How many outcomes there are. Where silence means zero, every decision has one."""
+        return self.issued if problem.silence_is_zero else self.observed
+
 
 def lower_columns(sums: Array) -> Array:
     """(..., L, K): the outcomes in each band of positions below the top, which follow a `Tally`."""
     return sums[..., len(Tally._fields) :, :]
 
 
-def with_bands(sums: Array, band: Array) -> tuple[Array, Array]:
-    """`sums` with room for each of the lower bands `band`, and their columns."""
-    column = len(Tally._fields) + band
-    return padded(sums, (*sums.shape[:-2], int(column.max()) + 1, sums.shape[-1])), column
+def tally_columns(
+    problem: Problem, events: Events, sums: Array
+) -> tuple[Array, list[tuple[Array | int, Array]]]:
+    """`sums` (..., 5 + L, K) with room for these events, and what they add to which columns."""
+    amounts = Tally.added_by(events) if events.observed.any() else [events.issued]
+    added: list[tuple[Array | int, Array]] = list(enumerate(amounts))
+    if lower := lower_rows(problem, events):
+        column = len(Tally._fields) + lower[0]
+        sums = padded(sums, (*sums.shape[:-2], int(column.max()) + 1, sums.shape[-1]))
+        added.append((column, lower[1]))
+    return sums, added
 
 
 class Sample(NamedTuple):
@@ -85,19 +96,14 @@ class Ledger(Evidence):
         if settles_early:
             timeline.cut([*timeline.cuts.tolist(), *self._first_unanswered(events)])
         bucket = timeline.locate(events)
-        has_rewards = bool(events.observed.any())
-        for column, amounts in enumerate(
-            Tally.added_by(events) if has_rewards else [events.issued]
-        ):
+        timeline.sums, added = tally_columns(problem, events, timeline.sums)
+        for column, amounts in added:
             accumulate(timeline.sums, (bucket, column, events.arm), amounts)
-        if lower := lower_rows(problem, events):
-            timeline.sums, columns = with_bands(timeline.sums, lower[0])
-            accumulate(timeline.sums, (bucket, columns, events.arm), lower[1])
         self.positions.update(events)
         if settles_early:
             timeline.cut(timeline.starts[self._waiting().any(axis=0)][:MOST_CUTS].tolist())
             timeline.regroup()
-        if has_rewards:
+        if events.observed.any():
             self.delays.update(events)
         if events.value is not None:
             given = events.issued * ~np.isnan(events.value)
@@ -182,7 +188,7 @@ class Ledger(Evidence):
         """Outcomes lower in slates count by the weights of their positions."""
         columns = self.timeline.settled(self.settled_before())
         sums = Tally.of(columns)
-        n = sums.issued if self.problem.silence_is_zero else sums.observed
+        n = sums.outcomes(self.problem)
         if exposure := self.exposure(columns):
             n = np.maximum(n - exposure.unseen, sums.total * self.problem.binary)
         return Sample(n, sums.total, sums.squares)

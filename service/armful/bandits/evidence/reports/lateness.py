@@ -61,18 +61,18 @@ class Lateness(OutcomeEvidence):
     def missed(self) -> tuple[float, float] | None:
         """How many outcomes came late, and how many came in all. None unless that is too many."""
         late = float(self.delays[0].sum())
-        total = late + float(self.on_time[0].sum())
-        is_many = late >= FEWEST_LATE and late > LATE_SHARE * total
-        return (late, total) if is_many or self._is_unfair() else None
+        return (late, late + float(self.on_time[0].sum())) if self._are_too_many(late) else None
 
     def better_window(self) -> float | None:
         """A longer window, if too many of the outcomes that it could cover are late."""
         covered = self.delays[0, :-1].cumsum()
-        late = covered[-1]
-        is_many = late >= FEWEST_LATE and late > LATE_SHARE * (late + self.on_time[0].sum())
-        if not (is_many or self._is_unfair()):
+        if not self._are_too_many(late := covered[-1]):
             return None
         return float(WINDOWS[np.argmax(covered >= COVERED_SHARE * late)])
+
+    def _are_too_many(self, late: float) -> bool:
+        is_many = late >= FEWEST_LATE and late > LATE_SHARE * (late + self.on_time[0].sum())
+        return is_many or self._is_unfair()
 
     def _is_unfair(self) -> bool:
         """Whether one arm loses too many, beyond chance.

@@ -36,12 +36,16 @@ class Recent(Stateful):
         return self.count / max(self.length, 1)
 
     def add(self, added: Array, removed: Array | None) -> None:
-        """An event that is taken back removes the latest one that is like it."""
-        flags = np.concatenate([self.flags, added])
-        if removed is not None:
-            for flag, count in zip(*np.unique(removed, return_counts=True), strict=True):
-                flags = np.delete(flags, np.flatnonzero(flags == flag)[-count:])
-        self.flags = flags[-self.most :]
+        self.flags = with_changes(self.flags, added, removed)[-self.most :]
+
+
+def with_changes(latest: Array, added: Array, removed: Array | None) -> Array:
+    """`latest` and then `added`. Each one that is `removed` takes out the last that equals it."""
+    latest = np.concatenate([latest, added])
+    if removed is not None:
+        for value, count in zip(*np.unique(removed, return_counts=True), strict=True):
+            latest = np.delete(latest, np.flatnonzero(latest == value)[-count:])
+    return latest
 
 
 class Usage(Evidence):
