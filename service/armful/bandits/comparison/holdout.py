@@ -138,16 +138,15 @@ class LiftComparison(NamedTuple):
     """The policy's side against the holdout's, on the decisions `since` a time. All are (R,)."""
 
     served: Side
-    held: Side
     lift: Difference
     since: Array
 
     @classmethod
-    def of(cls, knowledge: Knowledge, metric: Metric | None = None) -> "LiftComparison":
-        """Over the whole experiment."""
-        holdout = knowledge[Holdout, metric]
+    def of(cls, knowledge: Knowledge) -> "LiftComparison":
+        """Of the reward, over the whole experiment."""
+        holdout = knowledge[Holdout]
         sides = holdout.read(knowledge)
-        return cls(sides.one, sides.other, sides.difference(), holdout.timeline.restarted)
+        return cls(sides.one, sides.difference(), holdout.timeline.restarted)
 
     @classmethod
     def of_today(cls, knowledge: Knowledge, confidence: float) -> "LiftComparison":
@@ -155,7 +154,7 @@ class LiftComparison(NamedTuple):
         holdout = knowledge[Holdout]
         start = turning_point(holdout, holdout.divided(knowledge), knowledge, 1 - confidence)
         sides = holdout.read(knowledge, start)
-        return cls(sides.one, sides.other, sides.difference(), start)
+        return cls(sides.one, sides.difference(), start)
 
 
 class Agreement(Evidence):

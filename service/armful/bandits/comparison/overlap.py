@@ -76,15 +76,14 @@ class Comparison(SettledEvidence):
         before = np.full(len(start), FOREVER) if so_far else self.settled_before(knowledge)
         sides = self._sides(timeline.between(start, before).swapaxes(0, 1))
         sides = sides if so_far else self._corrected(sides, knowledge)
-        return self._over_units(knowledge, sides, start, before)
+        return self._over_units(knowledge, sides, start, timeline.matured_until(before))
 
     def read_before(self, knowledge: Knowledge, end: Array) -> Contrast:
         """The sides from the settled decisions that `read` leaves out, if it starts at `end`."""
         timeline, before = self.timeline, self.settled_before(knowledge)
         sums = timeline.between(timeline.restarted, before) - timeline.between(end, before)
         sides = self._corrected(self._sides(sums.swapaxes(0, 1)), knowledge)
-        sides = over_units(knowledge, self.metric, *sides, self._slots(), timeline.restarted, end)
-        return Contrast(*sides, self.problem.binary)
+        return self._over_units(knowledge, sides, timeline.restarted, end)
 
     @abstractmethod
     def _sides(self, columns: Array) -> tuple[Side, Side]:
@@ -99,9 +98,8 @@ class Comparison(SettledEvidence):
         return None
 
     def _over_units(
-        self, knowledge: Knowledge, sides: tuple[Side, Side], start: Array, before: Array
+        self, knowledge: Knowledge, sides: tuple[Side, Side], start: Array, until: Array
     ) -> Contrast:
-        until = self.timeline.matured_until(before)
         sides = over_units(knowledge, self.metric, *sides, self._slots(), start, until)
         return Contrast(*sides, self.problem.binary)
 
@@ -146,7 +144,8 @@ class Comparison(SettledEvidence):
         later, start = self.timeline.matured_onwards(before, part), self.timeline.restarted
         parts = [sides(np.moveaxis(sums, 2, 0)) for sums in (later[:, :1] - later, later)]
         if not self.problem.shares_arms:
-            return [self._over_units(knowledge, part, start, before) for part in parts]
+            until = self.timeline.matured_until(before)
+            return [self._over_units(knowledge, part, start, until) for part in parts]
         return [Contrast(*part, self.problem.binary) for part in parts]
 
     def _worth(self, columns: Array, values: Array) -> Array:

@@ -97,10 +97,6 @@ class SettlingTimeline(Timeline):
             (((int(waiting[0]) >> level) + 1) << level) + TICKS_PER_WINDOW + 1
         ) * self.tick + lag
 
-    def widen(self, axis: int, length: int) -> None:
-        shape = self.sums.shape
-        self.sums = padded(self.sums, (*shape[:axis], length, *shape[axis + 1 :]))
-
 
 @lru_cache(maxsize=256)
 def _edges_at(now: int, finer: tuple[int, ...], oldest_level: int) -> Sequence[int]:
@@ -140,8 +136,8 @@ class StretchedTimeline(SettlingTimeline):
             stretches.sums[is_later[:, None] & (stretches.starts < start[:, None])] = 0
 
     def widen(self, axis: int, length: int) -> None:
-        super().widen(axis, length)
         self.stretches.widen(axis, length)
+        self.sums = padded(self.sums, (1, 1, *self.stretches.sums.shape[2:]))
 
     def places(self, events: Events) -> Places:
         bucket, stretch = self.locate(events), self.stretches.locate(events)

@@ -315,13 +315,6 @@ class Units(OutcomeEvidence):
         self._regroup()
 
 
-def added_up(amounts: Array, at: tuple[Array, Array], shape: tuple[int, int]) -> Array:
-    """(R, S, columns) from (n, columns), given each row's run and side."""
-    cell = np.ravel_multi_index(at, shape)
-    sums = [np.bincount(cell, column, shape[0] * shape[1]) for column in amounts.T]
-    return np.stack(sums, axis=-1, dtype=float).reshape(*shape, -1)
-
-
 def _history(rows: UnitRows) -> tuple[Array, Array, Array, Array, Array]:
     run, (key, end) = rows.column(Label.RUN), rows.labels.T[[Label.KEY, Label.END]]
     return run, key, end, rows.size[:, PLAIN], rows.total[:, PLAIN]

@@ -30,7 +30,6 @@ from armful.bandits.comparison.unit_totals import (
     Sum,
     UnitRows,
     Units,
-    added_up,
     hash_rows,
 )
 from armful.bandits.evidence.arms.counts import Counts
@@ -71,7 +70,7 @@ def by_arm(knowledge: Knowledge, metric: Metric | None = None) -> Weighted:
     """(R, K): each arm's sums with a whole unit as one outcome, and no weights."""
     (at, d, y), problem = _plain(knowledge[Units, metric]), knowledge.problem
     shape = problem.runs, problem.size
-    sums = added_up(np.column_stack([d, y, d * d, d * y, y * y]), at, shape)
+    sums = _added_up(np.column_stack([d, y, d * d, d * y, y * y]), at, shape)
     return Weighted(*np.moveaxis(sums, 2, 0))
 
 
@@ -110,7 +109,7 @@ def design_effects(knowledge: Knowledge) -> Array | float:
     excess -= (1 - share) * divide(noise[run], d)
     found, told = (np.bincount(run, weight**2 * each, runs) for each in (excess, 1 - share))
     likeness = np.minimum((np.maximum(found, 0) + usual) / (told + 1) / noise, 1)
-    sizes = added_up(np.column_stack([d * d, d]), at, counts.n.shape)
+    sizes = _added_up(np.column_stack([d * d, d]), at, counts.n.shape)
     return np.asarray(1 + likeness[:, None] * (divide(sizes[..., 0], sizes[..., 1]) - 1).clip(0))
 
 
@@ -169,7 +168,7 @@ def _compare(rows: UnitRows, problem: Problem, between_arms: bool) -> tuple[Arra
         for part in (rows.size, rows.total, rows.expected)
     )  # each (n, S)
     at = run, side
-    by_side = partial(added_up, at=at, shape=(problem.runs, d.shape[1]))
+    by_side = partial(_added_up, at=at, shape=(problem.runs, d.shape[1]))
 
     def by_pair(amounts: Array) -> Array:
         return np.asarray((sums := by_side(amounts)) + sums.mT)
@@ -208,7 +207,7 @@ def _design_effect(rows: UnitRows, runs: int, one: Side, other: Side) -> Array:
     """
     run, side = rows.column(Label.RUN), rows.column(Label.HELD)
     d, y = rows.size[:, HOLDOUT], rows.total[:, HOLDOUT]
-    by_side = partial(added_up, at=(run, side), shape=(runs, 2))
+    by_side = partial(_added_up, at=(run, side), shape=(runs, 2))
     columns = np.column_stack([d, y, rows.sums[:, Sum.KK :]])
     sums = Weighted(*np.moveaxis(by_side(columns), 2, 0))  # each (R, 2)
     scatter = sums.spread_about(sums.mean) * sums.kk
@@ -225,3 +224,10 @@ def _design_effect(rows: UnitRows, runs: int, one: Side, other: Side) -> Array:
         has_enough = clusters[:, at].reshape(shape) + (1 - share) * whole.n >= BURN_IN
         effect = np.maximum(effect, np.where(has_enough, 1 + share * (ratio - 1), np.inf))
     return effect
+
+
+def _added_up(amounts: Array, at: tuple[Array, Array], shape: tuple[int, int]) -> Array:
+    """(R, S, columns): the sums of `amounts` (n, columns), by each row's run and side."""
+    cell = np.ravel_multi_index(at, shape)
+    sums = [np.bincount(cell, column, shape[0] * shape[1]) for column in amounts.T]
+    return np.stack(sums, axis=-1, dtype=float).reshape(*shape, -1)

@@ -1,4 +1,4 @@
-"""What the policy gained over the holdout, and the verdicts that rest on that."""
+"""What the policy gained over the holdout, the verdicts on that, and what shadow traffic shows."""
 
 from functools import partial
 
@@ -8,12 +8,13 @@ from armful.bandits.comparison.guardrails import POLICY, blocked_by
 from armful.bandits.comparison.holdout import Agreement, Holdout, LiftComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Metric, Problem
-from armful.bandits.reporting.models.comparisons import Against, Lift, LiftVerdict, Verdict
+from armful.bandits.reporting.models.comparisons import Against, Lift, LiftVerdict, Shadow, Verdict
 from armful.bandits.reporting.outcomes import gains
 from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.verdict import awaited, decisions_for, undiluted
 from armful.bandits.reporting.wording import (
     RAMP_UP,
+    counted,
     duration,
     margin_of,
     outlook,
@@ -60,10 +61,10 @@ def measured_against(knowledge: Knowledge) -> str:
     share = None if holdout is None else holdout.baseline_share
     if share is None and shadow is not None and shadow.decisions[0] > 0:
         share = float(shadow.with_baseline[0] / shadow.decisions[0])
-    return holdout_name(knowledge.problem, share or 0.0)
+    return _holdout_name(knowledge.problem, share or 0.0)
 
 
-def holdout_name(problem: Problem, baseline_share: float) -> str:
+def _holdout_name(problem: Problem, baseline_share: float) -> str:
     otherwise = "an even split" if problem.control is None else quoted(problem, problem.control)
     names = {
         "baseline": "your baseline",
@@ -104,18 +105,18 @@ def _judge_lift(
         margin = float(served.sums.default_tolerance(served.value)[0])
     visible, gain = margin * undiluted(knowledge), float(lift.value[0])
     verdict = partial(LiftVerdict, confidence=confidence, tolerance=margin or tolerance)
-    holdout, counted = measured_against(knowledge), scope(problem, comparison.since[0])
+    holdout, extent = measured_against(knowledge), scope(problem, comparison.since[0])
 
     if lift.is_proved(alpha)[0]:
         state = "ahead" if gain > 0 else "behind"
         summary = (
             f"The policy earns {'more' if gain > 0 else 'less'} than {holdout}, "
-            f"{sure(confidence)}: it is about {margin_of(knowledge, abs(gain))} {state}{counted}."
+            f"{sure(confidence)}: it is about {margin_of(knowledge, abs(gain))} {state}{extent}."
         )
         return verdict(state=state, summary=summary)
     if lift.is_within(visible, alpha)[0]:
         finding = within(knowledge, f"The policy and {holdout}", margin, confidence)
-        summary = f"{finding}, so learning has made no difference that matters{counted}."
+        summary = f"{finding}, so learning has made no difference that matters{extent}."
         return verdict(state="equivalent", summary=summary)
     if not lift.known[0]:
         return verdict(state="collecting", summary=_without_data(knowledge, holdout))
@@ -124,12 +125,12 @@ def _judge_lift(
     if not gain:
         standing = f"The policy is level with {holdout} so far"
     if cure := _cure(knowledge):
-        summary = f"{standing}{counted}; no verdict can come until you {cure}."
+        summary = f"{standing}{extent}; no verdict can come until you {cure}."
         return verdict(state="collecting", summary=summary)
     pace = np.asarray(problem.holdout * (1 - problem.holdout))
     outcomes = lift.outcomes_needed(visible, alpha, pace)[0]
     needed = decisions_for(outcomes, knowledge, records)
-    summary = f"{standing}{counted}; {outlook(knowledge, needed)}"
+    summary = f"{standing}{extent}; {outlook(knowledge, needed)}"
     effect = 1 if served.design_effect is None else served.design_effect[0]
     if needed and problem.holdout_by_subject and effect >= MANY_VISITS:
         summary += ", for new subjects"
@@ -150,14 +151,14 @@ def lift_finding(knowledge: Knowledge, confidence: float) -> str:
     if broken := blocked_by(knowledge, POLICY, confidence):
         return f"{policy_harm(knowledge, broken)}, so it is blocked"
     comparison = LiftComparison.of_today(knowledge, confidence)
-    holdout, counted = measured_against(knowledge), scope(knowledge.problem, comparison.since[0])
+    holdout, extent = measured_against(knowledge), scope(knowledge.problem, comparison.since[0])
     if not comparison.lift.known[0]:
         return f"too few decisions have settled to compare the policy with {holdout}"
     if not comparison.lift.is_proved(1 - confidence)[0]:
-        return f"the policy has not yet been shown to earn more than {holdout}{counted}"
+        return f"the policy has not yet been shown to earn more than {holdout}{extent}"
     gain = comparison.lift.value[0]
     lead = f"{margin_of(knowledge, abs(gain))} {side_of(gain)} {holdout}"
-    return f"the policy is {lead}, {sure(confidence)}{counted}"
+    return f"the policy is {lead}, {sure(confidence)}{extent}"
 
 
 def _without_data(knowledge: Knowledge, holdout: str) -> str:
@@ -191,3 +192,52 @@ def _cure(knowledge: Knowledge) -> str | None:
     if problem.holdout == 1:
         return RAMP_UP
     return None if problem.holdout else "set a `holdout` again"
+
+
+def measure_shadow(knowledge: Knowledge) -> Shadow | None:
+    record, active = knowledge.get(Agreement), knowledge.problem.holdout == 1
+    if record is None or not (active or record.decisions[0] > 0):
+        return None
+    agreement = recent = None
+    if record.compared[0] > 0:
+        agreement = min(max(float(record.agreed[0] / record.compared[0]), 0.0), 1.0)
+        recent = float(record.recent.mean()) if len(record.recent) else agreement
+    return Shadow(
+        active=active,
+        decisions=round(record.decisions[0]),
+        agreement=agreement,
+        recent_agreement=recent,
+        summary=_shadow_summary(knowledge, record, agreement, recent),
+    )
+
+
+def _shadow_summary(
+    knowledge: Knowledge, record: Agreement, agreement: float | None, recent: float | None
+) -> str:
+    decisions, active = float(record.decisions[0]), knowledge.problem.holdout == 1
+    if not decisions:
+        return (
+            "Shadow mode is on, with no decisions yet. Send your own choice as `baseline`: "
+            "everyone will get it, while the policy learns from the outcomes."
+        )
+    shadow = counted(decisions, "shadow decision")
+    if agreement is None or recent is None:
+        found = f"With no `baseline` and no `control`, the {shadow} got an even split."
+        limits = "The policy learns from that, but none of its own choices is shown"
+    else:
+        name = _holdout_name(knowledge.problem, float(record.with_baseline[0]) / decisions)
+        found = f"The policy would have agreed with {name} on {agreement:.0%} of {shadow}"
+        is_longer = record.compared[0] > len(record.recent) > 0
+        found += (
+            f", and on {recent:.0%} of the latest {len(record.recent):,}." if is_longer else "."
+        )
+        limits = (
+            f"That shows how much would change, and the policy learns what the choices of {name} "
+            "earn. No other choice is shown, and each arm's mean reflects who was given it"
+        )
+    if not active:
+        return f"{found} They taught the policy, and count for nothing in the lift."
+    return (
+        f"{found} {limits}, so shadow traffic cannot prove the policy better or worse. "
+        f"To find out, {RAMP_UP}."
+    )

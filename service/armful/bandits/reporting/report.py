@@ -32,13 +32,13 @@ from armful.bandits.reporting.lift import (
     judge_personalised,
     lift_finding,
     measure_lift,
+    measure_shadow,
 )
 from armful.bandits.reporting.metrics import count_capped, measure_metrics, reward_covariate
 from armful.bandits.reporting.models.comparisons import Verdict
 from armful.bandits.reporting.models.report import Caution, Report
 from armful.bandits.reporting.outcomes import versus_control
 from armful.bandits.reporting.records import ArmStatistics
-from armful.bandits.reporting.shadow import measure_shadow
 from armful.bandits.reporting.verdict import (
     heed_guardrails,
     is_personalised,

@@ -174,7 +174,7 @@ def _concluded(
     comparison: LeaderComparison, knowledge: Knowledge, margin: Array, confidence: float
 ) -> Verdict | None:
     problem, leader = knowledge.problem, int(comparison.leader[0])
-    name, counted = quoted(problem, leader), scope(problem, last_reversal(knowledge)[0])
+    name, extent = quoted(problem, leader), scope(problem, last_reversal(knowledge)[0])
     if comparison.winner()[0] >= 0:
         rivals = np.flatnonzero(comparison.rivals[0])
         closest = rivals[comparison.lead.value[0, rivals].argmin()]
@@ -182,7 +182,7 @@ def _concluded(
         summary = (
             f"{name} is the best arm{among}, {sure(confidence)}: it is about "
             f"{margin_of(knowledge, comparison.lead.value[0, closest])} ahead of "
-            f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}{counted}."
+            f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}{extent}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
     if comparison.progress:
@@ -193,7 +193,7 @@ def _concluded(
         tied = np.flatnonzero(level[0])
         others = quoted(problem, tied[0]) if len(tied) == 1 else f"{len(tied)} other arms"
         finding = within(knowledge, f"{name} and {others}", margin[0], confidence)
-        summary = f"{finding}, so {name} is as good a choice as any{counted}."
+        summary = f"{finding}, so {name} is as good a choice as any{extent}."
         return Verdict(state="equivalent", arm=problem.arms[leader].id, summary=summary)
     return None
 
