@@ -136,7 +136,7 @@ class Spending:
         return {name: getattr(self, name)[keep] for name in names} | {"buckets": self.buckets}
 
     def rewards_to_come(self, now: float) -> tuple[Array, Array]:
-        """(rows,) each: how many are expected, and the variance of that number."""
+        """(rows,) each: how many rewards are still expected, and the variance of that number."""
         ages = now - self.buckets.mean(axis=1, keepdims=True)
         lived = np.ones((len(ages), len(DELAYS)))  # how much of each bin each bucket has seen
         lived[:, 1:] = np.clip((ages - DELAYS[:-1]) / np.diff(DELAYS), 0, 1)
@@ -208,7 +208,7 @@ class Purses:
     paces: Array
     """(2, B): the policy's m, and 1 for the holdout. It is 0 where the side has run out."""
     left: Array
-    """(2, B)"""
+    """(2, B): the money that each side may still spend."""
     costs: Array
     """(B,): what a decision of value 1 is expected to cost."""
     waits: Array
@@ -235,7 +235,7 @@ class Funding(NamedTuple):
     """(C,): indices into `purses`."""
 
     def paces(self) -> Array:
-        """(2, C)"""
+        """(2, C): each candidate's pace, for the policy and then for the holdout."""
         return self.purses.paces[:, self.places]
 
     def place_of(self, arm: str) -> int:

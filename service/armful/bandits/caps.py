@@ -57,7 +57,7 @@ def capped(amounts: Array, rules: Problem | Metric, times: Array | int = 1) -> A
 
 
 def capped_values(values: Array, problem: Problem, times: Array | int = 1) -> Array:
-    """(n,): the same for what the calls' rewards were worth. No arm's own value is unusual."""
+    """(n,): what the calls' values count as. No arm's own value is unusual."""
     if not problem.auto_cap:
         return values
     return np.where(np.isin(values, problem.values), values, _held_back(values, times))
@@ -224,7 +224,7 @@ class Cap(Evidence):
         """Returns whether any of the amounts has changed."""
         if (amounts := _sizes(events, self.column, self.rules)) is None:
             return False
-        counts = _rows_of(self.problem, self.metric, events)
+        counts = _is_of_outcome(self.problem, self.metric, events)
         if self.metric and self.metric.since is not None:
             counts = counts & (events.time >= self.metric.since)
         has_changed = False
@@ -277,7 +277,7 @@ class Caps:
         ]
 
     def held_back(self, metric: Metric | None = None, column: str = "reward") -> list[HeldBack]:
-        """Of a metric, or else of the reward or of the calls' values."""
+        """The amounts that do not count in full: of a metric, the reward or the calls' values."""
         key = Cap.key_for(Cap.name_for(column, metric))
         return next((cap.held_back() for cap in self.found if cap.key == key), [])
 
@@ -311,7 +311,7 @@ class Caps:
             if (sizes := _sizes(events, name, metric or problem)) is None:
                 continue
             counted = as_counted(sizes)
-            is_held = _rows_of(problem, metric, events) & (np.abs(counted - sizes) > 0)
+            is_held = _is_of_outcome(problem, metric, events) & (np.abs(counted - sizes) > 0)
             if not is_held.any():
                 continue
             if metric and metric.per:
@@ -339,5 +339,5 @@ def _sizes(events: Events, column: str, rules: Problem | Metric) -> Array | None
     return None if events.denominator is None else divide(amounts, events.denominator)
 
 
-def _rows_of(problem: Problem, metric: Metric | None, events: Events) -> Array | bool:
+def _is_of_outcome(problem: Problem, metric: Metric | None, events: Events) -> Array | bool:
     return True if metric is None else np.asarray(events.metric == problem.metrics.index(metric))

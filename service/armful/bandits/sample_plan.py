@@ -86,5 +86,5 @@ class SamplePlan(Model):
 
 
 def own_confidence(plan: SamplePlan | None) -> float:
-    """That of the verdict which an experiment stores and acts on."""
+    """The confidence of the verdict that an experiment stores and acts on."""
     return plan.confidence if plan else CONFIDENCE

@@ -16,7 +16,7 @@ from armful.bandits.regression.moments import LinearMoments
 from armful.bandits.types import Array, divide
 from armful.errors import Invalid
 from armful.offline.logs.settled import SettledLog
-from armful.offline.results import Progress, stretch
+from armful.offline.results import Progress, portion
 
 
 class CallValues:
@@ -109,7 +109,7 @@ class RewardModel:
         self._half = self._half[log.first_of_unit()]  # or a unit would help to predict itself
         self._range = log.reward.min(), log.reward.max()
         self._models = [
-            _fit(problem, log[self._half != half], stretch(progress, half / 2, 1 / 2))
+            _fit(problem, log[self._half != half], portion(progress, half / 2, 1 / 2))
             for half in range(2)
         ]
 

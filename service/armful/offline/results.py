@@ -27,6 +27,6 @@ def unwatched(fraction: float) -> None:
     """A `Progress` callback that does nothing."""
 
 
-def stretch(progress: Progress, start: float, length: float) -> Progress:
-    """Maps the progress of one part of the work onto a stretch of the whole."""
+def portion(progress: Progress, start: float, length: float) -> Progress:
+    """Maps the progress of one part of the work onto its portion of the whole."""
     return lambda fraction: progress(min(start + length * fraction, 1.0))

@@ -15,7 +15,7 @@ from armful.bandits.state import padded
 from armful.bandits.types import Array, divide
 
 UNEVEN = 4.5
-"""In standard errors. Chance alone all but never leaves two sides this unequal in size."""
+"""Chance alone all but never makes two sides' sizes differ by this many standard errors."""
 LEAST_SEEN = 1e-3
 
 

@@ -25,9 +25,9 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array, divide, positive_part
 
 FALL = 0.3
-"""As a share of an arm's mean. Less than this is the ordinary swing of a day or a week."""
+"""A fall is a drop by this share of an arm's mean. Less is the ordinary swing of a day or week."""
 CLEAR = 3.0
-"""In standard errors beyond that. A false alarm costs some traffic, and no verdict."""
+"""The standard errors by which a drop must exceed `FALL`. A false alarm costs only some traffic."""
 BUSY = 0.5
 """A favourite has had at least this share of the busiest arm's decisions."""
 MOST_FALLS = 4
@@ -37,8 +37,9 @@ KEPT_SHARE = 0.2
 """While it is in question, the arm that the old evidence favours keeps this much of the traffic.
 Starved, it could never be proved worse, and the verdict would go on naming it."""
 REVERSAL_SHARE = 0.05
-"""Of a comparison's chance of error. Each start then gets the part of this that its data make of
-the whole, as there are many short stretches for luck to strike in, and few long ones."""
+"""The share of a comparison's chance of error that a reversal may use. Each start gets the part of
+this that its data make of the whole, as there are many short stretches for luck to strike in, and
+few long ones."""
 
 
 class Declared(Evidence):

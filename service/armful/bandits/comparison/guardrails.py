@@ -18,8 +18,8 @@ from armful.bandits.sample_plan import own_confidence
 from armful.bandits.types import Array
 
 SUSPECT = 0.7
-"""Of the way to proof. Once an arm has all the traffic, nothing more is learned about its harm, so
-a guardrail that is nearly proved must be settled first."""
+"""An arm is suspected once its harm is this share of what would prove it. When it has all the
+traffic nothing more is learned about that harm, so the question must be settled first."""
 POLICY = -1
 """Stands for the policy among the slots that have breached a guardrail."""
 BLOCKED_HOLDOUT = 0.9
@@ -57,10 +57,8 @@ def policy_breaches(knowledge: Knowledge, confidence: float) -> Array:
     for at, metric in enumerate(problem.metrics):
         if not (metric.guardrail and (holdout := knowledge.get(Holdout, metric))):
             continue
-        alpha, is_known = (
-            metric_alpha(problem, metric, confidence, False),
-            POLICY in metric.breached,
-        )
+        alpha = metric_alpha(problem, metric, confidence, of_arms=False)
+        is_known = POLICY in metric.breached
         worse[:, at] = _is_harmful(knowledge, holdout, alpha, np.array(is_known))
         if worse[:, at].any() and not problem.shares_arms:
             earlier, later = (sides.difference() for sides in holdout.divided(knowledge))
@@ -96,12 +94,15 @@ def blocked_by(knowledge: Knowledge, slot: int, confidence: float) -> list[str]:
     return [knowledge.problem.metrics[at].id for at in np.flatnonzero(worse)]
 
 
-def _is_harmful(knowledge: Knowledge, sums: Comparison, alpha: float, is_known: Array) -> Array:
-    assert sums.metric is not None
-    worse = _harm(sums.metric, sums.read(knowledge).difference(), alpha) > 1
+def _is_harmful(
+    knowledge: Knowledge, comparison: Comparison, alpha: float, is_known: Array
+) -> Array:
+    """Whether the harm is proved. Where it `is_known` from before, it need only linger."""
+    assert comparison.metric is not None
+    worse = _harm(comparison.metric, comparison.read(knowledge).difference(), alpha) > 1
     if is_known.any():
-        so_far = sums.read(knowledge, so_far=True).difference()
-        worse |= is_known & (_harm(sums.metric, so_far, alpha) > LINGERING)
+        so_far = comparison.read(knowledge, so_far=True).difference()
+        worse |= is_known & (_harm(comparison.metric, so_far, alpha) > LINGERING)
     return worse
 
 

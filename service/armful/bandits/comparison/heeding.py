@@ -15,6 +15,7 @@ from armful.bandits.sample_plan import own_confidence
 from armful.bandits.types import Array
 
 JUST = 1e-9
+"""A beaten arm's draws are held this share below the leader's, so that they never tie."""
 
 
 def heeding_comparisons(bank: Array, knowledge: Knowledge, start: Array) -> Array:

@@ -85,7 +85,7 @@ class Holdout(Comparison):
         is_unweighted = np.isnan(k)
         if not (k := np.where(is_unweighted, 1, k)).any():
             return
-        self.timeline.widen(3, 4 * is_unweighted.any())
+        self.timeline.widen(3, 4 if is_unweighted.any() else 2)
         self._add(events, is_held + 2 * is_unweighted, k)
         if (is_alone := events.has_flag(Call.UNOPPOSED)).any() and not self.problem.is_mean:
             self._add(replace(events, reward=0 * events.reward), 1 * ~is_held, k * is_alone)

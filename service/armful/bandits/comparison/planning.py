@@ -21,7 +21,8 @@ from armful.bandits.sample_plan import USUAL_SPREAD, SamplePlan
 from armful.bandits.types import Array
 
 FINAL_SHARE, EARLY_SHARE = 0.8, 0.07
-"""Of the error allowed. The rest is a margin, as z is only roughly normal and rates drift."""
+"""The shares of the error allowed that go to the final test, and to all the early ones. The rest
+is a margin, as z is only roughly normal and rates drift."""
 SHORT, NEARLY = 0.7, 0.95
 """A plan may run out of subjects before its information is in. The split then depended on the
 outcomes, so between these fractions the final test eases from the early one to its own level."""
@@ -160,7 +161,7 @@ def most_subjects(plan: SamplePlan, arms: int, lean: float) -> int:
 
 
 def power_of(plan: SamplePlan, arms: int, lean: float) -> float:
-    """That of a plan with both a `lift` and a number of `subjects`."""
+    """The power of a plan that has both a `lift` and a number of `subjects`."""
     information = planned_information(plan, arms) * _efficiency(lean)
     return Effect.of(plan).power(information, arms, plan.confidence)
 

@@ -45,7 +45,7 @@ class Enrolment(SettledEvidence):
             accumulate(self.timeline.sums, (bucket, column), amounts * randomised)
 
     def enrolled(self) -> Array:
-        """(R,)"""
+        """(R,): the decisions that count, settled or not."""
         return np.asarray(self.timeline.sums[..., 0].sum(axis=1))
 
     def settled(self, knowledge: Knowledge) -> Array:
@@ -59,7 +59,7 @@ def plan_evidence(problem: Problem) -> list[Evidence]:
 
 @dataclass(frozen=True)
 class Progress:
-    """One arm's comparisons with all the others."""
+    """How far a plan has come, in one arm's comparisons with all the others."""
 
     fraction: Array
     """(R, K): how much of its planned information each comparison has."""

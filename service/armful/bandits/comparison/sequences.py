@@ -16,7 +16,7 @@ MIXING = 12.5
 BURN_IN = 10
 """With fewer outcomes than this, the spread of a real reward is anyone's guess."""
 LINGERING = 0.3
-"""Of a radius: about one standard error. What was once proved is relied on down to here."""
+"""What was once proved is relied on down to this share of a radius: about one standard error."""
 
 
 def mixture_radius(variance: Array, grain: Array, alpha: Array | float) -> Array:

@@ -39,7 +39,7 @@ WIDEST_LEVEL = 17
 """Within the window, the widest bucket spans 2¹⁷ ticks, an eighth of it."""
 FINER_LEVELS = (14, 11, 8, 5, 2)
 MOST_BUCKETS = (TICKS_PER_WINDOW >> WIDEST_LEVEL) + 2 * len(FINER_LEVELS) + MOST_CUTS + 2
-"""Within the window."""
+"""The most buckets that there can be within the window."""
 PAST_EDGES = 4
 """Past the window there are this many edges at each level, so buckets widen with their age."""
 LONGEST_LAG = 16 * 86_400
@@ -313,6 +313,6 @@ def delivered_before(knowledge: Knowledge, metric: Metric | None = None) -> Arra
 
 
 def delivered_until(knowledge: Knowledge, metric: Metric | None = None) -> float:
-    """The same for the first run, as a time. It is ∞ if no delivery is awaited."""
+    """The first run's `delivered_before`, as a time. It is ∞ if no delivery is awaited."""
     timeline = knowledge[Outcomes, metric].timeline
     return float(timeline.matured_until(delivered_before(knowledge, metric))[0])

@@ -18,7 +18,8 @@ NEGLIGIBLE = 1e-9
 LEAST_VALUE = 1e-100
 """Any smaller, and its square would vanish."""
 DEFAULT_TOLERANCE = 0.05
-"""As a share of the leading side's mean outcome, or of the outcome's spread if that is smaller."""
+"""By default, sides are equivalent within this share of the leading side's mean outcome, or of the
+outcome's spread if that is smaller."""
 GROWTHS = np.geomspace(1, 1e9, 400)
 """The multiples of the present data that are tried, to tell how much more a verdict needs."""
 FORESEEABLE = 1e12

@@ -35,7 +35,7 @@ MOST_GROUPS = 4_096
 MOST_ROWS = 65_536
 """With periods: of groups, and of units that are not folded. A whole catalogue fits."""
 FEWEST_PERIODS = 3
-"""So many are never folded, however large they are."""
+"""This many of the latest periods are never folded, however large they are."""
 CELLS = 256
 SLOTS = 8
 """Open decisions are kept apart in this many parts of their window. After that they are kept apart
@@ -97,8 +97,11 @@ class UnitRows(NamedTuple):
 
 
 class Units(OutcomeEvidence):
-    """Where arms are not shared, its units are the clusters in which the holdout keeps subjects
-    and slates, and it is read only for their design effect."""
+    """The table of one outcome's totals by unit.
+
+    Where arms are not shared, its units are the clusters in which the holdout keeps subjects and
+    slates, and it is read only for their design effect.
+    """
 
     key = "units"
     stored = ("labels", "sums", "halvings", "folded_until", "now")

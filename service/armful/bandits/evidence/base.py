@@ -43,7 +43,7 @@ class Evidence(Stateful, ABC):
         return self
 
     def inherit(self, original: Self) -> None:
-        """Takes over what `original`, of which this is a copy, has worked out and not stored."""
+        """Called on a copy, which may take over results that `original` caches but never stores."""
 
     def keep_apart(self, cuts: Array) -> None:
         """Receives the ticks of the earliest unanswered decisions, before each `advance`.

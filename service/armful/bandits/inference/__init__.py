@@ -1,1 +1,1 @@
-"""Intervals, verdicts and stopping rules."""
+"""Posteriors: draws from them, the chance of being the best, and roots of their covariances."""

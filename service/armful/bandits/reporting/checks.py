@@ -53,7 +53,7 @@ PLAIN_MEANS = (
 
 
 def check_comparison(knowledge: Knowledge, confidence: float) -> Iterator[Caution]:
-    """Gives each code at most once."""
+    """The warnings that a comparison may mislead, with each code at most once."""
     found = {
         "guardrail": _broken_guardrails(knowledge, confidence),
         "sample_ratio": [*_uneven_draws(knowledge), *_uneven_imports(knowledge)],

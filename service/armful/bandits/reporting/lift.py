@@ -16,7 +16,7 @@ from armful.bandits.reporting.wording import (
     RAMP_UP,
     counted,
     duration,
-    margin_of,
+    gap_text,
     outlook,
     quoted,
     scope,
@@ -111,7 +111,7 @@ def _judge_lift(
         state = "ahead" if gain > 0 else "behind"
         summary = (
             f"The policy earns {'more' if gain > 0 else 'less'} than {holdout}, "
-            f"{sure(confidence)}: it is about {margin_of(knowledge, abs(gain))} {state}{extent}."
+            f"{sure(confidence)}: it is about {gap_text(knowledge, abs(gain))} {state}{extent}."
         )
         return verdict(state=state, summary=summary)
     if lift.is_within(visible, alpha)[0]:
@@ -157,7 +157,7 @@ def lift_finding(knowledge: Knowledge, confidence: float) -> str:
     if not comparison.lift.is_proved(1 - confidence)[0]:
         return f"the policy has not yet been shown to earn more than {holdout}{extent}"
     gain = comparison.lift.value[0]
-    lead = f"{margin_of(knowledge, abs(gain))} {side_of(gain)} {holdout}"
+    lead = f"{gap_text(knowledge, abs(gain))} {side_of(gain)} {holdout}"
     return f"the policy is {lead}, {sure(confidence)}{extent}"
 
 

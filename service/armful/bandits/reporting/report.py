@@ -153,10 +153,8 @@ def report_on_part(
     the decisions. Allocations, warnings and the policy's findings stay those of today."""
     problem, records = knowledge.problem, ArmStatistics.of(knowledge, expired)
     today = {arm.id: arm.allocation for arm in whole.arms}
-    shares, best = (
-        np.array([today.get(arm.id, 0) for arm in problem.arms]),
-        records.probability_best(),
-    )
+    shares = np.array([today.get(arm.id, 0) for arm in problem.arms])
+    best = records.probability_best()
     if whole.verdict.reason == "contextual":
         verdict = judge_personalised(knowledge, confidence)
     else:

@@ -24,7 +24,7 @@ from armful.bandits.reporting.records import ArmStatistics
 from armful.bandits.reporting.wording import (
     decisions_per_unit,
     duration,
-    margin_of,
+    gap_text,
     outlook,
     quoted,
     roughly,
@@ -82,10 +82,8 @@ def judge_arms(
     standing = given if given and _stands(given, comparison, knowledge) else None
     if standing and problem.plan:
         return standing
-    if problem.plan and (
-        given or np.isfinite(last_reversal(knowledge)[0])
-    ):  # the plan has had its say
-        comparison = comparison.open_ended()
+    if problem.plan and (given or np.isfinite(last_reversal(knowledge)[0])):
+        comparison = comparison.open_ended()  # the plan has had its say
     margin = comparison.default_tolerance() if tolerance is None else np.array([tolerance])
     if not (comparison.rivals & (comparison.lead.information > 0)).any():
         verdict = _without_data(knowledge, allocation)
@@ -181,7 +179,7 @@ def _concluded(
         among = " that breaks no guardrail" * bool((comparison.among != problem.active).any())
         summary = (
             f"{name} is the best arm{among}, {sure(confidence)}: it is about "
-            f"{margin_of(knowledge, comparison.lead.value[0, closest])} ahead of "
+            f"{gap_text(knowledge, comparison.lead.value[0, closest])} ahead of "
             f"{quoted(problem, closest)}{', the next best' if len(rivals) > 1 else ''}{extent}."
         )
         return Verdict(state="winner", arm=problem.arms[leader].id, summary=summary)
@@ -318,7 +316,7 @@ def _without_a_winner(
     summary = "The plan is complete, and no arm was proved to be the best"
     estimate = _final_estimate(comparison, knowledge)
     if estimate and estimate.interval:
-        behind, ahead = (margin_of(knowledge, abs(end)) for end in estimate.interval)
+        behind, ahead = (gap_text(knowledge, abs(end)) for end in estimate.interval)
         summary += (
             f': "{estimate.arm}" is between {behind} behind "{estimate.against}" and {ahead} '
             f"ahead of it, {sure(confidence)}"

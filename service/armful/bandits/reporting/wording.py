@@ -28,7 +28,7 @@ def is_rate(knowledge: Knowledge) -> bool:
     return problem.binary and not has_values
 
 
-def margin_of(knowledge: Knowledge, difference: float) -> str:
+def gap_text(knowledge: Knowledge, difference: float) -> str:
     """A difference in reward × value, which for plain rates is one in percentage points."""
     if is_rate(knowledge):
         return f"{amount(100 * difference)} percentage points"
@@ -65,7 +65,7 @@ def side_of(difference: float) -> str:
 
 def within(knowledge: Knowledge, sides: str, margin: float, confidence: float) -> str:
     """Says that two or more `sides` have been proved equivalent."""
-    return f"{sides} are within {margin_of(knowledge, margin)} of each other, {sure(confidence)}"
+    return f"{sides} are within {gap_text(knowledge, margin)} of each other, {sure(confidence)}"
 
 
 def worse_on(other: str, guardrails: list[str]) -> str:

@@ -22,7 +22,7 @@ from armful.offline.evaluation.target import Baseline, TargetPolicy, usual_offer
 from armful.offline.logs.gathering import Gathered, gather
 from armful.offline.logs.row import LoggedRow
 from armful.offline.logs.settled import SettledLog, unsorted
-from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
+from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, portion, unwatched
 
 if TYPE_CHECKING:
     AnyTarget = Policy
@@ -97,7 +97,7 @@ def evaluate(
 ) -> Evaluation:
     check_evaluation(problem, request)
     any_candidate = problem.unlisted is not None
-    gathered = gather(settled(problem), rows, stretch(progress, 0, 0.3), any_candidate)
+    gathered = gather(settled(problem), rows, portion(progress, 0, 0.3), any_candidate)
     problem = gathered.problem
     if problem.size:
         check_evaluation(problem, request)
@@ -106,10 +106,10 @@ def evaluate(
         warnings = [obstacle, *gathered.caveats]
         results = [EvaluatedPolicy(policy=policy, warnings=warnings) for policy in request.policies]
     else:
-        evaluator = _Evaluator(problem, gathered, request, stretch(progress, 0.3, 0.1))
+        evaluator = _Evaluator(problem, gathered, request, portion(progress, 0.3, 0.1))
         share = 0.6 / len(request.policies)
         results = [
-            evaluator.evaluate(policy, stretch(progress, 0.4 + index * share, share))
+            evaluator.evaluate(policy, portion(progress, 0.4 + index * share, share))
             for index, policy in enumerate(request.policies)
         ]
         logged = evaluator.as_logged()
@@ -164,7 +164,7 @@ class _Evaluator:
         fresh_policy = partial(
             TargetPolicy, policy, self.problem, self.values, features, offered, rng
         )
-        followed = fresh_policy().follow(log, self.model, stretch(progress, 0, half))
+        followed = fresh_policy().follow(log, self.model, portion(progress, 0, half))
         # Rows of unlisted arms weigh nothing under any policy here, but were part of the draw.
         weight = (followed.chance / log.probability)[known] * self.gathered.listed_share
         weighted = WeightedLog(
@@ -177,7 +177,7 @@ class _Evaluator:
         if policy.learns and self.problem.shares_arms:
             replayed = Replayed(np.zeros(len(weight)))
         elif policy.learns:
-            rest = stretch(progress, half, half)
+            rest = portion(progress, half, half)
             replayed = replay_learner(
                 fresh_policy, log[known], followed.predicted[known], self.request.clip, rng, rest
             )

@@ -10,7 +10,7 @@ from armful.bandits.types import Array, Rng
 from armful.offline.evaluation.estimators import Estimate, WeightedLog
 from armful.offline.evaluation.target import TargetPolicy
 from armful.offline.logs.settled import SettledLog
-from armful.offline.results import Progress, stretch
+from armful.offline.results import Progress, portion
 
 STALENESS, RERUN_STALENESS = 0.002, 0.1
 """A decision rule lasts until the run has grown by at least this share."""
@@ -59,13 +59,13 @@ def replay_learner(
     rarest = max(log.probability.min(), 1 / (clip or np.inf))
     kept = np.flatnonzero(rng.random(len(log)) * log.probability < rarest)
     weight = np.zeros(len(log))
-    matched = fresh_policy().replay(log[kept], STALENESS, stretch(progress, 0, 0.5))
+    matched = fresh_policy().replay(log[kept], STALENESS, portion(progress, 0, 0.5))
     weight[kept[matched]] = 1 / rarest
 
     times, means = log.time[kept[:RERUN_ROWS]], []
     for rerun in range(RERUNS):
         rows = rng.choice(kept, len(times))
-        part = stretch(progress, 0.5 + 0.5 * rerun / RERUNS, 0.5 / RERUNS)
+        part = portion(progress, 0.5 + 0.5 * rerun / RERUNS, 0.5 / RERUNS)
         matched = fresh_policy().replay(replace(log[rows], time=times), RERUN_STALENESS, part)
         if matched.any():
             means.append(predicted[rows[matched]].mean())

@@ -99,7 +99,7 @@ class TargetPolicy:
         while start < count:
             length = self._longest
             if self.policy.learns:
-                length = min(length, self._between_plans(STALENESS * start, count))
+                length = min(length, self._rows_per_rule(STALENESS * start, count))
             part = log[start : start + length]
             for own, arms, logged, values, chances in self._score(part):
                 rows = slice(start + own.start, start + own.stop)
@@ -126,7 +126,7 @@ class TargetPolicy:
         matched, coins = np.zeros(len(log), bool), self._rng.random(len(log))
         share, start, steps = max(self.policy.staleness, least_staleness), 0, 0
         while start < len(log):
-            wanted = self._between_plans(share * steps, len(log) / self._width)
+            wanted = self._rows_per_rule(share * steps, len(log) / self._width)
             part = log[start : start + min(2 * wanted * self._width, self._longest)]
             chance = np.concatenate([each.chances[each.logged] for each in self._score(part)])
             hits = np.flatnonzero(coins[start : start + len(part)] < chance)[:wanted]
@@ -137,7 +137,7 @@ class TargetPolicy:
             progress(start / len(log))
         return matched
 
-    def _between_plans(self, usual: float, total: float) -> int:
+    def _rows_per_rule(self, usual: float, total: float) -> int:
         forgets = np.isfinite(self.policy.memory.span)
         return max(int(min(usual, total / FORGETFUL_RULES) if forgets else usual), 1)
 

@@ -16,7 +16,7 @@ from armful.offline.estimation import CallValues, check_per_decision
 from armful.offline.fitting.parameters import describe, fitted_sharing
 from armful.offline.logs.gathering import Gathered, gather
 from armful.offline.logs.row import LoggedRow
-from armful.offline.results import Caveat, Progress, stretch, unwatched
+from armful.offline.results import Caveat, Progress, portion, unwatched
 from armful.offline.simulation.compare import (
     Simulation,
     SimulationRequest,
@@ -43,8 +43,8 @@ def simulate_fitted(
     # Simulated arms are known by their numbers.
     numbers = {arm: str(slot) for arm, slot in playable.slots.items()}
     policies = [policy.renamed(problem, numbers) for policy in settings.policies]
-    gathered = gather(playable, rows, stretch(progress, 0, FITTING_SHARE / 2))
-    environment, warnings = _fit(gathered, stretch(progress, FITTING_SHARE / 2, FITTING_SHARE / 2))
+    gathered = gather(playable, rows, portion(progress, 0, FITTING_SHARE / 2))
+    environment, warnings = _fit(gathered, portion(progress, FITTING_SHARE / 2, FITTING_SHARE / 2))
     fields = dict(settings) | {"environment": environment, "policies": policies}
     if problem.shares_arms and settings.sharing is None:
         fields["sharing"] = fitted_sharing(problem, gathered.log)
@@ -54,7 +54,7 @@ def simulate_fitted(
         fields["control"] = numbers[settings.control]
     simulation = simulate(
         SimulationRequest.model_validate(fields),
-        stretch(progress, FITTING_SHARE, 1 - FITTING_SHARE),
+        portion(progress, FITTING_SHARE, 1 - FITTING_SHARE),
     )
     results = [
         result.model_copy(update={"policy": policy})

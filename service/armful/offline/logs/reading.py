@@ -39,7 +39,7 @@ from armful.offline.logs.totals import GrandTotal, as_repeats
 from armful.offline.logs.values import ValueReaders, is_absent
 
 FileFormat = Literal["csv", "xlsx", "jsonl", "dsjson", "parquet"]
-Reader = Callable[[Sequence[Any]], Iterable[Any]]
+ColumnReader = Callable[[Sequence[Any]], Iterable[Any]]
 
 SNIFFED, EXAMPLES = 200, 3
 MAGIC: dict[bytes, FileFormat] = {b"PAR1": "parquet", b"PK\3\4": "xlsx"}
@@ -178,7 +178,7 @@ class LogFile:
         times = Times(self.options.date_order, lambda: order_among(dates()), self.options.zone)
         return ValueReaders(times, mark, usual, self.is_table, self._arms)
 
-    def _reader(self, column: SeenColumn) -> Reader:
+    def _reader(self, column: SeenColumn) -> ColumnReader:
         values = self._values
         if column.has_fractions:
             values = replace(values, exact_ids=True)
@@ -247,7 +247,7 @@ def _format_of(path: Path) -> FileFormat:
 
 
 def _read_column(
-    column: SeenColumn, read: Reader, cells: Sequence[Any], lines: Sequence[int]
+    column: SeenColumn, read: ColumnReader, cells: Sequence[Any], lines: Sequence[int]
 ) -> list[Any]:
     """Reads each different text once, and counts the spellings that are taken as no value."""
     is_text = set(map(type, cells)) <= {str, type(None)}

@@ -54,7 +54,7 @@ def is_dsjson(item: Object) -> bool:
 
 def dsjson_objects(path: Path) -> Objects:
     """The events of Vowpal Wabbit's or Azure Personalizer's log, under our names."""
-    owed: defaultdict[tuple[Any, bool], float] = defaultdict(float)
+    remainders: defaultdict[tuple[Any, bool], float] = defaultdict(float)
     for size, found in json_objects(path):
         line, event = found or (0, {})
         for key, kind in (("_outcomes", "several slots"), ("_label_ca", "a continuous action")):
@@ -73,9 +73,9 @@ def dsjson_objects(path: Path) -> Objects:
                 # An event that was logged with a chance of 1 − pdrop stands for 1 / (1 − pdrop).
                 # What rounding leaves over goes to the next of its kind, so totals come out right.
                 alike = row["arm"], bool(row["reward"])
-                owed[alike] += 1 / (1 - dropped)
-                row["repeat"] = max(round(owed[alike]), 1)
-                owed[alike] -= row["repeat"]
+                remainders[alike] += 1 / (1 - dropped)
+                row["repeat"] = max(round(remainders[alike]), 1)
+                remainders[alike] -= row["repeat"]
         except (AttributeError, LookupError, TypeError, ValueError):
             reason = (
                 "this is not DSJSON: `a` must number the actions of `c._multi`, from 1, and "

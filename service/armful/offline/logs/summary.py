@@ -55,7 +55,7 @@ class Understood(Result):
 
 
 class Summary:
-    """Is shown each batch as it is read."""
+    """Counts each batch of a file as it is read, to say at the end what was `Understood`."""
 
     def __init__(self, file: LogFile) -> None:
         self._file = file
@@ -65,7 +65,7 @@ class Summary:
         self._by_line: Counter[int] = Counter()
 
     def add(self, batch: Batch) -> Batch:
-        """Passes the batch on."""
+        """Counts the batch, and returns it."""
         rewards = np.array(batch.get("reward") or [None] * len(batch["arm"]), float)
         repeats = repeats_of(batch)
         # Our own exports leave a silence empty, which deserves no note.
@@ -175,6 +175,7 @@ VALUE_AS_CONTEXT = Caveat(
 
 
 def survey(rows: Iterable[LoggedRow], silence_is_zero: bool) -> tuple[Problem, list[Caveat]]:
+    """The problem that a file's rows imply, and the warnings about how their values were taken."""
     ids: set[str] = set()
     active: set[str] = set()
     names: set[str] = set()

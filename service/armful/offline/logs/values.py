@@ -80,7 +80,7 @@ def is_absent(text: str) -> bool:
 
 @dataclass(frozen=True)
 class ValueReaders:
-    """With `cells`, values come from a table, where all are text. A document is read as JSON text.
+    """Reads the values of each role. In a table all are text. A document is read as JSON text.
 
     A data frame writes the id 3 as 3.0 if its column has a gap. That is undone, except in `arms`
     and with `exact_ids`.
@@ -89,7 +89,7 @@ class ValueReaders:
     times: Times
     mark: Mark | None
     usual: Mark | None
-    cells: bool
+    is_table: bool
     arms: Collection[str] = ()
     exact_ids: bool = False
 
@@ -154,12 +154,12 @@ class ValueReaders:
 
     def arm(self, value: Any) -> str | None:
         """An arm may well be called None, or null."""
-        if self.cells and value.strip() in self.arms:
+        if self.is_table and value.strip() in self.arms:
             return str(value.strip())
         return self.label(value, NULLS - {"null"})
 
     def label(self, value: Any, nulls: Collection[str] = NO_ID) -> str | None:
-        if not self.cells:
+        if not self.is_table:
             return None if value is None or value == "" else _label(value)
         if number := _FLOAT_ID.fullmatch(value.strip()):
             if number["power"]:
@@ -214,7 +214,7 @@ class ValueReaders:
 
     def text(self, value: Any) -> Any:
         """A context's column of text, or any value of one that has types."""
-        return _storable(_unescaped(value, NULLS) if self.cells else value)
+        return _storable(_unescaped(value, NULLS) if self.is_table else value)
 
     def number(self, cell: Any) -> Any:
         """A context's column of numbers, or of true and false."""

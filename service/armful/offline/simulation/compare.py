@@ -14,12 +14,12 @@ from armful.bandits.types import Array
 from armful.errors import Invalid
 from armful.offline.environments.base import Environment
 from armful.offline.environments.registry import AnyEnvironment
-from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, stretch, unwatched
+from armful.offline.results import Caveat, Confidence, Progress, Result, Seed, portion, unwatched
 from armful.offline.simulation.bounds import Bound, reference_bounds
 from armful.offline.simulation.delay import Delay
 from armful.offline.simulation.runner import Design, Runs, play
 from armful.offline.simulation.sharing import SharedArms
-from armful.offline.simulation.workload import Workload, check_size
+from armful.offline.simulation.workload import Workload, check_work
 
 BAND = (0.05, 0.95)
 REFITTING_RUNS = 3
@@ -113,7 +113,7 @@ class Simulation(Result):
 
 def check_simulation(request: SimulationRequest) -> None:
     """Refuse, without playing anything, a policy that does not suit or work past the limits."""
-    check_size(_workloads(request), *_size(request))
+    check_work(_workloads(request), *_size(request))
 
 
 def simulate(request: SimulationRequest, progress: Progress = unwatched) -> Simulation:
@@ -123,7 +123,7 @@ def simulate(request: SimulationRequest, progress: Progress = unwatched) -> Simu
     work = np.array([load.work(horizon, runs) for load in loads])
     shares, results = work / work.sum(), []
     for index, load in enumerate(loads):
-        part = stretch(progress, float(shares[:index].sum()), float(shares[index]))
+        part = portion(progress, float(shares[:index].sum()), float(shares[index]))
         groups = _play_in_groups(request, load, part)
         results.append(_summarise(environment.suit(load.policy), load.policy, groups, horizon))
     progress(1.0)
@@ -168,7 +168,7 @@ def _play_in_groups(request: SimulationRequest, load: Workload, progress: Progre
             delay=request.delay,
             design=request,
             confidence=request.confidence,
-            progress=stretch(progress, first / runs, count / runs / horizon),
+            progress=portion(progress, first / runs, count / runs / horizon),
         )
         played.pulls = played.pulls.sum(axis=0, keepdims=True)  # runs × arms could be vast
         groups.append(played)

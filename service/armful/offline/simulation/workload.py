@@ -27,7 +27,7 @@ GROUP_CELLS = 8_000_000
 """Runs are played in groups no larger than these."""
 OPEN_BUCKETS = 70
 BLOCK_WORK = 4_000
-"""Python's share of planning once, however many runs there are."""
+"""Python's share of making one decision rule, however many runs there are."""
 DUEL_WORK = 12
 FIT_WORK, FIT_WORK_PER_FEATURE = 25_000, 3_000
 ROW_WORK, ROW_WORK_PER_FEATURE = 30, 6
@@ -139,7 +139,7 @@ class Workload:
         return min(blocks + self.phases, horizon)
 
 
-def check_size(loads: Sequence[Workload], horizon: int, runs: int) -> None:
+def check_work(loads: Sequence[Workload], horizon: int, runs: int) -> None:
     """Refuse a simulation past the limits, and say what would fit."""
 
     def held(horizon: int) -> bool:

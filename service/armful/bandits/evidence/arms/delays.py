@@ -22,6 +22,8 @@ EXPOSURE_PRIOR = 20
 
 
 class Delays(Stateful):
+    """Counts each arm's rewards by how long they took."""
+
     stored = ("arrivals",)
 
     def __init__(self, problem: Problem) -> None:

@@ -76,6 +76,8 @@ class Sample(NamedTuple):
 
 
 class Ledger(Evidence):
+    """Each arm's `Tally` by decision time, with its delays, its calls' values and its positions."""
+
     key = "ledger"
     stored = ("timeline", "delays", "call_values", "positions")
 
