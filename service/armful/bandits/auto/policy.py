@@ -137,7 +137,7 @@ class OfferScorer:
         ids: Sequence[Sequence[str]],
         features: Sequence[Sequence[Any]],
     ) -> list[Array]:
-        return self._scorers[0].scores_each(contexts, ids, features)
+        return self._scorers[0].score_each(contexts, ids, features)
 
     def cells(self, candidates: int, context_size: int, features_size: int) -> int:
         return self._scorers[0].cells(candidates, context_size, features_size)
@@ -154,7 +154,7 @@ class OfferScorer:
             return scorer.scores(contexts, self._offers(query, query.features))
         each = np.broadcast_to(query.features[run], (query.requests, *query.features.shape[2:]))
         ids = [offer.id for offer in self._offers(query, None)]
-        return np.array(scorer.scores_each(contexts, [ids] * query.requests, each.tolist()))
+        return np.array(scorer.score_each(contexts, [ids] * query.requests, each.tolist()))
 
     def _offers(self, query: Query, features: Sequence[Any] | None) -> list[CandidateInput]:
         arms = [self._problem.arms[slot] for slot in query.arms.tolist()]

@@ -120,7 +120,7 @@ class ModelScorer:
         draws = self.draws(self.predict(contexts, candidates))
         return draws.reshape(len(contexts), len(candidates), self._noise.shape[1]).mT
 
-    def scores_each(
+    def score_each(
         self,
         contexts: Sequence[Any],
         ids: Sequence[Sequence[str]],
