@@ -70,6 +70,21 @@ def spans(starts: Array, rows: Array) -> tuple[Array, Array]:
     return which, np.arange(len(which)) + (first + counts - counts.cumsum())[which]
 
 
+def compact(numbers: Array, size: int) -> tuple[Array, Array]:
+    """Renumber `numbers`, which are below `size`, from 0 without gaps. Also gives the old ones."""
+    if size > 8 * len(numbers):  # otherwise marking them is quicker than sorting
+        used, numbers = np.unique(numbers, return_inverse=True)
+        return numbers, used
+    present = np.zeros(size, bool)
+    present[numbers] = True
+    used = np.flatnonzero(present)
+    if len(used) == size:
+        return numbers.astype(np.intp, copy=False), used
+    new = np.empty(size, np.intp)
+    new[used] = np.arange(len(used))
+    return new[numbers], used
+
+
 def overlaps(left: Entries, right: Entries, rows: int) -> Array:
     """(rows,): the dot product in each row, so what two sets share or how two vectors agree."""
     places = [side.rows.astype(np.int64) << 32 | side.keys for side in (left, right)]

@@ -181,9 +181,7 @@ def _is_cross(block: Block) -> bool:
     return CONSTANT not in (block.term.context, block.term.candidate)
 
 
-def _reward(prediction: Array, likelihood: Likelihood) -> Array:
-    return expected_reward(prediction, likelihood.binary, likelihood.centre, likelihood.unit)
-
-
 def _in_rewards(change: Array, likelihood: Likelihood) -> Array:
-    return np.asarray(_reward(change, likelihood) - _reward(np.zeros(1), likelihood))
+    """What a change in the prediction adds to an average reward."""
+    link = likelihood.binary, likelihood.centre, likelihood.unit
+    return np.asarray(expected_reward(change, *link) - expected_reward(np.zeros(1), *link))

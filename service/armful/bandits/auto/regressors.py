@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armful.bandits.auto.entries import Entries, FieldName, key_of, keys_of
+from armful.bandits.auto.entries import Entries, FieldName, compact, key_of, keys_of
 from armful.bandits.auto.rows import PriorRecord, Row, RowCache
 from armful.bandits.types import Array, divide
 
@@ -82,12 +82,8 @@ class Column:
 
     @classmethod
     def of(cls, entries: Entries, count: int, scale: Array = NO_SCALE) -> "Column":
-        if entries.keys.max(initial=0) < 1_024:  # counting is quicker than sorting
-            used = np.bincount(entries.keys) > 0
-            keys, codes = np.flatnonzero(used).astype(np.uint32), (used.cumsum() - 1)[entries.keys]
-        else:
-            keys, codes = np.unique(entries.keys, return_inverse=True)
-        return cls(entries, count, codes, keys, scale)
+        codes, keys = compact(entries.keys, int(entries.keys.max(initial=0)) + 1)
+        return cls(entries, count, codes, keys.astype(np.uint32), scale)
 
     @cached_property
     def starts(self) -> Array:

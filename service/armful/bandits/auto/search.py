@@ -72,7 +72,7 @@ class TermSearch:
         prediction: Array,
         turn: int,
         whole: bool,
-        watched: Sequence[Term] = (),
+        watched: Sequence[Term],
     ) -> bool:
         """Add to `blocks` the terms that the data ask for, and say whether any is promising.
 

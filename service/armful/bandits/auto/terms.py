@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from armful.bandits.auto.entries import look_up, overlaps, spans
+from armful.bandits.auto.entries import compact, look_up, overlaps, spans
 from armful.bandits.auto.likelihood import Slopes
 from armful.bandits.auto.regressors import CONSTANT, ID, FieldGroup, Table
 from armful.bandits.auto.shrinkage import TermEvidence
@@ -148,7 +148,7 @@ class Block:
         """The same regressors in the decisions made at `since` or later, as a change of taste."""
         first = int(np.searchsorted(table.times, since))
         part = slice(*np.searchsorted(self.rows, [first, table.decisions]))
-        cells, used = _compact(self.cells[part], len(self.keys))
+        cells, used = compact(self.cells[part], len(self.keys))
         term = self.term._replace(since=since)
         return Block(term, self.rows[part], cells, self.values[part], self.keys[used])
 
@@ -172,7 +172,7 @@ def block_of(term: Term, table: Table) -> Block:
         a, b = right.rows, slice(None)
     else:
         a, b = spans(candidate.starts, left.rows)
-    cells, used = _compact(context.codes[a] * width + candidate.codes[b], len(context.keys) * width)
+    cells, used = compact(context.codes[a] * width + candidate.codes[b], len(context.keys) * width)
     keys = pair_keys(context.keys[used // width], candidate.keys[used % width])
     return Block(term, left.rows[a], cells, left.values[a] * right.values[b], keys)
 
@@ -180,18 +180,3 @@ def block_of(term: Term, table: Table) -> Block:
 def match_gain(scale: Array, term: Term) -> float:
     """Brings the dot product of two unit vectors to a spread of about 1."""
     return float(np.sqrt(scale.shape[1])) if term.context.form == "vector" else 1.0
-
-
-def _compact(cells: Array, size: int) -> tuple[Array, Array]:
-    """Renumber `cells` from 0 without gaps. Also gives their old numbers."""
-    if size > 8 * len(cells):
-        used, cells = np.unique(cells, return_inverse=True)
-        return cells, used
-    present = np.zeros(size, bool)
-    present[cells] = True
-    used = np.flatnonzero(present)
-    if len(used) == size:
-        return cells, used
-    numbers = np.empty(size, np.intp)
-    numbers[used] = np.arange(len(used))
-    return numbers[cells], used

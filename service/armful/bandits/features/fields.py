@@ -14,6 +14,7 @@
 """
 
 import re
+from calendar import weekday
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import isfinite
@@ -243,11 +244,10 @@ def _derived(raw: dict[str, Any], name: str) -> Any:
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 _TIME = re.compile(
-    r"(\d{4})-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])[Tt ]([01]\d|2[0-3]):([0-5]\d)"
+    r"(\d{4})-(\d\d)-(\d\d)[Tt ]([01]\d|2[0-3]):([0-5]\d)"
     r"(?::(?:[0-5]\d|60)(?:\.\d+)?)?(?:[Zz]|[+-]\d\d:?\d\d)?",
     re.ASCII,
 )
-_MONTH_DAYS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 
 def read_time(text: str) -> tuple[float, str] | None:
@@ -263,10 +263,7 @@ def read_time(text: str) -> tuple[float, str] | None:
     if match is None:
         return None
     year, month, day, hour, minute = map(int, match.groups())
-    leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
-    if day > _MONTH_DAYS[month - 1] + (leap and month == 2):
+    try:
+        return hour + minute / 60, WEEKDAYS[weekday(year, month, day)]
+    except ValueError:  # there is no such date
         return None
-    past = year - 1
-    days = 365 * past + past // 4 - past // 100 + past // 400  # since Monday, 1 January of year 1
-    days += sum(_MONTH_DAYS[: month - 1]) + (leap and month > 2) + day - 1
-    return hour + minute / 60, WEEKDAYS[days % 7]

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from armful.bandits.events import Events
+from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
@@ -36,7 +37,7 @@ class Advantages(Evidence):
 
     def update(self, events: Events) -> None:
         low, high = self.problem.bounds or (0.0, 1.0)
-        counted = events.issued if self.problem.silence_is_zero else events.observed
+        counted = outcomes_of(self.problem, events)
         earned = (events.observed * events.reward - counted * low) / (high - low)
         # A row with no probability counts once, which is the least that it could.
         weight = 1 / np.clip(np.nan_to_num(events.probability, nan=1.0), LEAST_PROBABILITY, 1)

@@ -121,6 +121,6 @@ class Logarithms(Evidence):
             for power in range(len(Sample._fields)):
                 accumulate(sums, (power, events.arm), counted * log**power)
 
-    def sample(self, design_effects: Array | float = 1.0) -> Sample:
+    def sample(self, design_effects: Array | float) -> Sample:
         sums = self.fading.total()
         return Sample(*np.where(sums[:, :1] > NEGLIGIBLE, sums, 0).swapaxes(0, 1) / design_effects)

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
+from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.features.encoder import widened
 from armful.bandits.inference.cholesky import inverse_root
@@ -75,7 +76,7 @@ class Sketch(LinearMoments):
 
     def _add(self, x: Array, events: Events) -> None:
         super()._add(x, events)
-        model, counted = self.design.model_of(events), self.moments.counted(events)
+        model, counted = self.design.model_of(events), outcomes_of(self.moments.problem, events)
         scale = self.design.standardiser()
         tiers = tiers_of(events)
         tiers = np.zeros((*model.shape, 0)) if tiers is None else tiers

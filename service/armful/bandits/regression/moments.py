@@ -7,6 +7,7 @@ import numpy as np
 
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.counts import NEGLIGIBLE, Counts
+from armful.bandits.evidence.arms.positions import outcomes_of
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.evidence.windows.fading import FadingSums, Memory
 from armful.bandits.features.design import DesignMatrix
@@ -33,7 +34,7 @@ class Moments(Stateful):
     stored = ("gram", "target", "lower")
 
     def __init__(self, problem: Problem, memory: Memory, models: int, width: int) -> None:
-        self.silence_is_zero = problem.silence_is_zero
+        self.problem = problem
         self.gram = FadingSums(memory, problem.runs, (models, width, width))
         self.target = FadingSums(memory, problem.runs, (models, width))
         self.lower = FadingSums(memory, problem.runs, (models, 0, width, width))
@@ -61,13 +62,9 @@ class Moments(Stateful):
             square[..., column:] = square[..., column:, :] = 0
         self.target.sums[..., column:] = 0
 
-    def counted(self, events: Events) -> Array:
-        """(R, n): the signed weight with which each event's x enters Σxxᵀ."""
-        return events.issued if self.silence_is_zero else events.observed
-
     def add(self, x: Array, model: Array, events: Events) -> None:
         """Add each event's regressors `x` (R, n, p) to the sums of its `model` (R, n)."""
-        counted, earned = self.counted(events), events.observed * events.reward
+        counted, earned = outcomes_of(self.problem, events), events.observed * events.reward
         slices = zip(self.gram.targets(events.time), self.target.targets(events.time), strict=True)
         for (gram, weight), (target, _) in slices:
             for models, (rows, count, reward) in by_model(
