@@ -7,7 +7,7 @@ from armful.bandits.auto.fitting import fit
 from armful.bandits.auto.likelihood import Likelihood
 from armful.bandits.auto.model import AutoModel
 from armful.bandits.auto.regressors import Table
-from armful.bandits.auto.rows import Record, Row, RowCache
+from armful.bandits.auto.rows import Row, RowCache, Totals
 from armful.bandits.auto.sample import MAX_ROWS
 from armful.bandits.auto.scoring import CandidateInput, ModelScorer
 from armful.bandits.auto.shrinkage import PLAUSIBILITY, VARIANCES, TermEvidence
@@ -151,8 +151,8 @@ def test_a_new_id_is_more_uncertain_than_a_known_one_and_gets_tried():
 def test_an_arm_with_no_row_in_the_sample_keeps_its_record():
     rows = [row for row in logged(device, lambda *_: 0.3) if row.candidate == "a"]
     clicks = sum(row.reward for row in rows)
-    records = {"a": Record(750, clicks), "b": Record(400, 20)}
-    model, desk = fit(rows, binary=True, records=records), [{"device": "desk"}]
+    totals = {"a": Totals(750, clicks), "b": Totals(400, 20)}
+    model, desk = fit(rows, binary=True, totals=totals), [{"device": "desk"}]
     assert expected(model, desk)[0, 1] == pytest.approx(0.05, abs=0.02)
     [draws] = scorer(model).scores(desk, ARMS)
     assert draws[:, 1].max() < draws[:, 0].min()
@@ -311,8 +311,8 @@ def test_the_luck_of_the_sample_does_not_hide_how_much_thousands_of_ads_differ()
         for ad, count in enumerate(counts)
         if count
     ]
-    records = {str(ad): Record(shown, own) for ad, own in enumerate(clicks)}
-    model = fit(rows, binary=True, records=records)
-    [rates] = expected(model, [None], list(map(CandidateInput, records)))
+    totals = {str(ad): Totals(shown, own) for ad, own in enumerate(clicks)}
+    model = fit(rows, binary=True, totals=totals)
+    [rates] = expected(model, [None], list(map(CandidateInput, totals)))
     # Too much shrinkage makes this slope steep. So few clicks leave it an error of about 0.2.
     assert np.polyfit(rates, truth, 1)[0] == pytest.approx(1, abs=0.5)

@@ -18,7 +18,7 @@ chance π₁ if it was clicked and π₀ if not. So it uses the conditional like
     logit P(click | kept) = logit(d μ) + log(π₁ / π₀),
 
 under which μ is the rate in the whole log. Amounts have inverse probability weights instead. Each
-candidate's own effect is then sharpened by its totals over the whole log (`records`).
+candidate's own effect is then sharpened by its totals over the whole log (`totals`).
 
 **Prior.** A term is absent, or its weights are independent N(0, τₖ), perhaps with a few from a much
 wider normal: a spike and slab. τₖ is averaged over a grid by its marginal likelihood, which also

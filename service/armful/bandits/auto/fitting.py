@@ -17,12 +17,12 @@ from armful.bandits.auto.findings import summarise
 from armful.bandits.auto.kernel import LEAST_LOG_ODDS, KernelFit, blank_kernel, busiest_ids
 from armful.bandits.auto.likelihood import Likelihood
 from armful.bandits.auto.model import MAX_WEIGHTS, AutoModel, Weights
-from armful.bandits.auto.records import with_records
 from armful.bandits.auto.regressors import ID, Table
-from armful.bandits.auto.rows import PriorRecord, Record, Row, RowCache
+from armful.bandits.auto.rows import ArmPrior, Row, RowCache, Totals
 from armful.bandits.auto.search import HYSTERESIS, TURNS, TermSearch, threshold, within_bounds
-from armful.bandits.auto.solver import NEWTON_STEPS, SETTLED, approach, solve
+from armful.bandits.auto.solver import CONVERGED, NEWTON_STEPS, approach, solve
 from armful.bandits.auto.terms import OWN_EFFECT, PERMANENT, Block, Term, block_of
+from armful.bandits.auto.totals import with_totals
 from armful.bandits.types import Array
 
 ESTABLISHED = 10.0
@@ -35,7 +35,7 @@ FEWEST_ROWS = 20
 """With fewer rows than this, only the candidates' own effects are learned."""
 MAX_ROUNDS = 6
 STALE = 0.25
-"""If more than this share of the rows has come or gone, the fit goes on until it settles."""
+"""If more than this share of the rows has come or gone, the fit goes on until it converges."""
 
 
 def fit(
@@ -43,11 +43,11 @@ def fit(
     previous: AutoModel | None = None,
     *,
     binary: bool,
-    priors: Mapping[str, PriorRecord] | None = None,
-    records: Mapping[str, Record] | None = None,
+    priors: Mapping[str, ArmPrior] | None = None,
+    totals: Mapping[str, Totals] | None = None,
     cache: RowCache | None = None,
 ) -> AutoModel:
-    """The model of a sample's `rows`, in any order, and of the candidates' whole `records`.
+    """The model of a sample's `rows`, in any order, and of the candidates' `totals`.
 
     `previous` and `cache` save work, and neither holds evidence: what is not in the other arguments
     is forgotten. The result is a function of the arguments, with no randomness.
@@ -56,10 +56,10 @@ def fit(
     >>> fit(rows, binary=True).rows
     40
     """
-    priors, records = priors or {}, records or {}
-    if not rows:  # with no audience to allow for, a record says the same as a prior
-        means = {id: PriorRecord(total / n, n) for id, (n, total) in records.items() if n > 0}
-        priors, records = {**priors, **means}, {}
+    priors, totals = priors or {}, totals or {}
+    if not rows:  # with no audience to allow for, totals say the same as a prior
+        means = {id: ArmPrior(total / n, n) for id, (n, total) in totals.items() if n > 0}
+        priors, totals = {**priors, **means}, {}
     table = Table(rows, priors, cache or RowCache())
     if not table.count:
         return AutoModel(binary)
@@ -84,7 +84,7 @@ def fit(
                 break
     if stale:
         state.refine(NEWTON_STEPS)
-    return state.model(previous.fits + 1, records)
+    return state.model(previous.fits + 1, totals)
 
 
 class Posterior:
@@ -217,18 +217,18 @@ class Posterior:
             gain = self.kernel.improve(self.likelihood, self.sparse)
             if self.kernel.kernel.log_odds < LEAST_LOG_ODDS:
                 self.kernel = None
-            if gain < SETTLED:
+            if gain < CONVERGED:
                 break
         self.dense = self.kernel.predict() if self.kernel else np.zeros(self.table.count)
 
-    def model(self, fits: int, records: Mapping[str, Record]) -> AutoModel:
-        """The fit as it is served, with the candidates' records and any renewed exploration."""
+    def model(self, fits: int, totals: Mapping[str, Totals]) -> AutoModel:
+        """The fit as it is served, with the candidates' totals and any renewed exploration."""
         table, likelihood = self.table, self.likelihood
         kernel = self.kernel.kernel if self.kernel else None
         blocks, prediction = self.blocks, self.sparse + self.dense
         slopes = likelihood.slopes(prediction)
-        if sum(record.decisions for record in records.values()) > table.repeats.sum():
-            own = with_records(table, blocks, likelihood, prediction, records)
+        if sum(each.decisions for each in totals.values()) > table.repeats.sum():
+            own = with_totals(table, blocks, likelihood, prediction, totals)
             blocks = [own if block.term == OWN_EFFECT else block for block in blocks]
         terms = _stored([*blocks, *exploratory_changes(table, self.blocks, slopes)])
         decisions = float(table.stands_for.sum())

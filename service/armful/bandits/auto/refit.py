@@ -12,7 +12,7 @@ import numpy as np
 from armful.bandits.auto.evidence import GROWTH, Sampled
 from armful.bandits.auto.fitting import fit
 from armful.bandits.auto.model import AutoModel
-from armful.bandits.auto.rows import PriorRecord, Record, Row, RowCache, Shown, room_for
+from armful.bandits.auto.rows import ArmPrior, Row, RowCache, Shown, Totals, room_for
 from armful.bandits.auto.sample import LogSample, class_of
 from armful.bandits.caps import capped
 from armful.bandits.evidence.arms.delays import BIN_ENDS
@@ -42,7 +42,7 @@ class Inputs:
 
     problem: Problem
     sample: LogSample
-    records: dict[str, Record]
+    totals: dict[str, Totals]
     decisions: float
     """How many decisions can teach it anything."""
     weights: PositionWeights
@@ -61,16 +61,16 @@ class Inputs:
             arrived = curves[run, :, 0]
         tally = ledger.tally()
         counts = (tally.issued if problem.silence_is_zero else tally.observed)[run]
-        records = {}
+        totals = {}
         if others := knowledge.get(Candidates):
             sums = others.sums[:, [DECISIONS if problem.silence_is_zero else REWARDED, TOTAL]]
-            records = dict(zip(others.rows, map(Record._make, sums.tolist()), strict=True))
+            totals = dict(zip(others.rows, map(Totals._make, sums.tolist()), strict=True))
         for id, slot in problem.slots.items():
-            before = records.get(id, Record(0, 0))  # it may have been served before it was listed
+            before = totals.get(id, Totals(0, 0))  # it may have been served before it was listed
             total = before.reward + float(tally.total[run, slot])
-            records[id] = Record(before.decisions + float(counts[slot]), total)
+            totals[id] = Totals(before.decisions + float(counts[slot]), total)
         sample, weights = knowledge[Sampled].samples[run], ledger.positions.weights()
-        return cls(problem, sample, records, counts.sum(), weights, ages[::-1], arrived[::-1])
+        return cls(problem, sample, totals, counts.sum(), weights, ages[::-1], arrived[::-1])
 
 
 def refit(
@@ -106,15 +106,15 @@ def refit(
         for key, own, (time, *rest) in zip(keys, shown, np.array(numbers).T.tolist(), strict=True)
         if own
     ]
-    priors, records = stated_priors(problem), inputs.records
-    model = fit(rows, previous, binary=problem.binary, priors=priors, records=records, cache=cache)
+    priors, totals = stated_priors(problem), inputs.totals
+    model = fit(rows, previous, binary=problem.binary, priors=priors, totals=totals, cache=cache)
     findings = model.findings | {"decisions": round(inputs.decisions)}
     return replace(model, top=top, findings=findings), now + wait
 
 
-def stated_priors(problem: Problem) -> dict[str, PriorRecord]:
+def stated_priors(problem: Problem) -> dict[str, ArmPrior]:
     arms = (arm for arm in problem.arms if arm.prior_weight)
-    return {arm.id: PriorRecord(arm.prior_mean, arm.prior_weight, arm.features) for arm in arms}
+    return {arm.id: ArmPrior(arm.prior_mean, arm.prior_weight, arm.features) for arm in arms}
 
 
 def _amount_weights(sample: LogSample, rewards: Array) -> Array:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armful.bandits.auto.entries import Entries, FieldName, compact, key_of, keys_of
-from armful.bandits.auto.rows import PriorRecord, Row, RowCache
+from armful.bandits.auto.rows import ArmPrior, Row, RowCache
 from armful.bandits.types import Array, divide
 
 KNOTS = 32
@@ -102,7 +102,7 @@ class Table:
     """
 
     def __init__(
-        self, rows: Sequence[Row], priors: Mapping[str, PriorRecord], cache: RowCache
+        self, rows: Sequence[Row], priors: Mapping[str, ArmPrior], cache: RowCache
     ) -> None:
         heard = sorted((row for row in rows if row.arrived > 0), key=attrgetter("time"))
         stated = {id: prior for id, prior in priors.items() if prior.weight > 0}

@@ -62,7 +62,7 @@ class Row(NamedTuple):
     here would be kept over the chance that a silence would. For amounts, it is the row's weight."""
 
 
-class PriorRecord(NamedTuple):
+class ArmPrior(NamedTuple):
     """As if a candidate had already had `weight` outcomes that averaged `mean`."""
 
     mean: float
@@ -70,7 +70,7 @@ class PriorRecord(NamedTuple):
     features: Any = None
 
 
-class Record(NamedTuple):
+class Totals(NamedTuple):
     """A candidate's totals over the whole log, whether or not its rows are in the sample."""
 
     decisions: float

@@ -12,7 +12,7 @@ from armful.bandits.types import Array
 
 NEWTON_STEPS = 6
 INNER_STEPS = 15
-SETTLED = 0.5
+CONVERGED = 0.5
 """A step that gains less than this in log-probability is the last."""
 
 
@@ -44,7 +44,7 @@ def solve(blocks: Sequence[Block], likelihood: Likelihood, offset: Array, steps:
         diagonal = squares @ slopes.curvature + penalty
         step = _newton_step(x, slopes.curvature, penalty, diagonal, gradient)
         weights, gain = descend(loss, weights, step)
-        if gain < SETTLED:
+        if gain < CONVERGED:
             break
     for block, part in zip(blocks, np.split(weights, edges[1:-1]), strict=True):
         block.weights = part

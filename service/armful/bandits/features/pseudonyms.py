@@ -1,4 +1,4 @@
-"""Stand-ins for the text of contexts and features, so that a stored model holds nobody's address.
+"""Pseudonyms for the text of contexts and features, so that a stored model holds nobody's address.
 
 A model outlives the rows that taught it. Once retention has pruned those, no erasure could tell
 whose text is whose. So a model knows each name and value by a pseudonym, which is a short hash, and

@@ -37,7 +37,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.sample_plan import own_confidence
 from armful.bandits.types import Array, Rng, divide, positive_part
 
-DOUBT = 0.5
+EVEN_SHARE = 0.5
 """While no outcome has settled, this much of the rivals' traffic is spread evenly. An arm whose
 rewards are merely slow then keeps enough to catch up."""
 
@@ -89,12 +89,14 @@ class AbTest(Policy):
         if not _is_guarded(problem) or problem.pinned is not None:
             return []
         winner = int(_verdict(knowledge)[1][0])
-        doubts = suspected(knowledge, winner, own_confidence(problem.plan)) if winner >= 0 else []
-        if not doubts:
+        guardrails = (
+            suspected(knowledge, winner, own_confidence(problem.plan)) if winner >= 0 else []
+        )
+        if not guardrails:
             return []
         detail = (
             f'"{problem.arms[winner].id}" has won, but it looks worse than the control on the '
-            f'guardrail "{doubts[0]}". It keeps an even share until that is proved or fades.'
+            f'guardrail "{guardrails[0]}". It keeps an even share until that is proved or fades.'
         )
         return [("rollout_held", detail)]
 
@@ -127,8 +129,8 @@ class AbTest(Policy):
         threat = np.exp(threat - threat.max(axis=1, keepdims=True)) * rivals
         threat = divide(threat, threat.sum(axis=1, keepdims=True))
         heard, issued = (each.information.sum(axis=1) for each in (settled.lead, lead))
-        doubt = DOUBT * np.clip(1 - divide(heard, issued), 0, 1)[:, None]
-        rest = doubt * even + (1 - doubt) * threat
+        spread = EVEN_SHARE * np.clip(1 - divide(heard, issued), 0, 1)[:, None]
+        rest = spread * even + (1 - spread) * threat
         return np.asarray(np.where(is_leader, share, (1 - share) * rest))
 
 

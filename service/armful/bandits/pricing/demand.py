@@ -1,6 +1,6 @@
 """Draws of how much each price would sell, which the policy chooses by, and bounds for its guard.
 
-`draw_demand` and `LadderRecord` serve one product, whose arms are its prices. Their arrays are
+`draw_demand` and `LadderBounds` serve one product, whose arms are its prices. Their arrays are
 (R, K) unless noted. `QuoteScorer` does both jobs for a catalogue, from the pooled model.
 """
 
@@ -44,8 +44,8 @@ def draw_demand(counts: Counts, rng: Rng, draws: int, weight: float) -> Array:
 
 
 @dataclass(frozen=True)
-class LadderRecord:
-    """What each price has sold, with no prior to flatter one that has hardly been tried."""
+class LadderBounds:
+    """Bounds from what each price has sold, with no prior to flatter one hardly tried."""
 
     prices: Array
     """(K,)"""
@@ -54,7 +54,7 @@ class LadderRecord:
     """The variance of the rate's logarithm."""
 
     @classmethod
-    def of(cls, counts: Counts) -> "LadderRecord":
+    def of(cls, counts: Counts) -> "LadderBounds":
         sales, squares = positive_part(counts.tally.total), counts.tally.squares
         offers = np.maximum(counts.heard, counts.tally.hits)
         noise = positive_part(divide(squares, sales**2, otherwise=1.0) - 1 / (offers + 2))
@@ -66,8 +66,8 @@ class LadderRecord:
         own_price, own_rate, own_noise = (
             np.take_along_axis(each, reference, axis=-1) for each in (prices, rates, noise)
         )
-        ratio, doubt = divide(rates, own_rate), np.exp(CAUTION * np.sqrt(noise + own_noise))
-        least, most = ratio / doubt, np.where(ratio > 0, ratio * doubt, np.inf)
+        ratio, leeway = divide(rates, own_rate), np.exp(CAUTION * np.sqrt(noise + own_noise))
+        least, most = ratio / leeway, np.where(ratio > 0, ratio * leeway, np.inf)
         # A lower price sells at least as well, unless its record says otherwise.
         least = np.where(prices <= own_price, np.maximum(least, np.minimum(most, 1)), least)
         return np.where(prices >= own_price, np.minimum(least, 1), least), most
@@ -102,7 +102,7 @@ class QuoteScorer:
         noise = rng.standard_normal((len(models), models[0].curve.size, DRAWS // 2))
         self._noise = np.concatenate([noise, -noise], axis=-1)  # (R, P, M)
         # A draw takes the item to be odd if its chance of being so is above this.
-        self._doubts = (rng.permutation(DRAWS) + rng.random()) / DRAWS
+        self._odd_above = (rng.permutation(DRAWS) + rng.random()) / DRAWS
         sales = np.array([model.sales_at(self._factors) for model in models])
         self._trust = 1 - np.exp(-sales / TRUSTED_SALES)
 
@@ -112,7 +112,7 @@ class QuoteScorer:
         for run, noise in enumerate(self._noise):
             beliefs, terms = self._read(query, run)
             curves = beliefs.means[..., None] + beliefs.roots @ noise  # (B, 2, P, M)
-            is_odd = self._doubts < beliefs.oddness[:, None, None]
+            is_odd = self._odd_above < beliefs.oddness[:, None, None]
             curves = np.where(is_odd, curves[:, 1], curves[:, 0]).mT
             today = self._models[run].curve.terms(np.log([self._today]), beliefs.shift[:, None])
             changes = curves @ (terms - today).mT
@@ -130,9 +130,9 @@ class QuoteScorer:
         for run, column in enumerate(reference):
             beliefs, terms = self._read(query, run)
             own = np.take_along_axis(terms, column[..., None], 1)
-            level, (change, doubt) = beliefs.of(own)[0], beliefs.of(terms - own)
+            level, (change, error) = beliefs.of(own)[0], beliefs.of(terms - own)
             for bound, side in ((least, -CAUTION), (most, CAUTION)):
-                sales = beliefs.sales(level + change + side * doubt)
+                sales = beliefs.sales(level + change + side * error)
                 bound[run] = divide(sales, beliefs.sales(level)).clip(max=MOST_SALES)
         is_dearer = self._factors[query.arms] > self._factors[query.arms][reference]
         return least * np.where(is_dearer, self._trust[:, None, query.arms], 1), most

@@ -30,7 +30,7 @@ from armful.bandits.pricing.likelihood import Noise, SalesLikelihood
 from armful.bandits.types import Array
 
 MOST_ROUNDS = 30
-SETTLED = 0.02
+CONVERGED = 0.02
 """A fit ends once no curve and no standard deviation moves by more than this in a round, nor
 the noise by five times this share."""
 GUESS_ITEMS = 4
@@ -93,7 +93,7 @@ class CurveFit:
     """(N,): the chance that the item is odd."""
 
     def shared_covariance(self) -> Array:
-        """What the doubt about the weights and the levels adds to `own_covariance`."""
+        """What the errors of the weights and the levels add to `own_covariance`."""
         borrowed = self.own_covariance / self.variances.items
         by_weights = borrowed @ self.common.covariances(self.covariance) @ borrowed.mT
         return np.asarray(by_weights + self.by_levels @ self.by_levels.mT)
@@ -128,18 +128,18 @@ def fit_curves(
     guess, least = curve.variances(AMONG_ITEMS), curve.variances(LEAST_AMONG_ITEMS)
     variances = np.append(curve.variances(COMMON), np.full(len(group), FIELD_VARIANCE))
     spread, swing, noise = guess, SWING, Noise.guess(likelihood.items)
-    curves, unsure = common.curves(prior), np.zeros(likelihood.items)
+    curves, level_variance = common.curves(prior), np.zeros(likelihood.items)
     if before is not None:
         known = len(before.curves) - 1  # its last row stands for any new item
         spread, earlier, swing, (scale, excess) = before.variances
         kept = common.size if len(earlier) == common.size else curve.size
         variances[:kept], noise.scale[:known] = earlier[:kept], scale[:known]
         curves[:known], noise = before.curves[:known], noise._replace(excess=excess)
-        unsure[:known] = before.own_covariance[:known, LEVEL, LEVEL]
-    curves, levels = likelihood.rough_levels(curves, unsure, 0 if before is None else known)
+        level_variance[:known] = before.own_covariance[:known, LEVEL, LEVEL]
+    curves, levels = likelihood.rough_levels(curves, level_variance, 0 if before is None else known)
 
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        quadratic = likelihood.near(curves, levels, unsure, noise)
+        quadratic = likelihood.near(curves, levels, level_variance, noise)
         own, log_volume = quadratic.covariance(spread)
         alone, dragged = times(own, quadratic.pull), own @ quadratic.cross
         # With its own curve integrated out, an item tells this much of what is expected of it.
@@ -159,7 +159,7 @@ def fit_curves(
         expected = common.curves(weights)
         target = alone - dragged @ aim + times(own, expected / spread)
         curves, levels, moved = likelihood.step(curves, target, levels, aim)
-        unsure = own[:, LEVEL, LEVEL]
+        level_variance = own[:, LEVEL, LEVEL]
 
         determined = 1 - np.linalg.diagonal(own) / spread
         squares = ((target - expected) ** 2).sum(axis=0) + GUESS_ITEMS * guess
@@ -169,7 +169,7 @@ def fit_curves(
             quadratic, determined[:, SLOPE:].sum(axis=1), precision.diagonal(), noise
         )
         moved = max(moved, np.abs(learned**0.5 - spread**0.5).max(), noise.change(was) / 5)
-        if (moved < SETTLED and rounds_left < MOST_ROUNDS - 1) or not rounds_left:
+        if (moved < CONVERGED and rounds_left < MOST_ROUNDS - 1) or not rounds_left:
             break
         spread, bends = learned, slice(FIRST_BEND, curve.size)
         variances[bends] = _bend_variances(weights[bends], covariance.diagonal()[bends])
@@ -202,9 +202,9 @@ def fit_curves(
     )
 
 
-def _bend_variances(weights: Array, doubts: Array) -> Array:
+def _bend_variances(weights: Array, variances: Array) -> Array:
     """Student's prior on each common bend: the curve is smooth unless the sales say otherwise."""
-    return np.asarray((weights**2 + doubts + GUESS_BENDS * COMMON[-1] ** 2) / (1 + GUESS_BENDS))
+    return np.asarray((weights**2 + variances + GUESS_BENDS * COMMON[-1] ** 2) / (1 + GUESS_BENDS))
 
 
 def _field_variances(group: Array, weights: Array, covariance: Array, variances: Array) -> Array:

@@ -94,8 +94,8 @@ class Quadratic(NamedTuple):
     """(n,): each record's μ. The rest go with it."""
     demand: Array
     """Its sales, with those that a want of stock is expected to have lost."""
-    unseen: Array
-    """The variance of those."""
+    demand_variance: Array
+    """The variance of the sales that were lost."""
     dispersion: Array
     """The record's variance over its mean."""
 
@@ -130,11 +130,11 @@ class SalesLikelihood:
         self.rate = usual * ((sales / size).sum() + 1) / (outcomes.sum() + 2)
         """A rough figure for what one offer sells, over the whole catalogue."""
 
-    def rough_levels(self, curves: Array, unsure: Array, known: int) -> tuple[Array, Array]:
+    def rough_levels(self, curves: Array, level_variance: Array, known: int) -> tuple[Array, Array]:
         """A start for the fit: the curves, with new levels unless they are among the first `known`
         and near their sales, and the occasions' levels."""
         sold, usual, curves = self._records.sold, self._usual, curves.copy()
-        expected = self._expected(curves, np.zeros(self._occasions), unsure)
+        expected = self._expected(curves, np.zeros(self._occasions), level_variance)
         change = np.log((self._by_item(sold) + usual) / (self._by_item(expected) + usual))
         change[:known] *= np.abs(change[:known]) > LARGEST_STEP
         curves[:, LEVEL] += change
@@ -143,13 +143,13 @@ class SalesLikelihood:
             (self._by_occasion(sold) + usual) / (self._by_occasion(expected) + usual)
         )
 
-    def near(self, curves: Array, levels: Array, unsure: Array, noise: Noise) -> Quadratic:
+    def near(self, curves: Array, levels: Array, level_variance: Array, noise: Noise) -> Quadratic:
         records, out = self._records, self._out
-        expected = self._expected(curves, levels, unsure)
+        expected = self._expected(curves, levels, level_variance)
         by_period = noise.scale[records.item] * (1 + noise.excess * expected * self._each_period)
         dispersion = np.where(self._by_period, by_period, self._size)
         dispersion = np.maximum(dispersion, np.maximum(expected, records.sold) / MOST_ORDERS)
-        demand, unseen = records.sold.copy(), np.zeros(len(expected))
+        demand, demand_variance = records.sold.copy(), np.zeros(len(expected))
         if len(out):
             count, stock = (
                 records.sold_out[out],
@@ -157,12 +157,12 @@ class SalesLikelihood:
             )
             mean, variance = _at_least(stock, expected[out] / records.periods[out], dispersion[out])
             demand[out] += count * (mean - stock)
-            unseen[out] = count * variance
+            demand_variance[out] = count * variance
         # A record that sold far beyond expectation has told much, even if it sold out.
         surprise = np.maximum(
             (demand - expected).clip(0, expected), (demand - expected) / FARTHEST_AIM
         )
-        weight = np.maximum(expected - unseen / dispersion, surprise) / dispersion
+        weight = np.maximum(expected - demand_variance / dispersion, surprise) / dispersion
 
         size = records.terms.shape[1]
         information = np.empty((self.items, size, size))
@@ -182,7 +182,7 @@ class SalesLikelihood:
             *of_levels,
             expected,
             demand,
-            unseen,
+            demand_variance,
             dispersion,
         )
 
@@ -209,7 +209,7 @@ class SalesLikelihood:
         left = positive_part(1 - weight * used)
         free = telling * left
         beyond = before.excess * expected * self._each_period
-        errors = (at.demand - expected) ** 2 + left * at.unseen
+        errors = (at.demand - expected) ** 2 + left * at.demand_variance
         misfit = self._by_period * errors / ((expected + 1) * (1 + beyond))
         typical = np.minimum(misfit, WILDEST * before.scale[-1])
         usual = (typical.sum() + GUESS_RECORDS) / (free.sum() + GUESS_RECORDS)
@@ -232,10 +232,11 @@ class SalesLikelihood:
         moved = curves + move * (LARGEST_STEP / farthest)[:, None]
         return moved, levels + shift, float(np.abs(changes).max(initial=0))
 
-    def _expected(self, curves: Array, levels: Array, unsure: Array) -> Array:
-        """`unsure` (N,) is the variance of each item's level. Without it, a catalogue of items with
-        a sale or two each would seem to sell more than it does."""
-        log_rates = self._log_rates(curves, levels) + unsure.clip(max=4)[self._records.item] / 2
+    def _expected(self, curves: Array, levels: Array, level_variance: Array) -> Array:
+        """`level_variance` (N,) is that of each item's own level. Without it, a catalogue of items
+        with a sale or two each would seem to sell more than it does."""
+        log_rates = self._log_rates(curves, levels)
+        log_rates += level_variance.clip(max=4)[self._records.item] / 2
         return np.asarray(self._records.heard * np.exp(log_rates.clip(-50, 50)))
 
     def _log_rates(self, curves: Array, levels: Array) -> Array:

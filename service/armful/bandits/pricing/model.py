@@ -23,8 +23,8 @@ STALE_PER_RECORD, STALE_EVENTS = 0.25, 100
 STALE_SECONDS = 30
 """No model that lacks any news is used for longer than this."""
 OWN_SPREAD, ODD_SPREAD = 0.25, 0.5
-"""The share of the doubt about one item's own curve that is explored. Few items sell enough to
-repay more, while what items share is explored in full."""
+"""The share of the standard deviation of one item's own curve that is explored. Few items sell
+enough to repay more, while what items share is explored in full."""
 FADED = 1e-9
 JITTER = 1e-9
 PRICE, COST, STOCK = map(LISTING.index, ("price", "cost", "stock"))

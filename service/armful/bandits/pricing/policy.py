@@ -22,7 +22,7 @@ from armful.bandits.evidence.base import Evidence
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.forgetful import Forgetful
-from armful.bandits.pricing.demand import LadderRecord, QuoteScorer, draw_demand
+from armful.bandits.pricing.demand import LadderBounds, QuoteScorer, draw_demand
 from armful.bandits.pricing.guard import PriceGuard
 from armful.bandits.pricing.model import DemandModel
 from armful.bandits.pricing.quoting import Quoter, todays_rung
@@ -125,7 +125,7 @@ class Pricing(Forgetful):
         allowed = np.zeros((problem.runs, problem.size), bool)
         for row, quoter in zip(allowed, quoters, strict=True):
             row[list(quoter.ladder)] = True
-        guard = PriceGuard(quoters, LadderRecord.of(counts), self.max_loss, allowed)
+        guard = PriceGuard(quoters, LadderBounds.of(counts), self.max_loss, allowed)
         return Scores(bank * allowed[:, None], guard=guard)
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:

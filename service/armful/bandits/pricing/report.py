@@ -89,8 +89,8 @@ class ItemTable:
         weights = (x.mean() - x) / ((x - x.mean()) ** 2).sum()
         self.contrast: Array = weights @ model.curve.terms(x, np.zeros(1))
         """(P,): gives the elasticity of a curve."""
-        means, doubts = self._beliefs.of(self.contrast[None, None])
-        self.elasticity, self.doubt = means[:, 0], doubts[:, 0]
+        means, errors = self._beliefs.of(self.contrast[None, None])
+        self.elasticity, self.doubt = means[:, 0], errors[:, 0]
         self.unusual = self._beliefs.oddness > 0.5
 
     def radius(self, gradients: Array) -> float:
@@ -115,11 +115,9 @@ class ItemTable:
         terms = self.model.curve.terms(
             np.nan_to_num(np.log(prices / listed)), beliefs.shift[:, None]
         )
-        (level, unsure), (change, doubt) = (
-            beliefs.of(terms[:, :1]),
-            beliefs.of(terms - terms[:, :1]),
-        )
-        log_rates = level + unsure**2 / 2 + change
+        level, level_error = beliefs.of(terms[:, :1])
+        change, change_error = beliefs.of(terms - terms[:, :1])
+        log_rates = level + level_error**2 / 2 + change
         worth = beliefs.sales(log_rates) * margins
         worth += (prices == listed) * (WORTHWHILE * np.abs(worth) + 1e-100)
         worth[:, 0] = -np.finfo(float).max
@@ -128,7 +126,7 @@ class ItemTable:
             np.nan_to_num(worth, nan=-np.inf, neginf=-np.inf).argmax(axis=1),
         )
 
-        profits = beliefs.sales(log_rates + doubt**2 / 2) * margins
+        profits = beliefs.sales(log_rates + change_error**2 / 2) * margins
         slopes = (beliefs.sales(log_rates + NUDGE) - beliefs.sales(log_rates)) / NUDGE * margins
         today, other = slopes[:, 0, None] * terms[:, 0], slopes[best][:, None] * terms[best]
         gain, gradients = profits[best] - profits[:, 0], np.array([today, other - today])

@@ -172,7 +172,7 @@ class KernelModel:
         """The expected reward and its standard error, each (R, B, C)."""
         x = self.design.contexts(query)
         regressors = np.concatenate([x @ self.scale, self.waves.of(x)], axis=-1)  # (R, B, p)
-        return self.ridge.mean(regressors, query.arms), self.ridge.width(regressors, query.arms)
+        return self.ridge.mean(regressors, query.arms), self.ridge.error(regressors, query.arms)
 
 
 def _fit_shrunk(evidence: KernelMoments, scale: Array, counts: Counts, ridge: float) -> Ridge:

@@ -35,7 +35,7 @@ class LinearModel:
         """The expected reward and its standard error, each (R, B, C)."""
         x = self.design.contexts(query)
         if not self.design.shared:
-            return self.raw.mean(x, query.arms), self.raw.width(x, query.arms)
+            return self.raw.mean(x, query.arms), self.raw.error(x, query.arms)
         candidates = self.design.candidates(query)
         mean = candidates @ _given(x, self.raw.theta.mT)
         covariances = []  # each (R, b|1, f, f)
@@ -86,9 +86,9 @@ class PredictionDraws:
     """(R, M, K), in standard errors."""
 
     def score(self, query: Query) -> Array:
-        mean, width = self.model.predict(query)
+        mean, error = self.model.predict(query)
         noise = self.noise[:, None, :, query.arms]
-        return np.asarray(mean[:, :, None] + width[:, :, None] * noise)
+        return np.asarray(mean[:, :, None] + error[:, :, None] * noise)
 
     def expected(self, query: Query) -> Array:
         return self.model.predict(query)[0]
@@ -114,11 +114,11 @@ class UpperBound:
     """One number, or (R, G) with one for each model."""
 
     def score(self, query: Query) -> Array:
-        (mean, width), alpha = self.model.predict(query), self.alpha
+        (mean, error), alpha = self.model.predict(query), self.alpha
         if isinstance(alpha, np.ndarray):
             alpha = (alpha if alpha.shape[1] == 1 else alpha[:, query.arms])[:, None]
-        width *= alpha
-        return np.asarray(mean + width)[:, :, None]
+        error *= alpha
+        return np.asarray(mean + error)[:, :, None]
 
     def expected(self, query: Query) -> Array:
         return self.model.predict(query)[0]

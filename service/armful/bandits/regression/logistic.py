@@ -51,7 +51,7 @@ class Sketch(LinearMoments):
         self.clusters.advance(now)
         self.lower.advance(now)
 
-    def unseen(self, counts: Counts, models: slice) -> Array | float:
+    def missed(self, counts: Counts, models: slice) -> Array | float:
         """(R, G, clusters): how much of each cluster's weight counts for nothing, in slates."""
         if (missed := self.moments.missed(counts, models)) is None:
             return 0.0
@@ -162,7 +162,7 @@ class LogisticPosterior:
 
         # Voids and fading blur the clusters, so they give only the shape, about the exact mean.
         weights, centres = sketch.centres(scale, models)
-        weights = positive_part(weights - sketch.unseen(counts, models))
+        weights = positive_part(weights - sketch.missed(counts, models))
         variances = sketch.variances(scale, models) + 1e-9
         shares = divide(weights, weights.sum(axis=-1, keepdims=True))
         shares[..., 0] += ~shares.any(axis=-1)

@@ -86,7 +86,7 @@ class Ridge:
             return first
         whole = cls(
             np.empty((runs, models, width)),
-            np.empty((runs, models, width, width)).mT,  # the layout that `width` reads fastest
+            np.empty((runs, models, width, width)).mT,  # the layout that `error` reads fastest
             np.empty((runs, models)),
             np.empty((runs, models)),
         )
@@ -112,16 +112,16 @@ class Ridge:
         # Requests are kept next to each other in memory, which makes comparing arms far faster.
         return (self.theta[:, arms] @ x.mT).mT
 
-    def width(self, x: Array, arms: Array) -> Array:
+    def error(self, x: Array, arms: Array) -> Array:
         """(R, B, C): the standard errors of `mean`."""
         # Picking models copies p² numbers each, which only pays when few are wanted.
         few, (_, models, p) = 4 * len(arms) < self.root.shape[1], self.theta.shape
-        widths = []
+        errors = []
         for batch in in_batches(len(arms) if few else models, p * (x.shape[1] + few * p)):
             spread = times(self.root.mT[:, arms[batch] if few else batch], x.mT)  # (R, g, p, B)
-            widths.append(np.sqrt(np.einsum("rcpb,rcpb->rcb", spread, spread)))
-        width = np.concatenate(widths, axis=1)
-        return (width if few else width.take(arms, axis=1)).mT
+            errors.append(np.sqrt(np.einsum("rcpb,rcpb->rcb", spread, spread)))
+        error = np.concatenate(errors, axis=1)
+        return (error if few else error.take(arms, axis=1)).mT
 
 
 def fit_in_batches(

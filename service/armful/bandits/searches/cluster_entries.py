@@ -93,8 +93,8 @@ def _label(n: Array, mean: Array, drawn: Array, possible: Array, representatives
         fewer = n[run, first, feature] <= n[run, second, feature]
         return run, np.where(fewer, first, second), feature
 
-    doubt = np.sqrt(1 / (n[run, first] + 1) + 1 / (n[run, second] + 1))
-    surest = (np.abs(mean[run, first] - mean[run, second]) - doubt).argmax(axis=2)
+    error = np.sqrt(1 / (n[run, first] + 1) + 1 / (n[run, second] + 1))
+    surest = (np.abs(mean[run, first] - mean[run, second]) - error).argmax(axis=2)
     own = run[..., None], np.arange(n.shape[1])[:, None], surest[:, None]
     # One measurement of a representative serves every open arm, so it is kept twice as well known.
     ready = n[scarcer(surest)][:, None] >= 2 * n[own]

@@ -72,7 +72,7 @@ class MeasuredMatrix(Evidence):
 
 MOST_TESTS = 1_000_000
 """The limit on arms × groups × features."""
-NOISE_DOUBT = 0.01
+NOISE_RISK = 0.01
 """The chance that a feature's estimated noise is too low."""
 
 
@@ -170,7 +170,7 @@ class Clustering(Identification):
         # A feature that has never varied within a cell may be noisy only rarely.
         scatter = np.where(scatter > ROUNDING * cells.squares, scatter, overall)
         known = (freedom >= BURN_IN) & (scatter > ROUNDING * cells.squares)
-        noise = np.sqrt(known * scatter / chdtri(np.maximum(freedom, 1), 1 - NOISE_DOUBT))
+        noise = np.sqrt(known * scatter / chdtri(np.maximum(freedom, 1), 1 - NOISE_RISK))
         return divide(cells.total, noise[:, None])
 
     def excess_noise(self, knowledge: Knowledge) -> float | None:

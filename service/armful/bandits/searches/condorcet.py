@@ -97,15 +97,15 @@ class Condorcet(Identification):
 
     def advance(self, knowledge: Knowledge, search: Search) -> None:
         problem, searching = knowledge.problem, ~search.finished
-        doubt = loses_to_some(knowledge[Wins].wins, _opponents(problem))  # (R, K)
-        search.eliminated |= searching[:, None] & problem.active & (doubt >= -np.log(self.delta))
+        against = loses_to_some(knowledge[Wins].wins, _opponents(problem))  # (R, K)
+        search.eliminated |= searching[:, None] & problem.active & (against >= -np.log(self.delta))
         left = (problem.active & ~search.eliminated).sum(axis=1)
-        doubt = np.where(survivors(problem, search), doubt, np.inf)
-        search.best = np.where(searching, doubt.argmin(axis=1), search.best)
+        against = np.where(survivors(problem, search), against, np.inf)
+        search.best = np.where(searching, against.argmin(axis=1), search.best)
         # Where arms beat each other in a circle, one is still the last to fall. So the last
         # survivor plays on until its own record is sound, or it falls too.
         untested = self._untested(knowledge)[np.arange(problem.runs), search.best].any(axis=1)
-        search.conclusive |= searching & (left == 1) & (doubt.min(axis=1) < 0) & ~untested
+        search.conclusive |= searching & (left == 1) & (against.min(axis=1) < 0) & ~untested
         search.finished |= left == 0
 
     def contradiction(self, search: Search) -> str | None:

@@ -69,10 +69,12 @@ def loses_to_some(wins: Array, opponents: Array) -> Array:
     """
     a, b = wins + DUEL_PRIOR, wins.mT + DUEL_PRIOR
     below_half = betainc(a, b, 0.5)
-    doubt = (wins + wins.mT + 1) * np.log(2) + betaln(a, b) - betaln(DUEL_PRIOR, DUEL_PRIOR)
-    # An arm that wins so often that the integral underflows is in no doubt at all.
-    doubt = np.where(below_half > 1e-290, doubt + np.log(np.maximum(below_half, 1e-290)), -np.inf)
-    return _any_of(doubt, opponents)
+    against = (wins + wins.mT + 1) * np.log(2) + betaln(a, b) - betaln(DUEL_PRIOR, DUEL_PRIOR)
+    # An arm that wins so often that the integral underflows has no evidence against it.
+    against = np.where(
+        below_half > 1e-290, against + np.log(np.maximum(below_half, 1e-290)), -np.inf
+    )
+    return _any_of(against, opponents)
 
 
 def holds_its_own(wins: Array) -> Array:

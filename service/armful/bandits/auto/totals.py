@@ -23,7 +23,7 @@ import numpy as np
 from armful.bandits.auto.entries import keys_of
 from armful.bandits.auto.likelihood import Likelihood
 from armful.bandits.auto.regressors import CONSTANT, HISTORY, ID, Table
-from armful.bandits.auto.rows import Record
+from armful.bandits.auto.rows import Totals
 from armful.bandits.auto.shrinkage import TermEvidence
 from armful.bandits.auto.terms import OWN_EFFECT, PERMANENT, Block
 from armful.bandits.types import Array, divide
@@ -35,26 +35,26 @@ DRIFT = 0.02
 """The variance by which candidates are taken to have differed in times that no row is from."""
 
 
-def with_records(
+def with_totals(
     table: Table,
     blocks: Sequence[Block],
     likelihood: Likelihood,
     prediction: Array,
-    records: Mapping[str, Record],
+    totals: Mapping[str, Totals],
 ) -> Block:
-    """The block of own effects, for the sample's candidates and for all that have a record."""
+    """The block of own effects, for the sample's candidates and for all that have totals."""
     own = next(block for block in blocks if block.term == OWN_EFFECT)
-    ids, recorded = table.candidates[ID], keys_of(records)
-    keys = np.union1d(ids.keys, recorded)
+    ids, known = table.candidates[ID], keys_of(totals)
+    keys = np.union1d(ids.keys, known)
     held = np.searchsorted(keys, ids.keys)
     codes, size = held[ids.codes], len(keys)
-    totals = np.zeros((size, 2))
-    np.add.at(totals, np.searchsorted(keys, recorded), list(records.values()))
+    by_key = np.zeros((size, 2))
+    np.add.at(by_key, np.searchsorted(keys, known), list(totals.values()))
     start = np.zeros(size)
     start[held] = own.weights
 
     lasting = sum(block.predict(table.count) for block in blocks if _is_lasting(block))
-    whole, mean, error = _as_one_row(table, codes, totals, likelihood, prediction, lasting)
+    whole, mean, error = _as_one_row(table, codes, by_key, likelihood, prediction, lasting)
     is_decision = np.arange(table.count) < table.decisions
     shift = np.zeros(size)
     for _ in range(STEPS):
@@ -100,7 +100,7 @@ def _as_one_row(
         overall = divide(np.asarray(np.sum(weights * each)), weights.sum())
         return divide(sums(weights * each), sums(weights), otherwise=overall)
 
-    # The part that is owed to who saw the candidate, and when, is a mean of few rows. Where those
+    # The part that is due to who saw the candidate, and when, is a mean of few rows. Where those
     # means differ no more than chance would make them, as in a random log, it is the same for all.
     base = means(lasting, seen)
     audience = likelihood.link(means(likelihood.mean(prediction), seen)) - base
