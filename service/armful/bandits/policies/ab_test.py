@@ -72,10 +72,8 @@ class AbTest(Policy):
         problem = knowledge.problem
         settled, winner = _verdict(knowledge)
         retrial = Retrial.of(knowledge, settled, winner, own_confidence(problem.plan))
-        is_winner, is_decided = (
-            np.arange(problem.size) == winner[:, None],
-            (winner >= 0) & ~retrial.is_open,
-        )
+        is_winner = np.arange(problem.size) == winner[:, None]
+        is_decided = (winner >= 0) & ~retrial.is_open
         contenders = settled.among & ~retrial.comparison.beaten() | is_winner
         contenders |= settled.among & (contenders.sum(axis=1, keepdims=True) < 2)
         shares = self._testing(knowledge, retrial.comparison, contenders, retrial.start)

@@ -1,9 +1,9 @@
 """Fits every item's curve, drawn about a common one, together with the level of every occasion.
 
 Each round is a Newton step on the N curves, the W common weights and the T levels at once. That is
-cheap, because items meet only in the weights and the levels, and so can be eliminated one by one.
-The variances then take the update of MacKay, "Bayesian interpolation" (1992). Last, each item is
-fitted again as if it were odd, under a wide prior.
+cheap, because items meet only in the weights and the levels, and so can be eliminated one by one
+(by Schur complements). The variances then take the update of MacKay, "Bayesian interpolation"
+(1992). Last, each item is fitted again as if it were odd, under a wide prior.
 """
 
 from dataclasses import dataclass
@@ -41,6 +41,7 @@ WIDEST = 1e3
 """No learned variance is larger."""
 GUESS_BENDS = 1
 ODD_SHARE = 0.03
+"""The prior chance that an item is odd."""
 SWING, GUESS_PERIODS = 0.25**2, 2
 """The first guess of the variance of a period's level, and how many periods that guess is worth."""
 USUAL_CURVATURE = -1.5
@@ -102,9 +103,9 @@ class CurveFit:
         """The posterior variance of a sum over the items, given its (N, P) gradient."""
         moved = times(self.own_covariance, gradients)
         shared = self.common.gather(moved / self.variances.items)
-        odd = times(self.odd_covariance, gradients) + (self.odd_curves - self.curves) * (
-            ((self.odd_curves - self.curves) * gradients).sum(axis=1, keepdims=True)
-        )
+        apart = self.odd_curves - self.curves
+        odd = times(self.odd_covariance, gradients)
+        odd += apart * (apart * gradients).sum(axis=1, keepdims=True)
         own = (gradients * (moved + self.oddness[:, None] * (odd - moved))).sum()
         by_levels = np.tensordot(gradients, self.by_levels)
         return float(own + shared @ self.covariance @ shared + by_levels @ by_levels)
@@ -141,6 +142,7 @@ def fit_curves(
     for rounds_left in reversed(range(MOST_ROUNDS)):
         quadratic = likelihood.near(curves, levels, level_variance, noise)
         own, log_volume = quadratic.covariance(spread)
+        # Given the levels l, an item's best curve is alone − dragged·l, plus its prior's part.
         alone, dragged = times(own, quadratic.pull), own @ quadratic.cross
         # With its own curve integrated out, an item tells this much of what is expected of it.
         told = np.diag(1 / spread) - own / np.outer(spread, spread)
@@ -149,9 +151,8 @@ def fit_curves(
         # With the weights integrated out as well, only the levels are left.
         cross = common.gather(dragged / spread[:, None])
         precision = np.linalg.inv(level_prior.covariance + swing * np.eye(len(levels)))
-        lost = (
-            np.tensordot(quadratic.cross, dragged, ((0, 1), (0, 1))) + cross.T @ covariance @ cross
-        )
+        lost = np.tensordot(quadratic.cross, dragged, ((0, 1), (0, 1)))
+        lost += cross.T @ covariance @ cross
         level_covariance = np.linalg.inv(precision + np.diag(quadratic.level_information) - lost)
         level_pull = quadratic.level_pull - np.tensordot(alone, quadratic.cross) - weights @ cross
         aim = level_covariance @ (level_pull + precision @ level_prior.mean)
@@ -184,9 +185,8 @@ def fit_curves(
     pull = quadratic.pull - quadratic.cross @ aim - times(quadratic.information, expected)
     wide = np.maximum(curve.variances(ODD_ITEM), spread)
     odd_covariance, odd_volume = quadratic.covariance(wide)
-    odds = _evidence(pull, odd_covariance, odd_volume, wide) - _evidence(
-        pull, own, log_volume, spread
-    )
+    odds = _evidence(pull, odd_covariance, odd_volume, wide)
+    odds -= _evidence(pull, own, log_volume, spread)
     return CurveFit(
         common,
         Variances(spread, variances, swing, noise),

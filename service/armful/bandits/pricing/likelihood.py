@@ -123,9 +123,8 @@ class SalesLikelihood:
         sizes = square[sales > 0] / sales[sales > 0]
         usual = float(np.median(sizes)) if len(sizes) and sizes.max() > 0 else 1.0
         size = (square + BORROWED_ORDERS * usual**2) / (sales + BORROWED_ORDERS * usual)
-        self._size = np.maximum(size - sales / (outcomes + BORROWED_ORDERS), LEAST_NOISE * size)[
-            item
-        ]
+        dispersion = size - sales / (outcomes + BORROWED_ORDERS)
+        self._size = np.maximum(dispersion, LEAST_NOISE * size)[item]
         self._usual = usual
         self.rate = usual * ((sales / size).sum() + 1) / (outcomes.sum() + 2)
         """A rough figure for what one offer sells, over the whole catalogue."""
@@ -139,9 +138,8 @@ class SalesLikelihood:
         change[:known] *= np.abs(change[:known]) > LARGEST_STEP
         curves[:, LEVEL] += change
         expected *= np.exp(change[self._records.item])
-        return curves, np.log(
-            (self._by_occasion(sold) + usual) / (self._by_occasion(expected) + usual)
-        )
+        levels = np.log((self._by_occasion(sold) + usual) / (self._by_occasion(expected) + usual))
+        return curves, levels
 
     def near(self, curves: Array, levels: Array, level_variance: Array, noise: Noise) -> Quadratic:
         records, out = self._records, self._out
@@ -151,17 +149,14 @@ class SalesLikelihood:
         dispersion = np.maximum(dispersion, np.maximum(expected, records.sold) / MOST_ORDERS)
         demand, demand_variance = records.sold.copy(), np.zeros(len(expected))
         if len(out):
-            count, stock = (
-                records.sold_out[out],
-                records.sold_out_units[out] / records.sold_out[out],
-            )
+            count = records.sold_out[out]
+            stock = records.sold_out_units[out] / count
             mean, variance = _at_least(stock, expected[out] / records.periods[out], dispersion[out])
             demand[out] += count * (mean - stock)
             demand_variance[out] = count * variance
         # A record that sold far beyond expectation has told much, even if it sold out.
-        surprise = np.maximum(
-            (demand - expected).clip(0, expected), (demand - expected) / FARTHEST_AIM
-        )
+        residual = demand - expected
+        surprise = np.maximum(residual.clip(0, expected), residual / FARTHEST_AIM)
         weight = np.maximum(expected - demand_variance / dispersion, surprise) / dispersion
 
         size = records.terms.shape[1]
@@ -170,16 +165,15 @@ class SalesLikelihood:
         for term in range(size):
             weights = weight * records.terms[:, term]
             information[:, term] = self._sum_terms(weights)
-            cross[:, term] = np.bincount(self._cells, weights, cross[:, 0].size).reshape(
-                self.items, -1
-            )
-        pulls = (demand - expected) / dispersion + weight * self._log_rates(curves, levels)
-        of_levels = self._by_occasion(pulls), self._by_occasion(weight)
+            by_cell = np.bincount(self._cells, weights, self.items * self._occasions)
+            cross[:, term] = by_cell.reshape(self.items, -1)
+        pulls = residual / dispersion + weight * self._log_rates(curves, levels)
         return Quadratic(
             self._sum_terms(pulls),
             information,
             cross,
-            *of_levels,
+            self._by_occasion(pulls),
+            self._by_occasion(weight),
             expected,
             demand,
             demand_variance,
@@ -247,9 +241,8 @@ class SalesLikelihood:
         return np.bincount(self._records.item, amounts, self.items).astype(float, copy=False)
 
     def _by_occasion(self, amounts: Array) -> Array:
-        return np.bincount(self._records.occasion, amounts, self._occasions).astype(
-            float, copy=False
-        )
+        sums = np.bincount(self._records.occasion, amounts, self._occasions)
+        return sums.astype(float, copy=False)
 
     def _sum_terms(self, weights: Array) -> Array:
         """(N, P): the weighted sum of the terms of each item's records."""

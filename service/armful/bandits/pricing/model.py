@@ -80,14 +80,14 @@ class DemandModel:
         records, problem = _sales(knowledge).runs[run], knowledge.problem
         self.changes, self.made_at = records.changes, knowledge.now
         self._forgotten = float(records.forgotten[0])
-        self.offers = float(records.sums[:, SalesSum.OFFERS].sum())
+        self.offers = float(records.offers.sum())
         self.in_flight = _in_flight(knowledge, run)
         self._ladder = np.unique([arm.factor for arm in problem.arms if arm.factor])
         self.curve = DemandCurve.through(self._ladder)
-        self.rows = records.items.rows.copy()
-        self.traits = Traits.of(records.items.terms, records.items.numbers)
+        items = records.items
+        self.rows, self.traits = items.rows.copy(), Traits.of(items.terms, items.numbers)
 
-        count, item, offers = len(self.rows) + 1, records.item, records.sums[:, SalesSum.OFFERS]
+        count, item, offers = len(self.rows) + 1, records.item, records.offers
         x, log_list = divide(records.sums.T[[SalesSum.LOG_FACTOR, SalesSum.LOG_LIST]], offers)
         self.usual = divide(
             np.bincount(item, offers * log_list, count), np.bincount(item, offers, count), np.nan
@@ -99,9 +99,8 @@ class DemandModel:
         np.maximum.at(self.tried[1], item[offers > 0.5], np.exp(x + log_list)[offers > 0.5])
 
         occasions = Occasions(knowledge, records)
-        sold, squares = records.sums.T[[SalesSum.SOLD, SalesSum.SQUARES]] * (
-            records.sums[:, SalesSum.SOLD] > FADED
-        )
+        has_sold = records.sums[:, SalesSum.SOLD] > FADED
+        sold, squares = records.sums.T[[SalesSum.SOLD, SalesSum.SQUARES]] * has_sold
         # An offer that has sold has been heard from, however young it is.
         answered = np.minimum(divide(sold**2, squares), records.sums[:, SalesSum.OUTCOMES])
         heard = np.maximum(_sales(knowledge).heard(run, self.in_flight), answered)
@@ -112,14 +111,10 @@ class DemandModel:
             occasions.of_record[used],
             self.curve.terms(x[used], log_list[used] - self.usual[item[used]]),
             *(each[used] for each in (heard, sold, squares, occasions.periods)),
-            *(
-                records.sums[used, column]
-                for column in (SalesSum.SOLD_OUT, SalesSum.SOLD_OUT_UNITS)
-            ),
+            records.sums[used, SalesSum.SOLD_OUT],
+            records.sums[used, SalesSum.SOLD_OUT_UNITS],
         )
-        features = self._features(
-            records.items.listings, records.items.terms, records.items.numbers
-        )
+        features = self._features(items.listings, items.terms, items.numbers)
         features.resize((count, features.shape[1]))
         self.fit: CurveFit = fit_curves(
             self.curve,
@@ -213,19 +208,14 @@ class Occasions:
     """The T occasions that get a level in the model, and what is believed of those beforehand."""
 
     def __init__(self, knowledge: Knowledge, records: Records) -> None:
-        problem, occasion, offers = (
-            knowledge.problem,
-            records.occasion,
-            records.sums[:, SalesSum.OFFERS],
-        )
+        problem, occasion, offers = knowledge.problem, records.occasion, records.offers
         lengths, starts, is_history = records.occasions()
         self.is_history = is_history[occasion]
         """(n,), as are the next two."""
         cell = np.unique(records.keys & ~PRICE_BITS, return_inverse=True)[1]
         periods = lengths[occasion] * divide(offers, np.bincount(cell, offers)[cell])
-        self.periods = np.minimum(periods, offers).clip(min=1) * (
-            self.is_history | bool(problem.calendar)
-        )
+        is_by_period = self.is_history | bool(problem.calendar)
+        self.periods = np.minimum(periods, offers).clip(min=1) * is_by_period
         """How many periods each record covers, or 0 if its offers are independent."""
 
         is_unfinished = is_awaited = np.zeros(len(starts), bool)
@@ -236,18 +226,15 @@ class Occasions:
             is_awaited = ~is_history & ~has_sold & (starts + problem.window > knowledge.now)
         markups = records.markups()
         # Totals without dates could be from any times, so each step of price is an occasion.
-        steps = (
-            np.rint(markups / ALIKE).clip(-FARTHEST_STEP, FARTHEST_STEP).astype(int) + FARTHEST_STEP
-        )
-        label = np.where(self._are_undated(records), len(starts) + steps, occasion)
+        steps = np.rint(markups / ALIKE).clip(-FARTHEST_STEP, FARTHEST_STEP).astype(int)
+        label = np.where(self._are_undated(records), len(starts) + FARTHEST_STEP + steps, occasion)
         counts = ~is_awaited[occasion]
         labels = np.union1d(label[counts], [0])
         self.of_record = np.where(counts, labels.searchsorted(label), -1)
         """Each record's index among the T, or −1 while none of its period's sales have come."""
 
-        markup = divide(np.bincount(label, offers * markups, 1), np.bincount(label, offers, 1))[
-            labels
-        ]
+        by_label = divide(np.bincount(label, offers * markups, 1), np.bincount(label, offers, 1))
+        markup = by_label[labels]
         past, unfinished, start = (
             np.append(own, [other] * (2 * FARTHEST_STEP + 1))[labels]
             for own, other in ((is_history, True), (is_unfinished, False), (starts, 0))

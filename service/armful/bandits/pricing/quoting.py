@@ -111,13 +111,9 @@ class Quoter:
     def unrounded(self, slots: Array, items: Mapping[str, Array]) -> Array:
         """(N, C): many items' prices, from their columns. NaN where one crosses a limit."""
         prices = items["price"][:, None] * np.array(self._rungs)[slots]
-        low = np.fmax(
-            items["min_price"],
-            self._least_for(1.0) * np.where(items["cost"] > 0, items["cost"], np.nan),
-        )
-        return np.where(
-            (prices < low[:, None]) | (prices > items["max_price"][:, None]), np.nan, prices
-        )
+        cost = np.where(items["cost"] > 0, items["cost"], np.nan)
+        low, high = np.fmax(items["min_price"], self._least_for(1.0) * cost), items["max_price"]
+        return np.where((prices < low[:, None]) | (prices > high[:, None]), np.nan, prices)
 
     def refusal(self, slots: Sequence[int], item: Item | None = None) -> Invalid:
         """Why there are no quotes."""
@@ -127,11 +123,11 @@ class Quoter:
         settings = {name: getattr(self, name) for name in ("min_margin", "max_step")}
         named = [f"`{name}` {x:g}" for name, x in (settings | set_by_item).items() if x is not None]
         subject = f" for {item['id']!r}, which costs {item.get('cost') or 0:g}" if item else ""
+        cure = "change the `price` of the item" if item else "add an arm within them"
         return Invalid(
             f"No price is allowed{subject}: those on offer, from {min(prices):g} to "
             f"{max(prices):g}, are all ruled out by {' or '.join(named)}. Loosen a limit, set it "
-            "to null, or "
-            f"{'change the `price` of the item' if item else 'add an arm within them'}.",
+            f"to null, or {cure}.",
             "no_allowed_price",
         )
 
@@ -149,13 +145,11 @@ class Quoter:
     def ladder(self) -> dict[int, float]:
         """Where arms have prices of their own: the quote of each one that is allowed, by slot."""
         lowest, highest = self._reach(*self._tried_rungs)
-        quotes = {}
+        ending, quotes = Grid.ending_in(self.ending), {}
         for slot, arm in enumerate(self.problem.arms):
             if arm.position is not None:
                 low = max(lowest, self._least_for(arm.cost))
-                if (
-                    price := self._quote(slot, 1.0, Grid.ending_in(self.ending), None, low, highest)
-                ) is not None:
+                if (price := self._quote(slot, 1.0, ending, None, low, highest)) is not None:
                     quotes[slot] = price
         return quotes
 

@@ -99,6 +99,10 @@ class Records(Stateful):
     def occasion(self) -> Array:
         return self.keys >> OCCASION_SHIFT
 
+    @property
+    def offers(self) -> Array:
+        return self.sums[:, SalesSum.OFFERS]
+
     def add(
         self, items: Sequence[Item], times: Array, periods: Array, imported: Array, sums: Array
     ) -> set[str]:
@@ -142,27 +146,21 @@ class Records(Stateful):
 
     def markups(self) -> Array:
         """Each record's log price, less the mean of that over its item's offers."""
-        total, offers = (
-            self.sums[:, SalesSum.LOG_FACTOR] + self.sums[:, SalesSum.LOG_LIST],
-            self.sums[:, SalesSum.OFFERS],
-        )
-        usual = divide(np.bincount(self.item, total), np.bincount(self.item, offers))
-        return np.asarray(divide(total, offers) - usual[self.item])
+        total = self.sums[:, SalesSum.LOG_FACTOR] + self.sums[:, SalesSum.LOG_LIST]
+        usual = divide(np.bincount(self.item, total), np.bincount(self.item, self.offers))
+        return np.asarray(divide(total, self.offers) - usual[self.item])
 
     @property
     def _most_occasions(self) -> int:
-        return min(
-            max(limits.CATALOGUE_RECORDS // len(self.items), FEWEST_OCCASIONS), MOST_OCCASIONS
-        )
+        room = limits.CATALOGUE_RECORDS // len(self.items)
+        return min(max(room, FEWEST_OCCASIONS), MOST_OCCASIONS)
 
     def _locate(self, periods: Array) -> Array:
         """The index of each of these periods. A new one gets an occasion of its own."""
         if len(new := np.setdiff1d(periods, self.periods)):
             at, homes = self.periods.searchsorted(new), self.homes.max(initial=0) + 1
-            self.periods, self.scales = (
-                np.insert(self.periods, at, new),
-                np.insert(self.scales, at, 1),
-            )
+            self.periods = np.insert(self.periods, at, new)
+            self.scales = np.insert(self.scales, at, 1)
             homes = np.minimum(homes + np.arange(len(new)), LAST_OCCASION)
             self.homes = np.insert(self.homes, at, homes)
         return self.periods.searchsorted(periods)
@@ -183,11 +181,8 @@ class Records(Stateful):
 
     def _merge_occasions(self) -> None:
         """Merges as few as will bring the occasions and the records well within their limits."""
-        occasion, offers, (_, latest, is_history) = (
-            self.occasion,
-            self.sums[:, SalesSum.OFFERS],
-            self.occasions(),
-        )
+        occasion, offers = self.occasion, self.offers
+        _, latest, is_history = self.occasions()
         markup = divide(self.by_occasion(offers * self.markups()), self.by_occasion(offers))
         has_sold = self.by_occasion(self.sums[:, SalesSum.SOLD]) > 0
         since = max(
@@ -224,24 +219,20 @@ class Records(Stateful):
     def _busyness(self, into: Array, home: Array) -> Array:
         """How much each occasion sold beside the others that share its `home`, comparing only
         records that merge `into` one. Those have one item and one price, so neither can matter."""
-        occasion, outcomes, sold = (
-            self.occasion,
-            self.sums[:, SalesSum.OUTCOMES],
-            self.sums[:, SalesSum.SOLD],
-        )
+        occasion = self.occasion
+        outcomes, sold = self.sums[:, SalesSum.OUTCOMES], self.sums[:, SalesSum.SOLD]
         scale, offered = np.ones(len(home)), self.by_occasion(outcomes)
         for _ in range(20):  # iterative proportional fitting
             rates = divide(np.bincount(into, sold), np.bincount(into, outcomes * scale[occasion]))
             expected = self.by_occasion(outcomes * rates[into])
             scale = (self.by_occasion(sold) + USUAL_SALES) / (expected + USUAL_SALES)
-            scale /= divide(np.bincount(home, offered * scale), np.bincount(home, offered), 1.0)[
-                home
-            ]
+            mean = divide(np.bincount(home, offered * scale), np.bincount(home, offered), 1.0)
+            scale /= mean[home]
         return scale
 
     def _forget_the_stalest(self) -> None:
         """Drop the records that were offered longest ago, and the items that have none left."""
-        newest_first = np.lexsort((-self.sums[:, SalesSum.OFFERS], -self.last))
+        newest_first = np.lexsort((-self.offers, -self.last))
         entries = np.sort(np.unique(self.item[newest_first], return_index=True)[1])
         most_items = int(KEPT_SHARE * limits.CATALOGUE_ITEMS)
         items = np.sort(self.item[newest_first[entries[:most_items]]])

@@ -36,9 +36,8 @@ QUOTED_ITEMS = 2_000
 def current_quoter(policy: Policy, knowledge: Knowledge) -> Quoter:
     if not (isinstance(policy, Pricing) and policy.limits_prices(knowledge.problem)):
         return Quoter(knowledge.problem)
-    return quoter_of(
-        policy.decision_rule(knowledge, np.random.default_rng(0), 1), knowledge.problem
-    )
+    rule = policy.decision_rule(knowledge, np.random.default_rng(0), 1)
+    return quoter_of(rule, knowledge.problem)
 
 
 class BestPrices(NamedTuple):
@@ -70,10 +69,8 @@ class ItemTable:
         )
         for held in knowledge.caps.held_back():  # the model goes by what counts, and totals do not
             if held.item and held.item["id"] in self.ids:
-                own, units = (
-                    self.ids.index(held.item["id"]),
-                    max(held.amount, 0) - max(held.counted, 0),
-                )
+                own = self.ids.index(held.item["id"])
+                units = max(held.amount, 0) - max(held.counted, 0)
                 self.sales[own] += units
                 self.profit[own] += units * margin_of(held.item, held.price)
         self.model = model = DemandModel.of(knowledge)
@@ -121,18 +118,15 @@ class ItemTable:
         worth = beliefs.sales(log_rates) * margins
         worth += (prices == listed) * (WORTHWHILE * np.abs(worth) + 1e-100)
         worth[:, 0] = -np.finfo(float).max
-        best = (
-            np.arange(len(prices)),
-            np.nan_to_num(worth, nan=-np.inf, neginf=-np.inf).argmax(axis=1),
-        )
+        column = np.nan_to_num(worth, nan=-np.inf, neginf=-np.inf).argmax(axis=1)
+        best = np.arange(len(prices)), column
 
         profits = beliefs.sales(log_rates + change_error**2 / 2) * margins
         slopes = (beliefs.sales(log_rates + NUDGE) - beliefs.sales(log_rates)) / NUDGE * margins
         today, other = slopes[:, 0, None] * terms[:, 0], slopes[best][:, None] * terms[best]
         gain, gradients = profits[best] - profits[:, 0], np.array([today, other - today])
-        return BestPrices(
-            np.append(-1, slots)[best[1]], prices[best], profits[:, 0], gain, gradients
-        )
+        slot = np.append(-1, slots)[column]
+        return BestPrices(slot, prices[best], profits[:, 0], gain, gradients)
 
     def page(
         self, start: int, count: int, order: Order = "offers", search: str = ""
@@ -194,10 +188,8 @@ def describe_catalogue(policy: Policy, knowledge: Knowledge) -> Catalogue | None
         gain = float(offers @ best.gain / today)
         gradients = (best.gradients[1] - gain * best.gradients[0]) * offers[:, None] / today
         gain_interval = around(gain, table.radius(gradients))
-    factors, best_for = (
-        rungs(problem),
-        np.bincount(best.slot[best.slot >= 0], minlength=problem.size),
-    )
+    factors = rungs(problem)
+    best_for = np.bincount(best.slot[best.slot >= 0], minlength=problem.size)
     return Catalogue(
         items=count,
         offers=round(table.offers.sum()),

@@ -41,12 +41,8 @@ class ClusterRows(Clustering):
         return np.asarray(np.maximum(entries_differ(n, means), rows_differ(n, means)) - np.log(2))
 
     def decision_rule(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
-        problem, search, n = (
-            knowledge.problem,
-            knowledge[Search],
-            knowledge[MeasuredMatrix].n[..., 0],
-        )
-        unplaced = open_rows(problem, search)  # (R, K)
+        search, n = knowledge[Search], knowledge[MeasuredMatrix].n[..., 0]
+        unplaced = open_rows(knowledge.problem, search)  # (R, K)
         count = unplaced.sum(axis=1, keepdims=True)
         weights = unplaced.astype(float)
 
