@@ -34,12 +34,13 @@ class Scorer(Protocol):
     """A fitted model that scores the candidates of a query."""
 
     def score(self, query: Query) -> Array:
-        """(R, B, M, C)"""
+        """(R, B, M, C): the candidates' rewards under M posterior draws, or their one index."""
 
 
 @runtime_checkable
 class Estimating(Protocol):
-    """A scorer whose scores do not simply scatter about its estimate, as bounds do not."""
+    """A scorer that gives its estimate itself, where the mean of its scores would be off, as that
+    of upper bounds is."""
 
     def expected(self, query: Query) -> Array:
         """(R, B, C): the expected rewards."""
@@ -47,7 +48,8 @@ class Estimating(Protocol):
 
 @runtime_checkable
 class Metered(Protocol):
-    """A scorer whose cost follows from the requests, and not from the size of its state."""
+    """A scorer whose cost follows from the requests, and not from the size of its state. It can
+    tell that cost beforehand, and score many requests together."""
 
     def score_each(
         self,

@@ -6,9 +6,10 @@
 
 The expected reward is μ = 1 / (1 + exp(−η)) for clicks, and η itself for amounts. Each *term* k
 crosses the regressors φ of one field of the context with the regressors ψ of one field of the
-candidate, of its id or of its age (`regressors`, `terms`). Either side may be the constant 1, so
-the intercept and each candidate's own effect are terms too. Most terms have always held. One with a
-start sₖ is a change of taste. fₐ is a Gaussian process by Nyström's method (`kernel`).
+candidate, or of its id (`regressors`, `terms`). Either side may be the constant 1, so the intercept
+and each candidate's own effect are terms too, as are its age and how often it has been chosen. A
+*matched* term has one weight, on the dot product φᵀψ. Most terms have always held. One with a start
+sₖ is a change of taste. fₐ is a Gaussian process by Nyström's method (`kernel`).
 
 **Likelihood.** A share d of a decision's reward would have been seen by now, given its age and its
 place in a slate. A click is then Bernoulli(d μ), and an amount is normal with the mean d μ. The
@@ -33,8 +34,10 @@ variances are a diagonal Laplace approximation. `fitting.fit` puts these steps t
     η = m + σₐ + ⅓ z σ,    z ~ N(0, 1),
 
 where σₐ is the deviation of the candidate's own effect, as in an upper confidence bound. The
-highest μ × value wins (`scoring`). Both deviations are scaled down where candidates do not last.
-A change of taste is drawn with ½ in place of ⅓, and σ rises after rewards have fallen (`changes`).
+highest μ × value wins (`scoring`). σ leaves out matched terms and what all candidates share. Both
+deviations are scaled down where candidates do not last. A change of taste is drawn with ½ in place
+of ⅓, and σ rises after rewards have fallen (`changes`). The Gaussian process is drawn with ¼ of its
+own deviation, about a point that is 0.6 of that above its mean.
 
 Start at `policy`. It keeps the sample and the latest model as its `evidence`, and `refit` makes the
 next model from them. The rest is plumbing: `entries` and `rows` turn JSON into sparse columns,

@@ -19,12 +19,14 @@ from armful.bandits.types import Array
 SHORTEST_CHANGE = 50
 """The fewest rows in which a change is looked for."""
 WIDTH, LEAST_VARIANCE, MOST_VARIANCE = 5.0, 0.2, 12.0
-"""After a fall, the prior's standard deviation is `WIDTH` times its size, within these bounds. The
-first estimate of a fall is about half of its true size, and a rival must be able to make it up."""
+"""After a fall, the prior's standard deviation is `WIDTH` times its size. The first estimate of a
+fall is about half of its true size, and a rival must be able to make it up. The variance is at most
+`MOST_VARIANCE`, and below `LEAST_VARIANCE` the fall is ignored."""
 FADING_REWARDS = 50.0
 """That prior's variance shrinks by a factor of e with each so many rewards after the fall became
 convincing. Otherwise a model with many weights would explore for ever."""
 MOST_TERMS = 3
+"""The most terms that are served with such a change."""
 
 
 def possible_changes(block: Block, table: Table, turn: int, turns: int) -> Iterator[Block]:

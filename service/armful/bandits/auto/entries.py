@@ -17,6 +17,7 @@ from armful.bandits.types import Array
 MAX_DIMENSIONS = 128
 """A longer vector is folded to this length with random signs, which keeps its dot products."""
 CROWD = 10
+"""A text that this many people have sent is taken to be no one's own."""
 
 FieldName = tuple[str, Kind]
 

@@ -18,6 +18,7 @@ OUTLIER_RATIO = 5.0
 freak cannot drown the rest, while a jackpot that recurs counts in full."""
 LEAST_NOISE = 1e-3
 LOG_ODDS = 25.0
+"""Log-odds are clipped to this size."""
 
 
 class Slopes(NamedTuple):

@@ -23,7 +23,7 @@ VARIANCES = np.array(
 PLAUSIBILITY = np.array([1, 1, 1.5, 1.5, 1, 1, 1, 1, 0.7, 0.7, 0.5])
 """The prior odds of each of those variances."""
 STANDOUT = 9
-"""The index of the variance of a weight that stands out."""
+"""The index in `VARIANCES` of the variance of a weight that stands out."""
 STANDOUTS = 2
 """How many of a term's weights are expected to stand out, if any do."""
 
