@@ -205,7 +205,7 @@ def test_draws_do_not_depend_on_what_else_is_asked():
     served = scorer(fit(logged(device, by_device), binary=True))
     contexts = [{"device": "phone"}, {"device": "desk"}]
     together = served.scores(contexts, ARMS)
-    first, second = served.scores_each(
+    first, second = served.score_each(
         contexts, [[B.id, "c", A.id], [B.id]], [[B.features, None, A.features], [B.features]]
     )
     assert first[:, [2, 0]] == pytest.approx(together[0])

@@ -110,7 +110,10 @@ class DemandModel:
             item[used],
             occasions.of_record[used],
             self.curve.terms(x[used], log_list[used] - self.usual[item[used]]),
-            *(each[used] for each in (heard, sold, squares, occasions.periods)),
+            heard[used],
+            sold[used],
+            squares[used],
+            occasions.periods[used],
             records.sums[used, SalesSum.SOLD_OUT],
             records.sums[used, SalesSum.SOLD_OUT_UNITS],
         )
