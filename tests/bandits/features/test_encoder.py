@@ -40,6 +40,13 @@ def test_timestamps_keep_their_spread_and_constants_vanish():
     np.testing.assert_allclose(standardised, [[[1, -1, 0], [1, 1, 0]]])
 
 
+def test_a_vector_of_another_length_is_cut_or_filled_from_the_first():
+    rows = [[1.0, 2.0], [3.0], [4.0, 5.0, 6.0]]
+    encoder = fed(rows)
+    assert encoder.encode(rows).tolist() == [[[1, 0, 0], [1, 2, 0], [1, 3, 3]]]
+    assert encoder.encode([[3.0]]).tolist() == [[[1, 2, 0]]]
+
+
 def test_a_rare_flag_is_not_blown_up():
     encoder = fed([{"vip": index == 0} for index in range(1_000)])
     assert 1.99 < (encoder.encode([{"vip": True}]) @ encoder.standardiser())[0, 0, 1] < 2

@@ -1,6 +1,6 @@
 """Turns raw features into columns of numbers, and learns the scale of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import compress
@@ -159,9 +159,9 @@ class Encoder(Stateful):
         flat = [flatten(row, None, self.verbatim) for row in rows]
         if named := {index: row for index, row in enumerate(flat) if isinstance(row, dict)}:
             x[list(named)] = list(map(self._encode_named, named.values()))
-        vectors = [index for index, row in enumerate(flat) if isinstance(row, list) and row]
+        vectors = {index: row for index, row in enumerate(flat) if isinstance(row, list) and row}
         if vectors and self._vector:
-            x[vectors] = self._encode_vectors(np.array([flat[index] for index in vectors], float))
+            x[list(vectors)] = self._encode_vectors(vectors.values())
         x[:, 0] = 1
         return x[None]
 
@@ -262,9 +262,13 @@ class Encoder(Stateful):
                     self._move_to_its_range(x, name, value)
         return x
 
-    def _encode_vectors(self, values: Array) -> Array:
-        x, values = np.zeros((len(values), self.width)), values[:, : len(self._vector)]
-        x[:, self._vector] = values - self.shifts[0, self._vector]
+    def _encode_vectors(self, rows: Iterable[list[float]]) -> Array:
+        """The server holds vectors to one length, but a log in a file may not. What a short one
+        lacks is taken from the first one seen."""
+        first, size = self.shifts[0, self._vector], len(self._vector)
+        whole = [row if len(row) == size else [*row[:size], *first[len(row) :]] for row in rows]
+        x, values = np.zeros((len(whole), self.width)), np.array(whole, float)
+        x[:, self._vector] = values - first
         x[:, self.slots.get(("present", VECTOR, ""), 0)] = 1
         for index, ranges in self.ranges.items():
             if len(ranges) > 1 and isinstance(index, int):
