@@ -12,7 +12,7 @@ from sqlalchemy import create_engine, insert, text
 from armful.errors import Conflict, NotFound
 from armful.live.management.changes import list_changes
 from armful.offline.logs.options import ReadOptions
-from armful.storage import ids, imports, tables
+from armful.storage import ids, imports, log, tables
 from tests.api.test_files import FACTORS
 from tests.compatibility.test_frozen import restore
 from tests.faults.rigged import RiggedServer, count_rows
@@ -214,6 +214,21 @@ def test_a_server_that_dies_while_undoing_finishes_after_its_restart(database_ur
         assert api.report(id)["decisions"] == len(api.log(id)) == 1
         eventually(lambda: count_rows(database_url, "decisions") == 1, seconds=60)
         assert api.delete(path).status_code == 204
+
+
+@pytest.mark.parametrize(("period", "units"), [(None, 1), (DAY, 2)])
+def test_a_catalogues_imported_rows_fall_in_the_units_of_its_live_ones(armful, period, units):
+    """A group has one arm for all items, unless each item has its own price in a period."""
+    settings = {"policy": "pricing", "control": "same", "period_seconds": period}
+    id = armful.create(FACTORS, assign_by="group", **settings)
+    calls = [{"group": "acme", "item": {"id": item, "price": 40}} for item in ("lamp", "desk")]
+    armful.choose(id, [call | {"subject": "ana"} for call in calls])
+    load(armful, id, [call | {"arm": "same", "reward": 0, "time": 1_600_000_000} for call in calls])
+    with armful.service.database.reading() as connection:
+        rows = log.page(connection, armful.service.reader.experiment(id).key, None, 10)
+    live = {row.group_key for row in rows if row.import_id is None}
+    assert len(live) == units
+    assert {row.group_key for row in rows if row.import_id} == live
 
 
 def test_a_retry_gets_the_answer_that_the_first_storage_format_kept(database_url):

@@ -151,6 +151,11 @@ class Decision(NamedTuple):
         return _by_outcome(self.denominators)
 
 
+def item_id(item: str | None) -> str | None:
+    """The id in a decision's `item`."""
+    return orjson.loads(item)["id"] if item else None
+
+
 def _by_outcome(text: str | None) -> dict[str | None, float]:
     return dict(orjson.loads(text)) if text else {}
 

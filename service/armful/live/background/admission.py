@@ -18,6 +18,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.experiments.setup import Vector, note_length
 from armful.live.learning.replay import SAME_NAMES
 from armful.live.runtime.clock import SECOND
+from armful.live.serving.enrolment import group_key
 from armful.live.serving.requests import Item
 from armful.live.serving.values import metric_value, reward_value, within_bounds
 from armful.offline.logs.names import FLAGS
@@ -25,6 +26,7 @@ from armful.offline.logs.numbers import readings
 from armful.offline.logs.row import Batch, json_text, repeats_of
 from armful.offline.logs.source import bad_row
 from armful.storage import ids
+from armful.storage.records import item_id
 from armful.validation import describe
 
 _check_item = TypeAdapter(Item).validate_python
@@ -160,9 +162,7 @@ class Admission:
             return int(key[1:], 16)
         if not problem.shares_arms or (problem.by_group and group is None):
             return None
-        return ids.group_key(
-            group, orjson.loads(item)["id"] if item and problem.is_catalogue else None
-        )
+        return group_key(self._experiment, group, item_id(item) if problem.is_catalogue else None)
 
     def _period(
         self, start: float | None, time: float | None, washout: bool | None

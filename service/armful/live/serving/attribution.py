@@ -7,15 +7,13 @@ for an outcome that happened before that call, or that follows a click.
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-import orjson
-
 from armful import limits
 from armful.live.experiments.experiment import Experiment
 from armful.live.runtime.clock import SECOND
 from armful.live.serving.outcomes import Arrival, first_reward_time
 from armful.live.serving.transaction import Target, Transaction
 from armful.storage import ids, people
-from armful.storage.records import Decision
+from armful.storage.records import Decision, item_id
 
 SEARCH_ROWS = 10
 """A search of the log takes about as long as writing this many rows."""
@@ -58,7 +56,7 @@ def _history(
         rows = (*(row for row in updated if ids.experiment_of(row.id) == key), *rows)
     for stored in rows:
         row = transaction.updated.get(stored.id, stored)
-        if since <= row.created_at <= until and item == (row.item and orjson.loads(row.item)["id"]):
+        if since <= row.created_at <= until and item == item_id(row.item):
             yield row
 
 

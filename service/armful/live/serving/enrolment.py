@@ -25,7 +25,7 @@ class Unit(NamedTuple):
 
     @classmethod
     def of(cls, experiment: Experiment, group: str | None, item: str | None, time: int) -> "Unit":
-        key = ids.group_key(group, item if experiment.lists_prices else None)
+        key = group_key(experiment, group, item)
         period = experiment.period_at(time)[0] if experiment.calendar else None
         is_early = period is not None and time < period + experiment.problem.washout * SECOND
         return cls(ids.for_unit(experiment.key, period, key), key, period, is_early or None)
@@ -34,6 +34,11 @@ class Unit(NamedTuple):
     def name(self) -> str:
         """What `traffic` goes by. It is the same in every experiment, and is no subject's name."""
         return f"{self.group_key}\0{self.period}"
+
+
+def group_key(experiment: Experiment, group: str | None, item: str | None) -> int:
+    """Stands for the calls that share an arm. Only a price list draws for each item apart."""
+    return ids.group_key(group, item if experiment.lists_prices else None)
 
 
 def enrols(experiment: Experiment, subject: str) -> bool:

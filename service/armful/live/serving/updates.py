@@ -19,7 +19,7 @@ from armful.live.serving.requests import EventRequest, RewardRequest, reused_key
 from armful.live.serving.transaction import Target, Transaction
 from armful.live.serving.values import reward_value
 from armful.storage import ids
-from armful.storage.records import Decision, outcomes_text
+from armful.storage.records import Decision, item_id, outcomes_text
 
 Outcome = dict[str, Any] | ArmfulError
 
@@ -231,8 +231,7 @@ def _subject(experiment: Experiment, row: Decision) -> bytes | None:
     """None unless outcomes by subject may go to this decision, as they go to the latest."""
     if experiment.definition.sticky or not row.subject or row.position not in (None, 1):
         return None
-    item = orjson.loads(row.item)["id"] if row.item else None
-    return ids.for_subject(experiment.key, row.subject, item)
+    return ids.for_subject(experiment.key, row.subject, item_id(row.item))
 
 
 class Void(NamedTuple):
