@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from prometheus_client import generate_latest
 
 from armful.errors import Unavailable
-from armful.live.alerts.watcher import Watcher, render_standings
+from armful.live.alerts.watcher import Watcher
 from armful.live.alerts.webhooks import Webhooks
 from armful.live.background.erasure import Eraser
 from armful.live.background.housekeeping import Housekeeper
@@ -124,7 +124,7 @@ class Service:
         await wait_for(self._erasures.request(None, self.eraser.work), seconds)
 
     def render_standings(self) -> bytes:
-        return render_standings(self.database) + generate_latest(self.budgets)
+        return generate_latest(self.watcher) + generate_latest(self.budgets)
 
     def _idle_for(self) -> float:
         return self.traffic.idle_for()

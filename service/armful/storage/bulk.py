@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import ColumnElement, Connection, Table, select
 from sqlalchemy.dialects import postgresql
 
+from armful.storage import ids
 from armful.storage.records import columns_of
 
 Record = TypeVar("Record", bound=NamedTuple)
@@ -141,6 +142,11 @@ def find(
     """The records with these ids, by id. See `fetch`."""
     at, rows = record._fields.index("id"), fetch(connection, table, list(keys), lock=lock)
     return {row[at]: record._make(row) for row in rows}
+
+
+def of_experiment(table: Table, key: int) -> ColumnElement[bool]:
+    """The condition for one experiment's rows, in a table whose ids start with its key."""
+    return (table.c.id > ids.prefix(key)) & (table.c.id < ids.prefix(key + 1))
 
 
 def step(

@@ -20,6 +20,10 @@ NO_EXPERIMENT = -1
 SWOLLEN, LARGE_VALUE_BYTES = "swollen", 1 << 19
 
 
+Reading = Callable[[], AbstractContextManager[Connection]]
+"""Opens a short read, so that no transaction stays open during long work."""
+
+
 class Collision(Unavailable):
     """Another transaction got there first. Nothing was written, and trying again will see it."""
 

@@ -41,6 +41,11 @@ def page(connection: Connection, after: int, limit: int) -> list[ExperimentRow]:
     return [ExperimentRow(*row) for row in rows]
 
 
+def every_key(connection: Connection) -> set[int]:
+    """The keys of all experiments, including deleted ones that have not been swept away."""
+    return set(connection.scalars(select(experiments.c.key)))
+
+
 def heads(connection: Connection, keys: Sequence[int]) -> dict[int, tuple[int, int]]:
     """The revision and the version of each of these experiments."""
     rows = bulk.fetch(connection, experiments, keys, ("key", "revision", "version"))

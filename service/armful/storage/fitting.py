@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from armful.storage import bulk, ids
-from armful.storage.records import KeptRow as KeptRow
+from armful.storage.records import KeptRow
 from armful.storage.tables import decisions, kept_rows
 
 SHOWN = "id", "context", "arm", "features", "position"
@@ -23,9 +23,8 @@ def find_kept(connection: Connection, wanted: Sequence[bytes]) -> list[Any]:
 
 
 def kept_ids(connection: Connection, experiment: int) -> set[bytes]:
-    id = kept_rows.c.id
-    own = id > ids.prefix(experiment), id < ids.prefix(experiment + 1)
-    return set(connection.scalars(select(id).where(*own)))
+    own = bulk.of_experiment(kept_rows, experiment)
+    return set(connection.scalars(select(kept_rows.c.id).where(own)))
 
 
 def replace_kept(connection: Connection, gone: Collection[bytes], new: Sequence[KeptRow]) -> None:
@@ -44,7 +43,6 @@ def experiments_keeping(connection: Connection, names: Collection[str]) -> set[i
 
 
 def blank_kept(connection: Connection, experiment: int, names: Collection[str]) -> None:
-    id, theirs = kept_rows.c.id, kept_rows.c.person.in_(list(map(person_of, names)))
-    own = id > ids.prefix(experiment), id < ids.prefix(experiment + 1)
+    theirs = kept_rows.c.person.in_(list(map(person_of, names)))
     blanked = update(kept_rows).values(context=None, features=None, person=None)
-    connection.execute(blanked.where(theirs, *own))
+    connection.execute(blanked.where(theirs, bulk.of_experiment(kept_rows, experiment)))

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, union_all
 
 from armful.storage import bulk
 from armful.storage.records import AliasRow, Assignment
-from armful.storage.tables import aliases, experiments, listeners, subjects
+from armful.storage.tables import aliases, listeners, subjects
 
 MOST_NAMES = 200
 """More than one person has. They come of a mistake, such as a `subject` of "undefined"."""
@@ -34,12 +34,6 @@ def find_listeners(connection: Connection, metrics: Collection[str]) -> list[tup
     """Each metric with the key of each experiment that names it."""
     rows = bulk.fetch(connection, listeners, list(metrics), ("metric", "experiment"))
     return sorted(map(tuple, rows))
-
-
-def revisions(connection: Connection) -> dict[int, int]:
-    """Of every experiment, by key."""
-    query = select(experiments.c.key, experiments.c.revision).where(experiments.c.id.is_not(None))
-    return dict(connection.execute(query.order_by(experiments.c.key)).all())
 
 
 def assignments(

@@ -65,9 +65,8 @@ def history(
 
 
 def first_decision(connection: Connection, experiment: int, names: Collection[str]) -> bytes | None:
-    id = decisions.c.id
-    inside = id > ids.prefix(experiment), id < ids.prefix(experiment + 1)
-    query = select(id).where(decisions.c.subject.in_(names), *inside)
+    id, own = decisions.c.id, bulk.of_experiment(decisions, experiment)
+    query = select(id).where(decisions.c.subject.in_(names), own)
     first: bytes | None = connection.scalar(query.order_by(id).limit(1))
     return first
 
@@ -88,10 +87,10 @@ def some_decisions(connection: Connection, names: Collection[str], limit: int) -
     return sorted(connection.scalars(query))
 
 
-def find_decisions(
+def find_with_visibility(
     connection: Connection, wanted: Sequence[bytes], lock: bool = False
 ) -> dict[bytes, tuple[Decision, bool]]:
-    """Each with whether it is visible, as one of a hidden import is not."""
+    """These decisions by id, each with whether it is visible: one of a hidden import is not."""
     rows = bulk.find(connection, decisions, Decision, wanted, lock)
     hidden = set(connection.scalars(select(unfinished_imports.c.id)))
     return {id: (row, row.import_id not in hidden) for id, row in rows.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from armful.storage import bulk, ids, repeats
 from armful.storage.database import Database
@@ -55,7 +55,7 @@ def _page(connection: Connection, conditions: list[Any]) -> Page:
         return {}
     if "block" not in used:
         used.pop("distribution", None)
-    return _by_column(
+    return _fetch_columns(
         connection, select(*used.values()).where(*conditions).order_by(decisions.c.id)
     )
 
@@ -75,14 +75,14 @@ def newest_first(
     query = query.where(id > after, *only.conditions(), *COUNTS, VISIBLE)
     while most > 0:
         with database.reading() as connection:
-            page = _by_column(connection, query.where(id < before).limit(min(page_rows, most)))
+            page = _fetch_columns(connection, query.where(id < before).limit(min(page_rows, most)))
         if not page:
             return
         yield page
         before, most = page["id"][-1], most - len(page["id"])
 
 
-def _by_column(connection: Connection, query: Select[*tuple[Any, ...]]) -> Page:
+def _fetch_columns(connection: Connection, query: Select[*tuple[Any, ...]]) -> Page:
     with connection.execute(query) as result:  # plain tuples cost half as much as rows
         return dict(zip(result.keys(), zip(*result.cursor.fetchall(), strict=True), strict=False))
 
@@ -91,19 +91,20 @@ def was_served(connection: Connection, experiment: int, time: int, arm: str) -> 
     """Whether the log has a decision for this arm that was made in this very microsecond."""
     start, end = (ids.at_time(experiment, each) for each in (time, time + ORDER_SLACK))
     inside = decisions.c.id > start, decisions.c.id < end, VISIBLE
-    same = decisions.c.created_at == time, decisions.c.arm == arm
-    return connection.scalar(select(decisions.c.id).where(*inside, *same).limit(1)) is not None
+    return _exists(connection, *inside, decisions.c.created_at == time, decisions.c.arm == arm)
 
 
 def has_slates(connection: Connection, experiment: int) -> bool:
     """Whether any decision is below the top of a slate."""
-    inside = decisions.c.id > ids.prefix(experiment), decisions.c.id < ids.prefix(experiment + 1)
-    query = select(decisions.c.id).where(*inside, *COUNTS, decisions.c.position > 1)
-    return connection.scalar(query.limit(1)) is not None
+    own = bulk.of_experiment(decisions, experiment)
+    return _exists(connection, own, *COUNTS, decisions.c.position > 1)
 
 
 def has_vector(connection: Connection, experiment: int, column: str) -> bool:
     """Whether any decision has a list of numbers in this column."""
-    inside = decisions.c.id > ids.prefix(experiment), decisions.c.id < ids.prefix(experiment + 1)
-    query = select(decisions.c.id).where(*inside, VISIBLE, decisions.c[column].startswith("["))
-    return connection.scalar(query.limit(1)) is not None
+    own = bulk.of_experiment(decisions, experiment)
+    return _exists(connection, own, VISIBLE, decisions.c[column].startswith("["))
+
+
+def _exists(connection: Connection, *conditions: ColumnElement[bool]) -> bool:
+    return connection.scalar(select(decisions.c.id).where(*conditions).limit(1)) is not None

@@ -10,9 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from armful.bandits.reporting.models.report import Report
 from armful.errors import ArmfulError, NotFound, Unavailable
@@ -48,6 +46,22 @@ class Watcher:
                     await self._look_at(key, head)
                 rest = BUSY_REST_PER_WORK if self._idle_for() < 1 else IDLE_REST_PER_WORK
                 await asyncio.sleep(min(rest * (time.monotonic() - started), LONGEST_REST_SECONDS))
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Verdicts and warnings for Prometheus. They are read from storage, so replicas agree."""
+        with self._database.reading() as connection:
+            stored, waiting = alerts.all_findings(connection), alerts.count_waiting(connection)
+        verdicts = _family("verdict", "The state of each experiment's verdict.", "state")
+        lifts = _family("lift_verdict", "The state of each verdict on a holdout.", "state")
+        warnings = _family("warning", "The warnings that stand.", "code")
+        for id, text in stored.items():
+            found = Findings.model_validate_json(text)
+            labels = (verdicts, [found.verdict]), (lifts, [found.lift]), (warnings, found.warnings)
+            for family, values in labels:
+                for value in filter(None, values):
+                    family.add_metric([id, value], 1)
+        yield from (verdicts, lifts, warnings)
+        yield GaugeMetricFamily("armful_webhooks_waiting", "Messages not yet delivered.", waiting)
 
     async def _look_at(self, key: int, head: int) -> None:
         standing = await asyncio.to_thread(self._claim, key, head)
@@ -111,33 +125,6 @@ def standing_of(database: Database, key: int) -> Standing:
     with suppress(Collision), database.writing() as connection:
         alerts.add_standing(connection, Standing(key, secret))
     return standing_of(database, key)
-
-
-def render_standings(database: Database) -> bytes:
-    """Verdicts and warnings for Prometheus. They are read from storage, so replicas agree."""
-    registry = CollectorRegistry()
-    registry.register(_Standings(database))
-    return generate_latest(registry)
-
-
-class _Standings(Collector):
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        with self._database.reading() as connection:
-            stored, waiting = alerts.all_findings(connection), alerts.count_waiting(connection)
-        verdicts = _family("verdict", "The state of each experiment's verdict.", "state")
-        lifts = _family("lift_verdict", "The state of each verdict on a holdout.", "state")
-        warnings = _family("warning", "The warnings that stand.", "code")
-        for id, text in stored.items():
-            found = Findings.model_validate_json(text)
-            labels = (verdicts, [found.verdict]), (lifts, [found.lift]), (warnings, found.warnings)
-            for family, values in labels:
-                for value in filter(None, values):
-                    family.add_metric([id, value], 1)
-        yield from (verdicts, lifts, warnings)
-        yield GaugeMetricFamily("armful_webhooks_waiting", "Messages not yet delivered.", waiting)
 
 
 def _family(name: str, description: str, label: str) -> GaugeMetricFamily:

@@ -26,7 +26,7 @@ from armful.offline.logs.numbers import readings
 from armful.offline.logs.row import Batch, json_text, repeats_of
 from armful.offline.logs.source import bad_row
 from armful.storage import ids
-from armful.storage.records import item_id
+from armful.storage.records import item_id, outcomes_text
 from armful.validation import describe
 
 _check_item = TypeAdapter(Item).validate_python
@@ -185,7 +185,7 @@ class Admission:
         for metric in problem.metrics:
             if metric.per in totals or (metric.is_mean and metric.id in totals):
                 found[metric.id] = given.get(metric.id, totals.get(metric.per, 1))
-        return json_text(list(found.items()) or None)
+        return outcomes_text(found)
 
     def _slot(self, arm: str | None, features: str | None = None) -> int:
         experiment, problem = self._experiment, self._experiment.problem

@@ -27,8 +27,8 @@ from armful.live.runtime.threads import Throttle
 from armful.live.runtime.workers import Progress
 from armful.live.serving.columns import TOO_LARGE_TO_LOG
 from armful.storage import experiments, fitting, ids, learning, people
-from armful.storage import names as stored_names
 from armful.storage.database import Connection, Database
+from armful.storage.names import known_as
 from armful.storage.records import Decision, Erasure
 
 AT_ONCE, MOST_NAMES, STEP_ROWS = 500, 10_000, 500
@@ -58,7 +58,7 @@ class Eraser:
     def request(self, subject: str) -> str:
         """The id of a new erasure."""
         with self._database.reading() as connection:
-            names = orjson.dumps([subject, *stored_names.known_as(connection, subject)]).decode()
+            names = orjson.dumps([subject, *known_as(connection, subject)]).decode()
         erasure = Erasure(secrets.token_hex(16), self._clock(), names)
         with self._database.writing() as connection:
             people.add_erasure(connection, erasure)
@@ -108,7 +108,7 @@ class Eraser:
 
     def _erase(self, names: dict[str, str]) -> None:
         with self._database.reading() as connection:
-            keys = {*stored_names.revisions(connection), *experiments.deleted(connection)}
+            keys = experiments.every_key(connection)
             known = list(every_experiment(connection))
         catalogues = keys - {each.key for each in known if not each.problem.is_catalogue}
 
@@ -219,7 +219,7 @@ class _Forgetter:
         changes one of them meanwhile, nothing is done.
         """
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
-            found = people.find_decisions(lock.connection, own)
+            found = people.find_with_visibility(lock.connection, own)
             state = self._state(lock.connection, key)
             rows = [row for row, _ in found.values()]
             blanked = {row.id: _blanked(state.experiment if state else None, row) for row in rows}
@@ -228,7 +228,7 @@ class _Forgetter:
                 self._learn_again(state, taught, [blanked[row.id] for row in taught])
             packed = learning.pack(state.knowledge.dump()) if state else b""
             with lock.writing() as connection:
-                if people.find_decisions(connection, own, lock=True) != found:
+                if people.find_with_visibility(connection, own, lock=True) != found:
                     return
                 people.save_blanked(connection, list(blanked.values()))
                 if state:

@@ -10,8 +10,7 @@ from armful.live.learning import replay, states
 from armful.live.runtime.clock import SECOND
 from armful.storage import experiments, fitting, ids, imports, learning, log, people
 from armful.storage.database import Connection, Database
-from armful.storage.fitting import KeptRow
-from armful.storage.records import Decision
+from armful.storage.records import Decision, KeptRow
 
 BYTES_PER_ROW = 1_500
 """A larger archive is rewritten for more rows at a time, so that each row costs about this."""

@@ -1,7 +1,7 @@
 """Fits a model to the sample of an experiment's log. It runs in a worker process."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.runtime import workers
 from armful.live.runtime.clock import SECOND
 from armful.storage import experiments, fitting
-from armful.storage.database import Connection
+from armful.storage.database import Connection, Reading
 from armful.storage.opening import connect
 
 HELD_BYTES = 256 << 20
@@ -25,9 +25,6 @@ ROW_BYTES = 600
 HELD_PER_JSON_BYTE = 3
 """The JSON itself, and the fields that were read from it."""
 PAGE_ROWS = 512
-
-Reading = Callable[[], AbstractContextManager[Connection]]
-"""Opens a short read, so that no transaction stays open while a model is fitted."""
 
 
 class FitJob(NamedTuple):

@@ -1,7 +1,7 @@
 """Reads an experiment's whole log, a page at a time. Meant for worker processes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from armful.live.runtime.clock import SECOND
 from armful.offline.logs.names import COLUMNS
 from armful.offline.logs.row import Batch, LoggedRow, rows_of
 from armful.storage import ids, log, scans
-from armful.storage.database import Connection
+from armful.storage.database import Reading
 from armful.storage.opening import connect
 from armful.storage.records import Decision
 
@@ -42,11 +42,7 @@ class Source(NamedTuple):
     now: int
 
 
-def pages(
-    reading: Callable[[], AbstractContextManager[Connection]],
-    key: int,
-    only: log.Filter | None = None,
-) -> Iterator[list[Decision]]:
+def pages(reading: Reading, key: int, only: log.Filter | None = None) -> Iterator[list[Decision]]:
     after = None
     while True:
         with reading() as connection:

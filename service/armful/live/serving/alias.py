@@ -21,13 +21,14 @@ from armful.live.serving.outcomes import Arrival
 from armful.live.serving.sticky import has_lapsed, unit_of
 from armful.live.serving.transaction import Directory, Transaction, latest
 from armful.storage import ids, names, people
-from armful.storage.records import Assignment, Decision
+from armful.storage.records import OUTCOME, Assignment, Decision, marked
 
 STATUSES = "applied", "duplicate", "kept", "locked"
 """The first that any of a catalogue's items has is the experiment's."""
 NO_OUTCOMES: dict[str, Any] = dict.fromkeys(
-    ("reward", "reward_value", "observation", "delay", "late_events", "metrics", "overdue")
-) | dict.fromkeys(("denominators", "lags"))
+    marked(OUTCOME).keys() - {"reward_events", "moved", "unconfirmed", "void", "void_reason"}
+)
+"""Blanks all that rewards and events have added to a decision, but not its own standing."""
 
 
 class Alias(NamedTuple):

@@ -11,6 +11,7 @@ from armful.live.experiments.experiment import Experiment
 from armful.live.serving.check import CheckedRequest, Options
 from armful.live.serving.requests import ChooseRequest
 from armful.live.serving.transaction import UNREAD_FEATURES
+from armful.offline.logs.row import json_text
 from armful.storage.records import Decision, columns_of
 
 TOO_LARGE_TO_LOG = "[]"
@@ -41,11 +42,11 @@ def write_down(
     if options is None:
         slot = experiment.problem.slots[arm]
         value, scores = experiment.arms[slot].value, experiment.policy.scores_features
-        features = _json(experiment.features_of(slot)) if scores else None
+        features = json_text(experiment.features_of(slot)) if scores else None
     else:
         column = options.ids.index(arm)
         slot, value = options.slots[column], options.values[column]
-        features = _json(options.features[column]) if options.features else None
+        features = json_text(options.features[column]) if options.features else None
         features = UNREAD_FEATURES if options.has_unread_features else features
     baseline = checked.baseline or ()
     # Python takes over twice as long for a call with more than 15 keywords.
@@ -61,7 +62,7 @@ def write_down(
         partner=partner,
         features=features,
         value=value,
-        item=_json(request.item),
+        item=json_text(request.item),
         deferred=request.deferred or None,
         baseline=baseline[place] if place < len(baseline) else None,
     )
@@ -70,8 +71,8 @@ def write_down(
         has_values = is_listed and _has_any(options.given)
         is_first = options.are_named and position in (None, 1)
         draw = draw._replace(
-            candidates=_json(options.ids) if is_listed else None,
-            candidate_values=_json(options.given) if has_values else None,
+            candidates=json_text(options.ids) if is_listed else None,
+            candidate_values=json_text(options.given) if has_values else None,
             candidate_features=_all_features(request, options) if is_first else None,
             value_given=options.given[column] is not None or None,
             price=options.prices[column] if options.prices else None,
@@ -144,7 +145,3 @@ def _all_features(request: ChooseRequest, options: Options) -> str | None:
 
 def _has_any(values: Sequence[object]) -> bool:
     return values.count(None) < len(values)
-
-
-def _json(value: object) -> str | None:
-    return None if value is None else orjson.dumps(value).decode()

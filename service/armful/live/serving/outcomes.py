@@ -12,9 +12,7 @@ from armful.errors import Invalid
 from armful.live.experiments.experiment import Experiment
 from armful.live.runtime.clock import SECOND
 from armful.live.serving.transaction import Transaction
-from armful.live.serving.values import (
-    within_bounds,
-)
+from armful.live.serving.values import within_bounds
 from armful.storage.records import Decision, RewardEvent, outcomes_text
 
 REPEAT = "repeat"

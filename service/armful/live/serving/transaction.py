@@ -54,14 +54,13 @@ class Directory:
             self._kept.clear()
         found = {}
         for key, (revision, _) in experiments.heads(connection, list(keys)).items():
-            loaded = self._cache.get(key)
-            experiment = loaded.experiment if loaded else self._kept.get(key)
-            if experiment is None or experiment.revision != revision:
-                experiment = self._kept.get(key)
-            with suppress(ArmfulError):
-                if experiment is None or experiment.revision != revision:
-                    experiment = self._kept[key] = load(connection, key)[0]
-                found[key] = experiment
+            if (loaded := self._cache.get(key)) and loaded.experiment.revision == revision:
+                found[key] = loaded.experiment
+            elif (kept := self._kept.get(key)) and kept.revision == revision:
+                found[key] = kept
+            else:
+                with suppress(ArmfulError):
+                    found[key] = self._kept[key] = load(connection, key)[0]
         return found
 
 

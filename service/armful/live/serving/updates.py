@@ -46,7 +46,7 @@ class Rewards(NamedTuple):
         return [item.target for item in self.items if isinstance(item, CheckedReward)]
 
     def record(self, transaction: Transaction) -> list[Outcome]:
-        return [_outcome(transaction, self.experiment, item) for item in self.items]
+        return [_answer_or_error(transaction, self.experiment, item) for item in self.items]
 
 
 def rows_for(request: RewardRequest | EventRequest) -> int:
@@ -58,12 +58,12 @@ def check_reward(
     experiment: Experiment, request: RewardRequest, decision: bytes | None, now: int
 ) -> CheckedReward | Invalid:
     try:
-        return _checked(experiment, request, decision, now)
+        return _check_or_raise(experiment, request, decision, now)
     except Invalid as error:
         return error
 
 
-def _checked(
+def _check_or_raise(
     experiment: Experiment, request: RewardRequest, decision: bytes | None, now: int
 ) -> CheckedReward:
     if request.experiment_id not in (None, experiment.id):
@@ -117,16 +117,16 @@ def counts_nowhere(
     return is_overridden or (shown is None and not is_enrolled)
 
 
-def _outcome(
+def _answer_or_error(
     transaction: Transaction, experiment: Experiment, item: CheckedReward | Invalid
 ) -> Outcome:
     try:
-        return item if isinstance(item, Invalid) else _settle(transaction, experiment, item)
+        return item if isinstance(item, Invalid) else _record_reward(transaction, experiment, item)
     except ArmfulError as error:
         return error
 
 
-def _settle(
+def _record_reward(
     transaction: Transaction, experiment: Experiment, checked: CheckedReward
 ) -> dict[str, Any]:
     request, arrival, target, is_left_out = checked
@@ -171,12 +171,12 @@ class Confirmations(NamedTuple):
     def targets(self) -> Iterable[Target]:
         return map(Target, self.decisions)
 
-    def record(self, transaction: Transaction) -> list[dict[str, Any] | ArmfulError]:
+    def record(self, transaction: Transaction) -> list[Outcome]:
         rows = [transaction.decisions.get(id) for id in self.decisions]
         _read_latest(transaction, self.experiment, [row for row in rows if row and row.unconfirmed])
         return [self._result(transaction, id) for id in self.decisions]
 
-    def _result(self, transaction: Transaction, id: bytes) -> dict[str, Any] | ArmfulError:
+    def _result(self, transaction: Transaction, id: bytes) -> Outcome:
         row = transaction.decisions.get(id)
         if row is None and not ids.is_unlogged(id):
             return unknown_decision()
