@@ -53,7 +53,7 @@ MARKUP = re.compile(r"(?<=@)|(?<=\])(?=\()|(?<=:)(?=//)|(?<=www)(?=\.)")
 ZERO_WIDTH_SPACE = "\u200b"
 
 
-class Outcome(NamedTuple):
+class SendResult(NamedTuple):
     """How one attempt went."""
 
     error: str | None = None
@@ -63,8 +63,8 @@ class Outcome(NamedTuple):
     """For how long the receiver has asked to be sent nothing."""
 
 
-REMOVED = Outcome("The webhook was removed.", is_final=True)
-GONE = Outcome("The answer was 410, so the webhook was removed. Set it again.", is_final=True)
+REMOVED = SendResult("The webhook was removed.", is_final=True)
+GONE = SendResult("The answer was 410, so the webhook was removed. Set it again.", is_final=True)
 
 
 class Webhooks:
@@ -126,11 +126,11 @@ class Webhooks:
                 message = await asyncio.to_thread(self._claim, key, url)
                 if message is None:
                     return False
-                outcome = REMOVED if url is None else await self._attempt(message, url)
-            due_at = self._next_attempt(message, outcome)
-            if due_at and outcome.rest is not None:
+                result = REMOVED if url is None else await self._attempt(message, url)
+            due_at = self._next_attempt(message, result)
+            if due_at and result.rest is not None:
                 self._resting_until[url] = due_at
-            await asyncio.to_thread(self._conclude, message, url, outcome, due_at)
+            await asyncio.to_thread(self._conclude, message, url, result, due_at)
             return True
         finally:
             turn.release()
@@ -163,7 +163,7 @@ class Webhooks:
                 return None
             return new if alerts.replace_message(connection, old, new) else None
 
-    async def _attempt(self, message: Message, url: str) -> Outcome:
+    async def _attempt(self, message: Message, url: str) -> SendResult:
         from standardwebhooks import Webhook  # it loads httpx, which most servers never need
 
         standing = await asyncio.to_thread(standing_of, self._database, message.experiment)
@@ -176,29 +176,29 @@ class Webhooks:
         }
         return await _post(url, headers, body, self._seconds)
 
-    def _next_attempt(self, message: Message, outcome: Outcome) -> int | None:
+    def _next_attempt(self, message: Message, result: SendResult) -> int | None:
         now = self._clock()
-        if not outcome.error or outcome.is_final or now - message.created_at >= PATIENCE:
+        if not result.error or result.is_final or now - message.created_at >= PATIENCE:
             return None
         pause = min(2 * SECOND << min(message.attempts - 1, 20), LONGEST_PAUSE)
         # At random, so that the messages of one outage do not all return at once.
-        return now + (outcome.rest or 0) + random.randint(pause // 2, pause)
+        return now + (result.rest or 0) + random.randint(pause // 2, pause)
 
     def _conclude(
-        self, message: Message, url: str | None, outcome: Outcome, due_at: int | None
+        self, message: Message, url: str | None, result: SendResult, due_at: int | None
     ) -> None:
-        if outcome.error and url:
-            logger.warning("A webhook failed: %s", outcome.error, extra={"webhook_id": message.id})
-        experiment = self._experiment(message.experiment) if outcome is GONE else None
+        if result.error and url:
+            logger.warning("A webhook failed: %s", result.error, extra={"webhook_id": message.id})
+        experiment = self._experiment(message.experiment) if result is GONE else None
         if experiment and experiment.definition.webhook == url:
             with suppress(NotFound):
                 self._editor.patch(experiment.id, ExperimentPatch(webhook=None), by="armful")
-        concluded = message._replace(due_at=due_at, error=outcome.error)
+        concluded = message._replace(due_at=due_at, error=result.error)
         with self._database.writing() as connection:
             alerts.replace_message(connection, message, concluded)
 
 
-async def _post(url: str, headers: dict[str, str], body: str, seconds: float) -> Outcome:
+async def _post(url: str, headers: dict[str, str], body: str, seconds: float) -> SendResult:
     import httpx
 
     logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -206,21 +206,23 @@ async def _post(url: str, headers: dict[str, str], body: str, seconds: float) ->
         # Reading the certificates takes a while.
         client = await asyncio.to_thread(httpx.AsyncClient, follow_redirects=False, timeout=None)
     except (ValueError, OSError, httpx.InvalidURL):
-        return Outcome("The server's proxy or certificate variables cannot be used.")
+        return SendResult("The server's proxy or certificate variables cannot be used.")
     try:
         sending = client.stream("POST", url, content=body.encode(), headers=headers)
         async with asyncio.timeout(seconds), client, sending as response:
             status, retry_after = response.status_code, response.headers.get("retry-after")
     except TimeoutError:
-        return Outcome(f"There was no answer within {seconds:g} seconds.")
+        return SendResult(f"There was no answer within {seconds:g} seconds.")
     except Exception as error:  # httpx lets some errors of the layers below it through
-        return Outcome(f"It could not be sent ({type(error).__name__}).")
+        return SendResult(f"It could not be sent ({type(error).__name__}).")
     if 200 <= status < 300:
-        return Outcome()
+        return SendResult()
     if status == 410:
         return GONE
     detail = f"The answer was {status}{', and redirects are not followed' * (status // 100 == 3)}."
-    return Outcome(detail, rest=_rest(retry_after or "") if retry_after or status == 429 else None)
+    return SendResult(
+        detail, rest=_rest(retry_after or "") if retry_after or status == 429 else None
+    )
 
 
 def _rest(retry_after: str) -> int:

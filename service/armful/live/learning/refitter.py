@@ -86,7 +86,7 @@ class Refitter:
         finally:
             self._held_up.discard(loaded)
 
-    def lags(self, state: State) -> bool:
+    def _is_worth_awaiting(self, state: State) -> bool:
         """Whether a report of `state` should wait for a fit."""
         if not state.experiment.policy.refits or _awaits_sample(state):
             return False
@@ -96,7 +96,7 @@ class Refitter:
 
     async def catch_up(self, loaded: Loaded, seconds: float) -> None:
         """Wait up to `seconds` for a fit of all that has been learned."""
-        if self.lags(loaded.state):
+        if self._is_worth_awaiting(loaded.state):
             self._awaited.add(loaded.experiment.key)
             await wait_for(self._ask(loaded), seconds)
 
@@ -133,7 +133,7 @@ class Refitter:
             return
         with loaded.lock:
             state = loaded.state
-            if not (self.lags if is_for_reader else self._is_due)(state):
+            if not (self._is_worth_awaiting if is_for_reader else self._is_due)(state):
                 return  # it was asked for during the fit before
             from_scratch = _needs_fresh_start(state.knowledge[Fitted], is_for_reader)
             job = FitJob.of(state.experiment, state.knowledge, self._clock(), from_scratch)

@@ -104,7 +104,7 @@ class CheckedRequest(NamedTuple):
     baseline: list[str] | None = None
     """As much of it as can be shown."""
     is_enrolled: bool = True
-    is_held: bool | None = None
+    is_held_out: bool | None = None
     """None unless the holdout is by subject."""
     cluster: int | None = None
     unit: Unit | None = None
@@ -146,7 +146,7 @@ def check(
 ) -> CheckedRequest:
     """Notes the length of any vector in `lengths`. A call is in the period in which it came."""
     options = positions = context = subject = receipt = refusal = None
-    baseline = is_held = cluster = unit = None
+    baseline = is_held_out = cluster = unit = None
     fingerprint, is_enrolled, problem = b"", True, experiment.problem
     item, is_sticky = request.item["id"] if request.item else None, problem.sticky
     if problem.shares_arms:
@@ -156,7 +156,7 @@ def check(
     if request.subject is not None:
         subject = ids.for_subject(experiment.key, request.subject, item)
         if problem.holdout_by_subject and problem.holdout:
-            is_held, cluster = holdout_of(experiment, request.subject)
+            is_held_out, cluster = holdout_of(experiment, request.subject)
     if experiment.leaves_some_out:
         caller = request.subject or request.idempotency_key or secrets.token_hex()
         is_enrolled = enrols(experiment, unit.name if unit else caller)
@@ -202,7 +202,7 @@ def check(
         refusal,
         baseline,
         is_enrolled,
-        is_held,
+        is_held_out,
         cluster,
         unit,
         is_sticky,

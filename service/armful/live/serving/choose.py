@@ -24,7 +24,14 @@ from armful.live.experiments.places import places_in_block
 from armful.live.learning.inbox import DISTRIBUTION
 from armful.live.serving import sticky, units
 from armful.live.serving.check import PLAIN, CheckedRequest, can_serve, is_pinned, nearest
-from armful.live.serving.columns import Draw, decided, decided_columns, distinct, given, write_down
+from armful.live.serving.columns import (
+    Draw,
+    decided,
+    decided_columns,
+    distinct,
+    without_draw,
+    write_down,
+)
 from armful.live.serving.requests import RankRequest, reused_key
 from armful.live.serving.sticky import Assigned
 from armful.live.serving.transaction import Target, Transaction
@@ -118,12 +125,12 @@ def _read(transaction: Transaction, requests: Sequence[CheckedRequest]) -> None:
     subjects = {each.subject for each in requests if each.subject and each.has_history}
     transaction.read_units({each.unit.id for each in requests if each.unit})
     transaction.read_assignments(subjects)
-    held = filter(None, map(transaction.assignment, subjects))
-    wanted = {id for assignment in held for id in ids.split(assignment.decisions)}
+    assignments = filter(None, map(transaction.assignment, subjects))
+    wanted = {id for each in assignments for id in ids.split(each.decisions)}
     transaction.read_decisions(wanted - transaction.decisions.keys(), lock=False)
 
 
-def _assign(
+def _rule_for(
     transaction: Transaction, experiment: Experiment, checked: CheckedRequest
 ) -> tuple[Rule, Assigned | None, Draw | None]:
     """The rule that decides this request, and what its subject and its unit have already.
@@ -133,20 +140,20 @@ def _assign(
     shared = None
     if checked.unit and not checked.refusal:
         shared = units.shared_draw(transaction, experiment, checked, checked.unit)
-    held = sticky.assigned(transaction, experiment, checked, shared)
+    prior = sticky.assigned(transaction, experiment, checked, shared)
     call = Situation(checked.receipt in transaction.receipts, can_share=shared is not None)
     if experiment.leaves_some_out:
-        call.is_enrolled = sticky.is_enrolled(transaction, experiment, checked, held)
+        call.is_enrolled = sticky.is_enrolled(transaction, experiment, checked, prior)
     if checked.is_list_price:
         call.is_enrolled = False
-    if held:
-        call.has_decision, call.can_repeat = True, bool(held.shown)
-        call.needs_renewal = sticky.needs_renewal(transaction, experiment, held)
-        call.is_due_baseline = bool(held.drawn[0].held_out and checked.baseline)
+    if prior:
+        call.has_decision, call.can_repeat = True, bool(prior.shown)
+        call.needs_renewal = sticky.needs_renewal(transaction, experiment, prior)
+        call.is_due_baseline = bool(prior.drawn[0].held_out and checked.baseline)
     call.offers_pin = is_pinned(experiment, checked.options)
     if transaction.blocks and (count := transaction.blocks.get(ids.prefix(experiment.key))):
         call.placed = count.number
-    return deciding_rule(experiment.problem, call), held, shared
+    return deciding_rule(experiment.problem, call), prior, shared
 
 
 def _known_answers(transaction: Transaction, call: Lookup) -> dict[int, Answer]:
@@ -171,7 +178,7 @@ def _known_answer(
     transaction: Transaction, experiment: Experiment, checked: CheckedRequest
 ) -> Answer | None:
     """None if the request has to be drawn for, to be refused, or to leave a trace."""
-    rule, held, _ = _assign(transaction, experiment, checked)
+    rule, prior, _ = _rule_for(transaction, experiment, checked)
     if rule is Rule.RETRY:
         receipt = transaction.receipts[checked.receipt or b""]
         return orjson.loads(receipt.answer) if receipt.fingerprint == checked.fingerprint else None
@@ -179,10 +186,10 @@ def _known_answer(
         return None
     if rule is Rule.UNENROLLED:
         arms = _unenrolled_arms(experiment, checked)
-        if not sticky.moved_by(transaction, experiment, held, arms):
+        if not sticky.moved_by(transaction, experiment, prior, arms):
             return _unenrolled_answer(experiment, checked, arms, transaction.now)
-    if rule is Rule.RETURNING and held and checked.receipt is None and held.is_at_rest:
-        return _as_answer(checked, list(map(experiment.answer, held.shown)))
+    if rule is Rule.RETURNING and prior and checked.receipt is None and prior.is_at_rest:
+        return _as_answer(checked, list(map(experiment.answer, prior.shown)))
     return None
 
 
@@ -199,7 +206,7 @@ def _refusal(transaction: Transaction, call: Choices) -> ArmfulError | None:
                 return request.refusal
         if (
             experiment.problem.strata
-            and _assign(transaction, experiment, request)[0] is Rule.BLOCKS
+            and _rule_for(transaction, experiment, request)[0] is Rule.BLOCKS
         ):
             stratum = _stratum_of(experiment, request)
             if isinstance(stratum, Invalid):
@@ -212,7 +219,7 @@ def _answer(
 ) -> Answer:
     """Carries out the request's rule. `draws` are used only if that leaves it to the snapshot."""
     experiment = call.experiment
-    rule, held, shared = _assign(transaction, experiment, checked)
+    rule, prior, shared = _rule_for(transaction, experiment, checked)
     if rule is Rule.RETRY:
         first: Answer = orjson.loads(transaction.receipts[checked.receipt or b""].answer)
         return first
@@ -220,10 +227,10 @@ def _answer(
         return _as_answer(checked, [])
     if rule is Rule.UNENROLLED:
         arms = _unenrolled_arms(experiment, checked)
-        transaction.moved += sticky.moved_by(transaction, experiment, held, arms)
+        transaction.moved += sticky.moved_by(transaction, experiment, prior, arms)
         return _unenrolled_answer(experiment, checked, arms, transaction.now)
 
-    shown = sticky.show_again(transaction, experiment, checked, held) if held else []
+    shown = sticky.show_again(transaction, experiment, checked, prior) if prior else []
     if shared is not None:
         draws = [shared]
     elif checked.unit is not None:
@@ -231,11 +238,11 @@ def _answer(
     elif rule is Rule.RENEWAL:
         draws = [sticky.renewed(experiment, checked, row) for row in shown]
     elif rule is Rule.HELD_OUT:
-        draws = given(experiment, checked, checked.baseline or [], held_out=True)
+        draws = without_draw(experiment, checked, checked.baseline or [], held_out=True)
     elif rule is Rule.BLOCKS:
         draws = [_take_place(transaction, call, checked)]
     if rule is not Rule.RETURNING:
-        shown = _store(transaction, experiment, checked, held, draws)
+        shown = _store(transaction, experiment, checked, prior, draws)
     answer = _as_answer(checked, list(map(experiment.answer, shown)))
     if checked.receipt is not None:
         transaction.add_receipt(checked.receipt, checked.fingerprint, answer)
@@ -246,7 +253,7 @@ def _store(
     transaction: Transaction,
     experiment: Experiment,
     checked: CheckedRequest,
-    held: Assigned | None,
+    prior: Assigned | None,
     draws: list[Draw],
 ) -> list[Decision]:
     """Turns the draws into decisions of the request's subject."""
@@ -261,7 +268,7 @@ def _store(
     if checked.request.deferred:
         decisions = [row._replace(unconfirmed=True) for row in decisions]
     if checked.subject is not None and checked.is_sticky:
-        decisions = sticky.assign(transaction, experiment, checked.subject, held, decisions)
+        decisions = sticky.assign(transaction, experiment, checked.subject, prior, decisions)
     elif checked.subject is not None and _is_latest(transaction, experiment, checked):
         transaction.assign(checked.subject, decisions, sticky=False)
     transaction.add_decisions(experiment.key, decisions)
@@ -295,7 +302,7 @@ def _plain_unlogged(experiment: Experiment, arm: str, now: int) -> Answer:
 
 def _unlogged(experiment: Experiment, checked: CheckedRequest, arms: list[str], now: int) -> Answer:
     id = ids.for_unlogged(experiment.key, now)
-    rows = (decided(draw, id, now) for draw in given(experiment, checked, arms))
+    rows = (decided(draw, id, now) for draw in without_draw(experiment, checked, arms))
     if checked.unit:
         rows = (units.placed(row, checked) for row in rows)
     marks: dict[str, bool | str] = {"enrolled": False}

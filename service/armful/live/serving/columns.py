@@ -114,7 +114,7 @@ def distinct(draws: Sequence[Draw]) -> dict[int, Draw]:
     return dict(zip(map(id, draws), draws, strict=True))
 
 
-def given(
+def without_draw(
     experiment: Experiment,
     checked: CheckedRequest,
     arms: Sequence[str],

@@ -210,7 +210,7 @@ def query_for(experiment: Experiment, requests: Sequence[CheckedRequest], **fiel
     if problem.is_catalogue:
         fields["items"] = [each.request.item for each in requests]
     if problem.holdout_by_subject:
-        fields["held"] = np.array([each.is_held for each in requests], float)
+        fields["held"] = np.array([each.is_held_out for each in requests], float)
     if problem.holdout and any(each.baseline is not None for each in requests):
         ids = fields.get("ids") or [experiment.arms[slot].id for slot in arms.tolist()]
         fields["baseline"] = np.array(_baseline_columns(requests, ids), int)

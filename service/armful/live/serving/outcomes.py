@@ -15,7 +15,7 @@ from armful.live.serving.transaction import Transaction
 from armful.live.serving.values import within_bounds
 from armful.storage.records import Decision, RewardEvent, outcomes_text
 
-REPEAT = "repeat"
+RESENT = "resent"
 """A duplicate that is not even logged."""
 COUNTED = "applied", "amended"
 LEAST_LAG = 60
@@ -53,7 +53,7 @@ def judge(
 ) -> tuple[str, float | None]:
     """An arrival's status, and what counts after it. Raises `Invalid` if that is out of bounds."""
     if not row.void and _is_retry(transaction, experiment, row, arrival):
-        return REPEAT, _total(row, arrival.metric)
+        return RESENT, _total(row, arrival.metric)
     return _judge_at(transaction, experiment, row, arrival, transaction.now)
 
 
@@ -64,7 +64,7 @@ def apply(
     row, metric = transaction.drawn_for(shown), arrival.metric
     assert row is not None
     status, total = judge(transaction, experiment, row, arrival)
-    if status == REPEAT:
+    if status == RESENT:
         return "duplicate"
     time = arrival.time(transaction.now)
     if metric is None or _is_needed_again(experiment, row, arrival, status, time):
@@ -182,7 +182,7 @@ def _judge_at(
         return "early", before
     is_same = arrival.value == before and (metric or arrival.observation == row.observation)
     if is_same and rules.aggregate not in ("sum", "mean"):
-        return REPEAT, before
+        return RESENT, before
     keeps_one = before is not None and rules.aggregate in ("first", "last")
     if keeps_one and _is_older(transaction, row, arrival) != (rules.aggregate == "first"):
         return "duplicate", before
@@ -326,5 +326,5 @@ def _recounted(
         return row
     if status == "applied" and total is not None:
         row = _counted(transaction, experiment, row, row, arrival, total, event.created_at)
-    transaction.restate(event._replace(status="duplicate" if status == REPEAT else status))
+    transaction.restate(event._replace(status="duplicate" if status == RESENT else status))
     return _with_late_events(transaction, experiment, row, -1) if event.metric is None else row

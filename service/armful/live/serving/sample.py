@@ -151,7 +151,7 @@ def _are_alike(loaded: Loaded, requests: list[CheckedRequest]) -> bool:
 
 def _is_plain(checked: CheckedRequest) -> bool:
     is_single = checked.positions is None and not checked.refusal
-    has_own_side = checked.baseline is not None or checked.is_held is not None
+    has_own_side = checked.baseline is not None or checked.is_held_out is not None
     has_own_arms = checked.options or checked.funding
     return is_single and not (has_own_arms or has_own_side or checked.request.deferred)
 

@@ -100,7 +100,10 @@ def unit_of(row: Decision | Unit) -> tuple[int | None, int | None, bool | None]:
 
 
 def is_enrolled(
-    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, held: Assigned | None
+    transaction: Transaction,
+    experiment: Experiment,
+    checked: CheckedRequest,
+    prior: Assigned | None,
 ) -> bool:
     """A person's latest name decides, but someone who was enrolled under another stays so."""
     definition, own = experiment.definition, transaction.names_of(checked.subject)
@@ -111,27 +114,27 @@ def is_enrolled(
         return enrols(experiment, own[0]) if home is None else home == experiment.key
     if definition.layer or not definition.sticky:
         return checked.is_enrolled
-    deciding = [name for name in (held.drawn[0].subject, *own) if name] if held else own[:1]
+    deciding = [name for name in (prior.drawn[0].subject, *own) if name] if prior else own[:1]
     if not deciding:
         return checked.is_enrolled
     return any(enrols(experiment, name) for name in deciding)
 
 
 def show_again(
-    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, held: Assigned
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, prior: Assigned
 ) -> list[Decision]:
-    """Returns `held.shown`. A subject who is back at their own decisions loses any stand-ins."""
-    if held.shown is held.drawn:
-        if held.stand_ins:
-            transaction.assign(checked.subject or b"", held.drawn, sticky=True)
+    """Returns `prior.shown`. A subject who is back at their own decisions loses any stand-ins."""
+    if prior.shown is prior.drawn:
+        if prior.stand_ins:
+            transaction.assign(checked.subject or b"", prior.drawn, sticky=True)
         if not checked.request.deferred:
-            transaction.seen += [(experiment, row.id) for row in held.drawn if row.unconfirmed]
-    return held.shown
+            transaction.seen += [(experiment, row.id) for row in prior.drawn if row.unconfirmed]
+    return prior.shown
 
 
-def needs_renewal(transaction: Transaction, experiment: Experiment, held: Assigned) -> bool:
+def needs_renewal(transaction: Transaction, experiment: Experiment, prior: Assigned) -> bool:
     """Whether the subject's offer has run out, so that this is a new visit."""
-    return experiment.renews_offers and transaction.now > experiment.expiry(held.drawn[0])
+    return experiment.renews_offers and transaction.now > experiment.expiry(prior.drawn[0])
 
 
 def renewed(experiment: Experiment, checked: CheckedRequest, row: Decision) -> Draw:
@@ -156,34 +159,34 @@ def assign(
     transaction: Transaction,
     experiment: Experiment,
     subject: bytes,
-    held: Assigned | None,
+    prior: Assigned | None,
     new: list[Decision],
 ) -> list[Decision]:
     """Give the subject these new decisions. They become stand-ins if the subject has others."""
-    if held is None:
+    if prior is None:
         transaction.assign(subject, new, sticky=True)
         return new
-    if needs_renewal(transaction, experiment, held):
+    if needs_renewal(transaction, experiment, prior):
         first = transaction.assignment(subject)  # `sticky_seconds` still counts from it
         assert first is not None
         transaction.claim(first._replace(decisions=b"".join(row.id for row in new)))
         transaction.decisions |= {row.id: row for row in new}
         return new
-    pairs = list(zip(new, held.drawn, strict=False))
+    pairs = list(zip(new, prior.drawn, strict=False))
     stand_ins = [row._replace(stands_in_for=drawn.id) for row, drawn in pairs]
-    transaction.assign(subject, [*stand_ins, *held.drawn], sticky=True)
+    transaction.assign(subject, [*stand_ins, *prior.drawn], sticky=True)
     # With one price for everyone, the same step on a new list price moves nobody.
     seen = attrgetter("arm", "position", *(() if experiment.lists_prices else ["price"]))
     kept = set(map(seen, new))
-    transaction.moved += [(experiment, row.id) for row in held.drawn if seen(row) not in kept]
+    transaction.moved += [(experiment, row.id) for row in prior.drawn if seen(row) not in kept]
     return stand_ins
 
 
 def moved_by(
-    transaction: Transaction, experiment: Experiment, held: Assigned | None, arms: Sequence[str]
+    transaction: Transaction, experiment: Experiment, prior: Assigned | None, arms: Sequence[str]
 ) -> list[tuple[Experiment, bytes]]:
     """The decisions to mark as moved if a subject who is no longer enrolled sees these arms."""
-    others = (row for row in (held.drawn if held else ()) if row.arm not in arms)
+    others = (row for row in (prior.drawn if prior else ()) if row.arm not in arms)
     return [(experiment, row.id) for row in others if _can_move(experiment, row, transaction.now)]
 
 
@@ -211,8 +214,8 @@ def _has_left_holdout(
     """Not while the decision is being compared, since only one side would lose its rewards."""
     share = experiment.problem.holdout
     if drawn.holdout == 1:
-        return share < 1 and checked.is_held is not True
-    return is_closed and (share == 0 or checked.is_held is False)
+        return share < 1 and checked.is_held_out is not True
+    return is_closed and (share == 0 or checked.is_held_out is False)
 
 
 def _length(experiment: Experiment, checked: CheckedRequest, first: Decision) -> int:
