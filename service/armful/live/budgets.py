@@ -72,7 +72,7 @@ class Charges:
         return (Charge(*key, *sums) for key, sums in self._sums.items())
 
     def add(self, rows: Iterable[Decision], sign: int = 1) -> None:
-        """All that these decisions cost, as they stand. Imported ones have no `budget_key`."""
+        """Adds all that these decisions cost as they stand. Imported ones cost nothing."""
         for row in rows:
             if row.budget_key is None or not row.counts:
                 continue
@@ -116,7 +116,7 @@ class View:
 
 
 class Budgets:
-    """Its methods block, apart from `fresh` and `notice`."""
+    """This server's sums of what budgets have spent. All but `fresh` and `notice` block."""
 
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database, self._clock, self._lock = database, clock, threading.RLock()
@@ -136,7 +136,7 @@ class Budgets:
         return view if view and not self._is_behind and view.is_fresh(self._clock()) else None
 
     def notice(self, charges: Charges) -> None:
-        """This server has just committed these."""
+        """Notes what this server has just charged, which may outdate its view."""
         for charge in charges:
             if budget := self._budgets.get(charge.budget):
                 self._unseen[budget.key] += charge.value if budget.per_decision else charge.earned
@@ -184,7 +184,7 @@ class Budgets:
             budgets.save_sums(connection, version, arrays, added)
 
     def put(self, id: str, terms: Terms) -> bool:
-        """Whether the budget is new. What has been spent in the running period stays spent."""
+        """Sets a budget, and says whether it is new. What this period has spent stays spent."""
         try:
             with self._database.writing() as connection:
                 old, now = budgets.lock(connection, id), self._clock()
@@ -218,7 +218,7 @@ class Budgets:
             return _described(self._rows[id], view)
 
     def read_all(self, after: str = "", limit: int | None = None) -> list[dict[str, Any]]:
-        """In the order of their ids."""
+        """The budgets after this id, in the order of their ids."""
         with self._lock:
             view = self.look()
             wanted = sorted(id for id in self._rows if id > after)[:limit]
@@ -234,7 +234,7 @@ class Budgets:
         return [slots[arm] for arm, place in places.items() if not paces[place]]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        """For Prometheus."""
+        """Each budget's figures, for Prometheus."""
         described = self.read_all()
         for name, meaning in {
             "amount": "What each budget may spend in a period.",
@@ -284,7 +284,7 @@ def check_arms(connection: Connection, new: Experiment, old: Experiment | None =
 
 
 def check_can_spend(experiment: Experiment) -> None:
-    """A budget has to see every showing of an arm, and be free to stop it at any moment."""
+    """Refuses a budget that could not see every showing of an arm, or stop it at any moment."""
     definition, policy = experiment.definition, experiment.policy
     if policy.searches or policy.compares or not policy.serves_users:
         policy.refuse("is there to measure every arm, so no `budget` may take one away.")

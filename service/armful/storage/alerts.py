@@ -49,7 +49,7 @@ def replace_standing(connection: Connection, old: Standing, new: Standing) -> bo
 
 
 def all_findings(connection: Connection) -> dict[str, str]:
-    """By the experiment's id."""
+    """Each experiment's findings as JSON, by its id."""
     query = select(experiments.c.id, standings.c.findings).join(
         standings, standings.c.experiment == experiments.c.key
     )
@@ -62,7 +62,7 @@ def post(connection: Connection, messages: Sequence[Message]) -> None:
 
 
 def with_messages_due(connection: Connection, now: int) -> list[int]:
-    """The keys of those experiments."""
+    """The keys of the experiments that have a message to send now."""
     return list(connection.scalars(select(outbox.c.experiment).where(_is_due(now)).distinct()))
 
 

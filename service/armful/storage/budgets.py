@@ -36,7 +36,7 @@ def missing(connection: Connection, ids: Collection[str]) -> set[str]:
 
 
 def save(connection: Connection, row: BudgetRow) -> None:
-    """It is a new budget if its key is 0."""
+    """Replaces the budget with this key, or adds it if its key is 0."""
     fields = row._asdict()
     key = fields.pop("key")
     statement = update(budgets).where(budgets.c.key == key) if key else insert(budgets)

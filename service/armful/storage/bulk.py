@@ -71,7 +71,7 @@ def insert_columns(
 
 
 def joined(parts: Iterable[Columns]) -> Iterator[Columns]:
-    """Those with the same columns end to end, so that one statement can insert them."""
+    """Joins the parts that have the same columns, so that one statement can insert them."""
     alike: defaultdict[tuple[str, ...], list[Columns]] = defaultdict(list)
     for part in parts:
         alike[tuple(part)].append(part)

@@ -39,9 +39,9 @@ class ExperimentLock(NamedTuple):
     """The sole right to change one experiment's definition and state."""
 
     connection: Connection
-    """For reading."""
+    """For reading while the lock is held."""
     writing: Callable[[], AbstractContextManager[Connection]]
-    """For writing, once. The writes are stored by the time that the lock is released."""
+    """Opens the one write that the lock allows. It is stored by the time of the release."""
 
     def keep_alive(self) -> None:
         """Call it now and then while waiting on other work, or Postgres ends the transaction."""

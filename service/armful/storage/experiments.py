@@ -97,7 +97,7 @@ def add_change(
 def page_of_changes(
     connection: Connection, experiment: int, after: int, limit: int, newest_first: bool
 ) -> list[Change]:
-    """One experiment's ids commit in order, since its edits hold a lock."""
+    """The changes past the id `after`. Ids commit in order, since edits hold a lock."""
     query = select(changes).where(changes.c.experiment == experiment)
     if after:
         query = query.where(changes.c.id < after if newest_first else changes.c.id > after)
@@ -106,7 +106,7 @@ def page_of_changes(
 
 
 def changes_to_overrides(connection: Connection) -> list[Change]:
-    """Those, of any experiment, that may name a subject."""
+    """The changes, to any experiment, that may name a subject."""
     sides = (side.contains('"overrides":{"') for side in (changes.c.before, changes.c.after))
     return list(map(Change._make, connection.execute(select(changes).where(or_(*sides)))))
 

@@ -11,7 +11,7 @@ from armful.storage.records import KeptRow
 from armful.storage.tables import decisions, kept_rows
 
 SHOWN = "id", "context", "arm", "features", "position"
-"""Only these are read, as the rivals' features can be far larger than all of them."""
+"""The columns that a fit reads. The other candidates' features can be far larger."""
 
 
 def find_logged(connection: Connection, wanted: Sequence[bytes]) -> list[Any]:
@@ -33,7 +33,7 @@ def replace_kept(connection: Connection, gone: Collection[bytes], new: Sequence[
 
 
 def person_of(subject: str) -> bytes:
-    """Lets an erasure find a subject's kept rows, though their name has gone with the log."""
+    """A hash by which an erasure finds a subject's kept rows, once the log has lost the name."""
     return hashlib.blake2b(subject.encode(), digest_size=16).digest()
 
 

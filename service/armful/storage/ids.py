@@ -58,7 +58,7 @@ def for_nothing(experiment: int) -> bytes:
 
 
 def for_unlogged(experiment: int, now: int) -> bytes:
-    """For an answer that counts nowhere. It is known by its lack of a secret."""
+    """The id in an answer for which no decision is stored. Its random bytes are all zero."""
     return at_time(experiment, now).ljust(DECISION_BYTES, b"\0")
 
 
@@ -77,7 +77,7 @@ def for_reward(decision: bytes, number: int) -> bytes:
 
 
 def for_subject(experiment: int, subject: str, item: str | None = None) -> bytes:
-    """No subject holds a NUL, so one subject's items sort together."""
+    """The id of an assignment. No subject holds a NUL, so one subject's items sort together."""
     return prefix(experiment) + (subject if item is None else f"{subject}\0{item}").encode()
 
 
@@ -90,7 +90,7 @@ def item_in(subject: bytes) -> str | None:
 
 
 def for_look_ups(unit: bytes) -> bytes:
-    """The look-ups of an item's price in one period count as one subject, who has no name."""
+    """The id of the assignment that all look-ups of an item's price in one period share."""
     return unit[:4] + b"\0" + unit[4:].hex().encode()
 
 
@@ -101,7 +101,7 @@ def renamed(subject: bytes, name: str) -> bytes:
 
 
 def for_stratum(experiment: int, values: bytes) -> bytes:
-    """A hash, so that it holds nothing that a context did."""
+    """The id of a stratum's block. It is a hash, so it holds no text of a context."""
     return prefix(experiment) + hashlib.blake2b(values, digest_size=16).digest()
 
 
@@ -117,13 +117,13 @@ def group_key(group: str | None, item: str | None) -> int:
 
 
 def for_unit(experiment: int, period: int | None, group_key: int) -> bytes:
-    """Units sort by their period's start, and those without one come last."""
+    """The id of a unit. Units sort by their period's start, and those without one come last."""
     start = (1 << 64) - 1 if period is None else max(period, 0)
     return prefix(experiment) + start.to_bytes(8) + group_key.to_bytes(8)
 
 
 def for_receipt(experiment: int, action: bytes, idempotency_key: str) -> bytes:
-    """One key may serve both a choose and its reward, so each `action` has its own keys."""
+    """The id of a receipt. Each `action` has its own, so a reward may reuse a choose's key."""
     return prefix(experiment) + action + idempotency_key.encode()
 
 
@@ -134,7 +134,7 @@ def for_first_delivery(idempotency_key: str, fingerprint: bytes) -> bytes:
 
 
 def for_import() -> int:
-    """Small enough for a float, which is how learning reads it."""
+    """A new import's id. It is small enough for a float, which is how learning reads it."""
     return secrets.randbits(52)
 
 

@@ -49,7 +49,7 @@ def find(connection: Connection, experiment: int, id: int) -> Import | None:
 
 
 def in_force(connection: Connection, experiment: int) -> Iterator[Import]:
-    """Those that have not been undone, newest first."""
+    """The experiment's imports that have not been undone, newest first."""
     own = imports.c.experiment == experiment, imports.c.fingerprint.is_not(None)
     newest = select(imports.c.id).where(*own).order_by(imports.c.created_at.desc())
     rows = (find(connection, experiment, id) for id in connection.scalars(newest).all())

@@ -85,7 +85,7 @@ def save_state(
 
 
 def post(connection: Connection, messages: Iterable[tuple[int, bytes]], now: int) -> None:
-    """Each message comes with its experiment's key."""
+    """Adds messages to the inbox. Each comes with its experiment's key."""
     bulk.insert(connection, inbox, [InboxRow(key, now, text) for key, text in messages])
 
 

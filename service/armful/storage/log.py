@@ -84,7 +84,7 @@ def add_decision_columns(connection: Connection, columns: bulk.Columns) -> None:
 def find_decisions(
     connection: Connection, wanted: Collection[bytes], lock: bool = False
 ) -> dict[bytes, Decision]:
-    """Without those of an import that is unfinished or undone."""
+    """These decisions by id, less those of an import that is unfinished or undone."""
     rows = bulk.find(connection, decisions, Decision, wanted, lock)
     imported = {row.import_id for row in rows.values() if row.import_id}
     hidden = imports.hidden(connection, imported, lock)
@@ -150,7 +150,7 @@ def add_reward_events(connection: Connection, rows: Sequence[RewardEvent]) -> No
 
 
 def event_ids(of: Iterable[Decision], most: int | None = None) -> list[bytes]:
-    """Those of each decision's events, or of its latest `most`, oldest first."""
+    """The ids of each decision's events, or of its latest `most`, oldest first."""
     return [
         ids.for_reward(row.id, number)
         for row in of

@@ -9,9 +9,9 @@ from armful.storage.records import AliasRow, Assignment
 from armful.storage.tables import aliases, listeners, subjects
 
 MOST_NAMES = 200
-"""More than one person has. They come of a mistake, such as a `subject` of "undefined"."""
+"""No one person has more. So many come of a mistake, such as a `subject` of "undefined"."""
 MOST_ALIASES = 5_000
-"""The earlier names that a look-up or an erasure follows."""
+"""The most earlier names that a look-up or an erasure follows."""
 NAMES_AT_ONCE = 2_000
 
 _LINKS = union_all(
@@ -39,7 +39,7 @@ def find_listeners(connection: Connection, metrics: Collection[str]) -> list[tup
 def assignments(
     connection: Connection, wanted: Collection[bytes]
 ) -> tuple[dict[bytes, Assignment], bool]:
-    """Those with these ids, and whether there is any alias at all.
+    """The assignments with these ids, and whether there is any alias at all.
 
     One query tells both, so that aliases cost nothing to those who have none.
     """
@@ -56,7 +56,7 @@ def item_assignments(connection: Connection, subject: bytes) -> list[Assignment]
 
 
 def add_aliases(connection: Connection, pairs: Collection[tuple[str, str]], now: int) -> None:
-    """Each is a subject and a previous name. One that is said again is kept for longer."""
+    """Stores pairs of a subject and a previous name. One that is sent again is kept longer."""
     rows = [AliasRow(subject, previous, now) for subject, previous in sorted(pairs)]
     bulk.insert(connection, aliases, rows, replace=True)
 

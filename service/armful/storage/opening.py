@@ -84,7 +84,7 @@ def _parse_url(text: str) -> URL:
 
 
 def _cannot_open(database: Database, url: URL, error: Exception) -> str:
-    """Says so without the URL's secrets."""
+    """Why the database cannot be opened and what to do, without the URL's secrets."""
     if _may_be_split_in_a_password(url):  # then the host, and so the cause, holds a part of it
         return "Cannot open the database. If its URL has an @ in the password, write that as %40."
     options = {name: value for name, value in url.query.items() if name in HARMLESS_OPTIONS}

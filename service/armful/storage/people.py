@@ -29,7 +29,7 @@ ERASED = ""
 """The subject of an erased decision. It still shows that there was one."""
 AT_ONCE = 500
 HISTORY_PAGES = 10, 100, 1_000
-"""They end, so that one very busy subject cannot hold up a commit."""
+"""The sizes of all the pages that are read, so that a busy subject cannot hold up a commit."""
 _BLANKED = ("id", *marked(PERSONAL))
 
 
@@ -72,7 +72,7 @@ def first_decision(connection: Connection, experiment: int, names: Collection[st
 
 
 def following(connection: Connection, row: Decision, limit: int) -> list[Decision]:
-    """The later decisions that the same commit made for the same subject and experiment."""
+    """The subject's next decisions in this experiment, as far as the same commit may reach."""
     end = ids.at_time(ids.experiment_of(row.id), row.created_at + log.ORDER_SLACK)
     query = select(decisions).where(
         decisions.c.subject == row.subject, decisions.c.id > row.id, decisions.c.id < end
@@ -124,7 +124,7 @@ def _under(connection: Connection, query: Select[Any, Any], names: Collection[st
 
 
 def save_blanked(connection: Connection, rows: Sequence[Decision]) -> None:
-    """Reasons go too, since they are free text about this person, and so do idempotency keys."""
+    """Stores erased rows. Their events' reasons go too, being free text, and their receipts."""
     columns = {name: [getattr(row, name) for row in rows] for name in _BLANKED}
     bulk.update(connection, decisions, columns)
     events = log.event_ids(rows)
@@ -133,7 +133,7 @@ def save_blanked(connection: Connection, rows: Sequence[Decision]) -> None:
 
 
 def remove_receipts(connection: Connection, of: Sequence[bytes]) -> None:
-    """Those whose answer is about one of these decisions: see `ANSWER_MARK`."""
+    """Removes the receipts whose answer is about one of these decisions: see `ANSWER_MARK`."""
     for start in range(0, len(of), AT_ONCE):
         texts = [id.hex().encode() for id in of[start : start + AT_ONCE]]
         marks = [mark for text in texts for mark in (text[:MARK_BYTES], text[-MARK_BYTES:])]
@@ -143,7 +143,7 @@ def remove_receipts(connection: Connection, of: Sequence[bytes]) -> None:
 def remove_assignments(
     connection: Connection, name: str, experiments: Collection[int], catalogues: Collection[int]
 ) -> None:
-    """With their receipts, since a decision that an alias shared may be under another name."""
+    """Removes a name's assignments, and the receipts of decisions that an alias gave it too."""
     own = [ids.for_subject(key, name) for key in experiments]
     rows = list(log.find_assignments(connection, own).values())
     for key in catalogues:
@@ -158,7 +158,7 @@ def remove_aliases(connection: Connection, names: Collection[str]) -> None:
 
 
 def remove_fitted_populations(connection: Connection) -> None:
-    """The result of simulating an experiment may quote contexts from its log."""
+    """Removes the jobs that simulated an experiment, since they quote contexts from its log."""
     connection.execute(delete(jobs).where(jobs.c.outcome.contains('"contexts":')))
 
 

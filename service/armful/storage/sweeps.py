@@ -35,14 +35,14 @@ def everything(database: Database, experiment: int, rows: int) -> Iterator[int]:
 
 
 def one_import(database: Database, experiment: int, rows: int, import_id: int) -> Iterator[int]:
-    """Its decisions, after any amendments of them."""
+    """Deletes the import's decisions, after any amendments of them."""
     own = decisions.c.import_id == import_id
     yield from _sweep(database, rewards, experiment, rows, _OWNER.where(own).exists())
     yield from _sweep(database, decisions, experiment, rows, own)
 
 
 def leftovers(database: Database, experiment: int, rows: int, time: int) -> Iterator[int]:
-    """The units and events that went with the decisions from before `time`, now pruned."""
+    """Deletes the units and events of the decisions from before `time`, now pruned."""
     yield from _sweep(database, units, experiment, rows, true(), ids.for_unit(experiment, time, 0))
     end = ids.at_time(experiment, time)
     yield from _sweep(database, rewards, experiment, rows, ~_OWNER.exists(), end)
@@ -51,7 +51,7 @@ def leftovers(database: Database, experiment: int, rows: int, time: int) -> Iter
 def scattered(
     database: Database, experiment: int, rows: int, time: int, keep_subjects: bool
 ) -> Iterator[int]:
-    """Their receipts, assignments and repeated features, which only a whole scan can find."""
+    """Deletes the receipts, assignments and repeated texts from before `time`, by a whole scan."""
     yield from _sweep(database, receipts, experiment, rows, receipts.c.created_at < time)
     if not keep_subjects:  # by the decision that they were shown last, as an offer may be renewed
         shown = func.substr(subjects.c.decisions, 1, ids.DECISION_BYTES, type_=LargeBinary)
@@ -62,12 +62,12 @@ def scattered(
 
 
 def first_deliveries(database: Database, rows: int, time: int) -> Iterator[int]:
-    """The receipts from before `time` that belong to no experiment."""
+    """Deletes the receipts from before `time` that belong to no experiment."""
     return _sweep(database, receipts, ids.NO_EXPERIMENT, rows, receipts.c.created_at < time)
 
 
 def idle_aliases(database: Database, rows: int, time: int) -> Iterator[int]:
-    """The aliases from before `time` of people who have no decision left under any name."""
+    """Deletes the aliases from before `time` of people who have no decision left."""
     link, after = (aliases.c.subject, aliases.c.previous), ("", "")
     while True:
         with database.reading() as connection:
@@ -88,7 +88,7 @@ def idle_aliases(database: Database, rows: int, time: int) -> Iterator[int]:
 
 
 def _has_rows(connection: Connection, name: str) -> bool:
-    """Whether an erasure would find any, and so needs to know the person's names."""
+    """Whether an erasure would find rows of this person, and so needs to know their names."""
     own = [name, *known_as(connection, name)]
     return bool(
         people.some_decisions(connection, own, 1) or fitting.experiments_keeping(connection, own)

@@ -20,7 +20,7 @@ QUIET = 86_400 * SECOND
 
 class Signal(NamedTuple):
     name: str
-    """The same for as long as the news is."""
+    """Identifies the news, so that it is told only once."""
     type: str
     text: str
     data: dict[str, Any]

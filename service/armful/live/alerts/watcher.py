@@ -117,7 +117,7 @@ class Watcher:
 
 
 def standing_of(database: Database, key: int) -> Standing:
-    """The experiment's, which is made on first use."""
+    """The experiment's standing, which is made on first use."""
     with database.reading() as connection:
         if standing := alerts.find_standing(connection, key):
             return standing

@@ -57,7 +57,7 @@ class SendResult(NamedTuple):
     """How one attempt went."""
 
     error: str | None = None
-    """It never holds the address, which may be a secret."""
+    """Why it failed. This never holds the address, which may be a secret."""
     is_final: bool = False
     rest: int | None = None
     """For how long the receiver has asked to be sent nothing."""
@@ -116,7 +116,7 @@ class Webhooks:
                 pass
 
     async def _send_next(self, key: int) -> bool:
-        """Whether there may be more to send now."""
+        """Sends one message, and returns whether there may be more to send now."""
         url = await asyncio.to_thread(self._address, key)
         turn = self._turns.setdefault(url, asyncio.Lock())
         async with asyncio.timeout(self._seconds):  # by then the address may have been mended
@@ -136,7 +136,7 @@ class Webhooks:
             turn.release()
 
     def _address(self, key: int) -> str | None:
-        """It is today's, so that mending a wrong one lets what is waiting through."""
+        """The webhook's address as it is now, so that mending it lets what waits through."""
         experiment = self._experiment(key)
         return experiment.definition.webhook if experiment else None
 

@@ -37,7 +37,10 @@ NEARLY_ALL, FEW_SINGLES = 0.98, 0.05
 
 
 class Admission:
-    """`lengths` gathers those of the vectors, and `renamed` the arms spelled in another way."""
+    """Admits one file, batch by batch.
+
+    `lengths` gathers its vectors' lengths, and `renamed` the arms that it spells in another way.
+    """
 
     def __init__(self, experiment: Experiment, import_id: int, now: int) -> None:
         self._experiment, self._import_id, self._now = experiment, import_id, now
@@ -47,7 +50,7 @@ class Admission:
         self._last_time = np.nan
 
     def columns(self, batch: Batch) -> Batch:
-        """Those of the table that are in use. Arms in `batch` are given their proper ids."""
+        """The table's columns that `batch` uses. Its own arms are given their proper ids."""
         experiment, policy, count = self._experiment, self._experiment.policy, len(batch["line"])
         each = partial(_each_distinct, batch)
         if experiment.problem.is_catalogue:
@@ -176,7 +179,7 @@ class Admission:
     def _denominators(
         self, text: str | None, reward: float | None, metrics: str | None
     ) -> str | None:
-        """Unless the file says otherwise, each total of a mean is that of one event."""
+        """A row's `denominators`. Unless the file says otherwise, a mean is over one event."""
         problem, given = self._experiment.problem, dict(orjson.loads(text or "[]"))
         totals = orjson.loads(metrics or "{}")
         found: dict[str | None, float] = {}

@@ -56,7 +56,7 @@ class Eraser:
         self._held: dict[str, Erasure] = {}
 
     def request(self, subject: str) -> str:
-        """The id of a new erasure."""
+        """Stores a request to erase the subject under all their names, and returns its id."""
         with self._database.reading() as connection:
             names = orjson.dumps([subject, *known_as(connection, subject)]).decode()
         erasure = Erasure(secrets.token_hex(16), self._clock(), names)
@@ -148,7 +148,7 @@ class Eraser:
                     self._held |= counted
 
     def _blank_kept_rows(self, names: dict[str, str]) -> None:
-        """Those that `auto` keeps of pruned decisions. Its next fit is noted as due with them."""
+        """Blanks what `auto` keeps of their pruned decisions, and notes that a fit is due."""
         with self._step(), self._database.writing() as connection:
             id, erasure = next(iter(self._held.items()))
             keys = fitting.experiments_keeping(connection, names.keys())
@@ -295,7 +295,7 @@ class _Forgetter:
 
 
 def _blanked(experiment: Experiment | None, row: Decision) -> Decision:
-    """Features go if the call brought them. An arm's own say nothing of the subject."""
+    """The row without its person. An arm's own features stay, as they say nothing of them."""
     listed = experiment.features_of(row.slot) if experiment else None
     is_listed = row.features and orjson.loads(row.features) == listed
     item = row.item and {k: v for k, v in orjson.loads(row.item).items() if k != "features"}

@@ -116,7 +116,7 @@ class Housekeeper:
             yield from sweeps.first_deliveries(database, rows, self._clock() - retention)
 
     def _empty_inbox(self, key: int) -> None:
-        """A large state that has gone quiet leaves its messages there, and they quote contexts."""
+        """Stores the state. A large one that is quiet leaves messages, which quote contexts."""
         with self._database.locking(key, archive.LOCK_WAIT_SECONDS) as lock:
             if learning.waiting(lock.connection, [key])[key]:
                 state = states.read(lock.connection, key, self._clock)

@@ -207,7 +207,7 @@ class Importer:
         raise Unavailable("The import is out of the log, and is still being unlearned.", "busy")
 
     def _free_lengths(self, experiment: Experiment) -> None:
-        """A file with vectors of the wrong length must not bar the right one."""
+        """Forgets the lengths of vectors that the log no longer has, so others may be sent."""
         if experiment.pruned_before is not None:  # the archive may have learned from vectors
             return
         with self._database.reading() as connection:

@@ -33,7 +33,7 @@ from armful.storage.database import Connection
 STORED_GROUPS, HELD_GROUPS = 1_024, 65_536
 """A new file holds more, so that a short import is still found within a long file."""
 SAME_SHARE = 0.75
-"""Of the groups of a stretch of time. Late outcomes may have changed the others since."""
+"""Files overlap if this share of their groups agree. Late outcomes may have changed others."""
 TELLING_DECISIONS = 20
 """Fewer than this may be alike by chance, if nothing sets them apart."""
 MARKS = np.unique((1.1 ** np.arange(220)).astype(np.int64))
@@ -43,7 +43,7 @@ OUTCOME_TEXTS = "opponent", "feature", "position", "features", "observation"
 
 
 class Groups(NamedTuple):
-    """Each is (groups,), in the order of `key`."""
+    """A file's groups of rows. Each field is (groups,), in the order of `key`."""
 
     key: Array
     time: Array
@@ -58,7 +58,7 @@ class Groups(NamedTuple):
 
 
 class Fingerprint:
-    """Is shown each batch of a file, once its arms have their proper ids."""
+    """A file's hashes. It is shown each batch, once the arms have their proper ids."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._key, self._since = experiment.key, experiment.created_at
@@ -153,7 +153,7 @@ def _already_imported(why: str) -> Conflict:
 
 
 def _is_own_export(connection: Connection, experiment: Experiment, file: Fingerprint) -> bool:
-    """Another server's experiment may have the same key, so the log has to bear an id out."""
+    """Whether the log bears out the file's ids, as another server may use the same key."""
     pruned = range(experiment.created_at, experiment.pruned_before or 0)
     if any(ids.time_of(id) in pruned for id in file.own_ids):
         return True

@@ -62,7 +62,7 @@ class Jobs:
         self._lease = Lease(LEASE_SECONDS, clock, database.shared)
 
     async def run(self, study: Study) -> str:
-        """Cancelling this stops the study."""
+        """Runs a study for a caller who waits. Cancelling this stops the study."""
         with self._admission():
             return await self._execute(study, _Run())
 

@@ -18,7 +18,7 @@ LOCK_WAIT_SECONDS = 1.0
 
 
 def read(connection: Connection, experiment: Experiment, now: int) -> Knowledge:
-    """Needs the experiment's lock or a consistent read."""
+    """The archive, from which a rebuild starts. Needs the lock or a consistent read."""
     knowledge = experiment.knowledge(learning.load_archive(connection, experiment.key))
     if knowledge.caps.found:
         knowledge.caps.expect(states.read(connection, experiment.key, lambda: now).knowledge.caps)

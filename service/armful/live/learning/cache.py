@@ -32,7 +32,7 @@ class Loaded:
         self.unlearned = 0
         """Decisions and rewards that this process has stored, and not yet learned."""
         self.behind_since: float | None = self.used_at
-        """At first, because more may have been committed since the state was read."""
+        """Since when it has had something to learn. At first, more may have come since the read."""
         self.awaits_rebuild = False
         self.fit = fit if fit and self.experiment.policy.refits else Fit()
         """The newest fitted model, which outlasts the states that come and go."""
@@ -55,6 +55,7 @@ class Loaded:
             self.size = self.state.size()
 
     def replan(self) -> None:
+        """Replaces the snapshot with one of the state as it is now."""
         if fitted := self.state.knowledge.get(Fitted):
             if self.fit.is_newer_than(fitted.fit):
                 fitted.fit, self.state.has_new_fit = self.fit, True

@@ -26,7 +26,7 @@ from armful.storage.opening import connect
 Arrays = dict[str, Array]
 
 NOT_SUMS = frozenset({Search.key, Commitment.key, Fitted.key})
-"""Conclusions are never taken back, and a fitted model follows the log by itself."""
+"""Evidence that is not learned again: conclusions stand, and a fit follows the log by itself."""
 
 
 class Relearned(NamedTuple):

@@ -19,7 +19,7 @@ from armful.storage.database import Connection, Reading
 from armful.storage.opening import connect
 
 HELD_BYTES = 256 << 20
-"""Of all experiments' rows between fits. Those fitted longest ago are read again when needed."""
+"""Bounds the rows kept between fits. Those of the experiment fitted longest ago go first."""
 ROW_BYTES = 600
 """What holding a row costs besides its JSON."""
 HELD_PER_JSON_BYTE = 3
@@ -38,7 +38,7 @@ class FitJob(NamedTuple):
     def of(
         cls, experiment: Experiment, knowledge: Knowledge, now: int, from_scratch: bool
     ) -> "FitJob":
-        """It shares nothing that changes with `knowledge`."""
+        """A job to fit `knowledge`, which may go on learning meanwhile."""
         fitted = knowledge[Fitted]
         previous = Fit() if from_scratch or fitted.is_outdated else fitted.fit
         stamp = fitted.stamp(now / SECOND, not previous.models, experiment.revision)

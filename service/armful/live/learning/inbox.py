@@ -32,7 +32,7 @@ FLAGS: dict[str, int] = {name: flag.value for name, flag in marked(Call).items()
 PASSED_ON = BLANKS.keys() & {each.name for each in fields(Events)}
 """The columns that `Events` has under the same name."""
 INTRICATE = marked(OUTCOME).keys() - {"reward", "observation"} | {"stands_in_for", "repeat"}
-"""A row with none of these adds one decision, and its reward if it has one."""
+"""A row with none of these columns only adds one decision, and its reward if it has one."""
 SIGNS = ("issued", "observed", "late", "moved")
 NO_SUBJECT = Call.NO_SUBJECT.value
 
@@ -104,18 +104,18 @@ class Changes:
             self.add(row)
 
     def add_lag(self, row: Decision, metric: str | None, sign: int) -> None:
-        """If it has one, the decision's longest lag of this metric, or with None of the reward."""
+        """Adds the decision's longest lag, if any, of this metric or with None of the reward."""
         if row.counts and (lag := row.delivery_lags().get(metric)):
             self._metrics[len(self)] = MetricChange(metric, lagged=sign, lag=lag)
             self.add(row)
 
     def add_overdue(self, row: Decision, metric: str | None, sign: int, delay: float) -> None:
-        """The decision has a late event of this metric, or with None of the reward."""
+        """Adds that the decision has a late event of this metric, or with None of the reward."""
         self._metrics[len(self)] = MetricChange(metric, overdue=sign, overdue_delay=delay)
         self.add(row)
 
     def add_whole(self, decision: Decision, sign: int = 1) -> None:
-        """Everything that the log holds of a decision."""
+        """Adds all that the log holds of a decision, or with a `sign` of -1 takes it back."""
         if decision.counts:
             observed, late = decision.reward is not None, decision.late_events or 0
             self.add(decision, sign, sign * observed, sign * late, sign * bool(decision.moved))
@@ -153,7 +153,7 @@ def _metrics_of(row: Decision) -> dict[str, Ratio]:
 
 
 def whole_message(log: Mapping[str, Sequence[Any]]) -> bytes | None:
-    """For new rows, given as those of the table's columns that are in use. None if none counts."""
+    """The message for new rows, given as the columns that are in use. None if no row counts."""
     if log.keys().isdisjoint(INTRICATE):
         return plain_message(log)
     changes = Changes(map(Decision, *(log.get(name, repeat(None)) for name in Decision._fields)))
@@ -161,7 +161,7 @@ def whole_message(log: Mapping[str, Sequence[Any]]) -> bytes | None:
 
 
 def plain_message(log: Mapping[str, Sequence[Any]]) -> bytes:
-    """The same, for rows that have none of the `INTRICATE` columns."""
+    """The message for new rows that have none of the `INTRICATE` columns."""
     observed = [int(reward is not None) for reward in log.get("reward", [None])]
     return _encoded(_to_learn(log, {"issued": [1], "observed": observed}))
 

@@ -137,7 +137,7 @@ class Learner:
                 await self._rest(queue, _rest_after(work, is_routine, queue))
 
     async def _learn(self, queue: _Queue, batch: list[Loaded]) -> float:
-        """Returns the processor time that it took."""
+        """Has the batch learn in the queue's thread, and returns the processor time taken."""
         started, counts = time.monotonic(), [loaded.unlearned for loaded in batch]
         waiters = [self._waiters.pop(loaded) for loaded in batch if loaded in self._waiters]
         for loaded in batch:
@@ -164,7 +164,7 @@ class Learner:
                     await queue.hurry.wait()
 
     def _update(self, batch: list[Loaded]) -> tuple[list[Loaded], float]:
-        """Those that have learned, and the processor time. One that a report has is skipped."""
+        """Returns those that learned, and the processor time. It skips any that are locked."""
         started = time.thread_time()
         with ExitStack() as stack:
             free = [loaded for loaded in batch if loaded.lock.acquire(blocking=False)]

@@ -144,7 +144,7 @@ class Refitter:
 
 
 _fitter = cache(Fitter)
-"""The one of a worker process, which keeps the rows that it has read from fit to fit."""
+"""A worker process's one `Fitter`, which keeps the rows that it has read from fit to fit."""
 
 
 def _fit_in_a_worker(progress: Progress, url: str, job: FitJob) -> Fit:
@@ -161,7 +161,7 @@ def _is_cheap(fitted: Fitted) -> bool:
 
 
 def _needs_fresh_start(fitted: Fitted, is_for_reader: bool) -> bool:
-    """A fit takes all its evidence from the log, but starts its search from the fit before."""
+    """Whether to fit from scratch. Otherwise the search starts from the fit before."""
     voids = fitted.unseen.voids
     if _is_cheap(fitted):
         return is_for_reader or voids > 0

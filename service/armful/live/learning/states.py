@@ -21,7 +21,7 @@ from armful.storage.database import Connection, ExperimentLock
 CHECKPOINT_BYTES = 1 << 20
 """What any checkpoint costs, however small, as the size of a state that takes as long to write."""
 MESSAGE_BYTES = 16 << 10
-"""The same, for keeping track of one message and replaying it."""
+"""The cost of keeping track of one message and replaying it, in the same unit."""
 BYTES_PER_INBOX_BYTE = 16
 
 
@@ -61,12 +61,12 @@ class State:
         return replace(self, knowledge=knowledge, unsaved=self.unsaved.copy())
 
     def spoil(self) -> None:
-        """After a failure part-way, so that it is read again and never stored."""
+        """Marks it as half changed by a failure, so that it is read again and never stored."""
         self.version = -1
 
 
 def read_checkpoint(connection: Connection, name: str | int) -> State:
-    """Like the functions below, it needs the experiment's lock or a consistent read."""
+    """The stored state. Like all below, it needs the experiment's lock or a consistent read."""
     experiment, row = load(connection, name)
     return State(
         experiment, experiment.knowledge(learning.load_state(connection, row.key)), row.version

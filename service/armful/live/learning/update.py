@@ -54,7 +54,10 @@ class Updater:
         return state if state.version >= 0 else self._read(name)
 
     def update(self, batch: Sequence[Loaded], wait: float = 0.0) -> None:
-        """The caller holds their locks. One that was edited or deleted is replaced in the cache."""
+        """Has each learn its new messages, and stores those that are due.
+
+        The caller holds their locks. One that was edited or deleted is replaced in the cache.
+        """
         changed = set()
         with self._database.reading(consistent=True) as connection:
             heads = experiments.heads(connection, [loaded.experiment.key for loaded in batch])

@@ -51,7 +51,7 @@ def _store(database: Database, lock: ExperimentLock, key: int, clock: Clock) -> 
 
 
 def _beyond_the_log(database: Database, lock: ExperimentLock, key: int, clock: Clock) -> Knowledge:
-    """What the pruned decisions taught is whatever the rest of the log does not account for."""
+    """Makes an archive from all in the state that the remaining log does not account for."""
     with database.reading(consistent=True) as connection:
         state = states.read(connection, key, clock)
         knowledge, blank, now = state.knowledge, state.experiment.knowledge(None), clock()

@@ -24,7 +24,7 @@ from armful.storage import ids, names, people
 from armful.storage.records import OUTCOME, Assignment, Decision, marked
 
 STATUSES = "applied", "duplicate", "kept", "locked"
-"""The first that any of a catalogue's items has is the experiment's."""
+"""By precedence: a catalogue answers with the first that any of its items has."""
 NO_OUTCOMES: dict[str, Any] = dict.fromkeys(
     marked(OUTCOME).keys() - {"reward_events", "moved", "unconfirmed", "void", "void_reason"}
 )
@@ -44,7 +44,7 @@ class Link(NamedTuple):
     old: set[str]
     new: set[str]
     is_one_person: bool
-    """Not if the previous name is shared, as a kiosk's id is."""
+    """False if the previous name is shared between people, as a kiosk's id is."""
     searched: set[str]
     """The names under which the old side's decisions may have been made."""
 
@@ -61,7 +61,7 @@ class Link(NamedTuple):
 def record_aliases(
     transaction: Transaction, directory: Directory, calls: Sequence[Alias]
 ) -> list[dict[str, Any]]:
-    """All of them share a few queries, which reach only the experiments that know the people."""
+    """Stores the aliases, and answers each. Only experiments that know the people are read."""
     connection = transaction.connection
     pairs = {(call.subject, call.previous) for call in calls if call.subject != call.previous}
     names.add_aliases(connection, pairs, transaction.now)
@@ -98,7 +98,7 @@ def record_aliases(
 
 
 def _places(transaction: Transaction, experiment: Experiment, old: Collection[str]) -> set[bytes]:
-    """The ids that their assignments may have, without the name: one, or one for each item."""
+    """The ids of the old names' assignments, with the name left blank: one, or one an item."""
     if not experiment.problem.is_catalogue:
         return {ids.for_subject(experiment.key, "")}
     own = (ids.for_subject(experiment.key, name) for name in old)
@@ -109,7 +109,7 @@ def _places(transaction: Transaction, experiment: Experiment, old: Collection[st
 def _join(
     transaction: Transaction, experiment: Experiment, place: bytes, link: Link, has_own: bool
 ) -> str | None:
-    """The status, or None if the old names have no decision here."""
+    """Joins both sides' assignments. Returns the status, or None if the old names have none."""
 
     def held_by(side: Collection[str]) -> list[Assignment]:
         held = (transaction.assignments.get(ids.renamed(place, name)) for name in side)
@@ -134,7 +134,7 @@ def _join(
 def _merge(
     transaction: Transaction, experiment: Experiment, person: set[str], held: Sequence[Assignment]
 ) -> Assignment | None:
-    """The assignment that is left, if the person had several."""
+    """If the person has several assignments, folds them into one and returns it."""
     wanted = {each: ids.split(each.decisions) for each in {a.newest: a for a in held}.values()}
     if len(wanted) < 2:
         return None

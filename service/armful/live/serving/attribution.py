@@ -61,7 +61,7 @@ def _history(
 
 
 def _slate(transaction: Transaction, first: Decision) -> list[Decision]:
-    """A slate's decisions have consecutive ids, so they are the subject's next rows."""
+    """The slate that `first` begins. Its ids are consecutive, so it is the subject's next rows."""
     rest = people.following(transaction.connection, first, limits.SLATE_POSITIONS)
     own = takewhile(lambda row: (row.position or 1) > 1, rest)
     return [transaction.updated.get(row.id, row) for row in (first, *own)]
@@ -70,7 +70,7 @@ def _slate(transaction: Transaction, first: Decision) -> list[Decision]:
 def _last_rewarded(
     transaction: Transaction, rows: Iterable[Decision], arrival: Arrival
 ) -> Decision | None:
-    """The newest that had been rewarded when the event happened. In a slate, the last clicked."""
+    """The newest row that was rewarded before the event. In a slate, the last one clicked."""
     rewarded = [row for row in rows if row.reward and row.counts]
     rewarded.sort(key=lambda row: (row.created_at, row.delay or 0, row.id), reverse=True)
     until = arrival.latest_time(transaction.now)

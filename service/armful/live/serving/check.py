@@ -1,4 +1,4 @@
-"""Step 1 of a choose: all that can be settled without the database.
+"""The first step of a choose: all that can be worked out without the database.
 
 A request is checked against its experiment, its eligible arms and their prices are worked out, and
 `enrolment` says where its subject belongs.
@@ -48,7 +48,7 @@ class Options:
     warning: str | None = None
     """Why no arm could price the item, which then keeps its own price and is not enrolled."""
     budgets: dict[str, str] = field(default_factory=dict)
-    """By id, for the candidates that have one."""
+    """The budget's id, by the id of each candidate that has one."""
 
 
 def _named_options(
@@ -89,20 +89,22 @@ def _named_options(
 
 
 class CheckedRequest(NamedTuple):
+    """A request to choose or rank, with all that `check` has worked out from it."""
+
     request: ChooseRequest
     options: Options | None = None
     """None if every active arm is eligible."""
     positions: int | None = None
     """The length of the slate, if it is one."""
     context: str | None = None
-    """As it is logged."""
-    subject: bytes | None = None
-    receipt: bytes | None = None
+    """The JSON text that is logged."""
+    subject: bytes | None = None  # the id of their assignment
+    receipt: bytes | None = None  # the id that its idempotency key gives
     fingerprint: bytes = b""
     refusal: ArmfulError | None = None
-    """Held back in case this is a retry, whose first answer stands whatever has changed since."""
+    """An error that is held back in case this is a retry, whose first answer must stand."""
     baseline: list[str] | None = None
-    """As much of it as can be shown."""
+    """Those arms of the request's `baseline` that can be shown."""
     is_enrolled: bool = True
     is_held_out: bool | None = None
     """None unless the holdout is by subject."""
@@ -130,7 +132,7 @@ def check_all(
     lengths: Lengths,
     now: int,
 ) -> list[CheckedRequest]:
-    """Requests with no field at all are checked once, unless chance enrols each of them."""
+    """Checks each request. Empty ones share one check, unless each is enrolled by chance."""
     checked, blank = [], None
     for request in requests:
         if request.model_fields_set or experiment.leaves_some_out:
@@ -144,7 +146,7 @@ def check_all(
 def check(
     experiment: Experiment, snapshot: Snapshot, request: ChooseRequest, lengths: Lengths, now: int
 ) -> CheckedRequest:
-    """Notes the length of any vector in `lengths`. A call is in the period in which it came."""
+    """Checks one request that came at `now`, and notes the length of any vector in `lengths`."""
     options = positions = context = subject = receipt = refusal = None
     baseline = is_held_out = cluster = unit = None
     fingerprint, is_enrolled, problem = b"", True, experiment.problem
@@ -223,7 +225,7 @@ def can_serve(experiment: Experiment, options: Options | None, arm: str) -> bool
 
 
 def _check_demands(experiment: Experiment, request: ChooseRequest) -> None:
-    """What the experiment's settings require of a call, or rule out."""
+    """Refuses a call that lacks a field which the settings require, or has one they rule out."""
     definition, problem = experiment.definition, experiment.problem
     if definition.locked or definition.blocks or problem.shares_arms:
         is_look_up = experiment.lists_prices and request.subject is None
@@ -270,7 +272,7 @@ def _offered(experiment: Experiment, request: ChooseRequest) -> Container[str | 
 
 
 def _baseline(experiment: Experiment, request: ChooseRequest, options: Options | None) -> list[str]:
-    """Without the arms that are retired, or beyond a price limit."""
+    """The request's baseline, less the arms that are retired or beyond a price limit."""
     if experiment.policy.concludes and not experiment.policy.refits:
         experiment.policy.refuse("decides for good on plain means, which a `baseline` would bias.")
     given = [request.baseline] if isinstance(request.baseline, str) else request.baseline or []
@@ -310,7 +312,7 @@ def _check_can_decide(
 def _quote(
     experiment: Experiment, snapshot: Snapshot, request: ChooseRequest, options: Options | None
 ) -> Options | None:
-    """`options` are the call's candidates, or None for all active arms."""
+    """Prices the call's candidates, or with None all active arms, and keeps those allowed."""
     _check_item(experiment, request, options)
     if options and options.budgets:
         check_can_spend(experiment)
@@ -356,7 +358,7 @@ def nearest(experiment: Experiment, options: Options, slot: int) -> int:
 
 
 def _at_list_price(experiment: Experiment, slots: list[int], item: Item, why: str) -> Options:
-    """As for a clearance item. Its seller has chosen that price, and still needs one to show."""
+    """Offers an item that no arm can price, as in a clearance, at the price its seller set."""
     slot = slots[abs(rungs(experiment.problem)[slots] - 1).argmin()]
     id, price, margin = experiment.arms[slot].id, item["price"], margin_of(item, item["price"])
     return Options([id], [slot], [margin], [margin], [], prices=[price], warning=why)

@@ -1,8 +1,8 @@
 """Gives each request of a choose its arm, by the rule that `deciding_rule` picks for it.
 
-It is asked twice. Before any draw, `look_up_choices` answers those that need nothing stored, from a
-transaction that only reads. The others are drawn for, and `record_choices` asks again inside the
-commit, where the subject's rows are as the requests before have left them.
+The rule is picked twice. Before any draw, `look_up_choices` answers the requests that store
+nothing, from a transaction that only reads. The others are drawn for, and `record_choices` picks
+again inside the commit, where the subject's rows are as the requests before have left them.
 """
 
 import secrets
@@ -108,7 +108,10 @@ def _stand_alone(requests: Sequence[CheckedRequest]) -> bool:
 def _record_as_drawn(
     transaction: Transaction, experiment: Experiment, calls: Collection[Choices]
 ) -> list[Answer]:
-    """The answers of calls that stand alone. Their decisions stay columns from draw to insert."""
+    """Stores and answers calls that stand alone, as `_answer` would, but several times as fast.
+
+    No row is built for each decision: they stay columns from draw to insert.
+    """
     draws, now = [draw for call in calls for [draw] in call.draws], transaction.now
     contexts = [each.context for call in calls for each in call.requests]
     new_ids = transaction.ids.take(experiment.key, now, len(draws))
@@ -140,20 +143,20 @@ def _rule_for(
     shared = None
     if checked.unit and not checked.refusal:
         shared = units.shared_draw(transaction, experiment, checked, checked.unit)
-    prior = sticky.assigned(transaction, experiment, checked, shared)
+    past = sticky.assigned(transaction, experiment, checked, shared)
     call = Situation(checked.receipt in transaction.receipts, can_share=shared is not None)
     if experiment.leaves_some_out:
-        call.is_enrolled = sticky.is_enrolled(transaction, experiment, checked, prior)
+        call.is_enrolled = sticky.is_enrolled(transaction, experiment, checked, past)
     if checked.is_list_price:
         call.is_enrolled = False
-    if prior:
-        call.has_decision, call.can_repeat = True, bool(prior.shown)
-        call.needs_renewal = sticky.needs_renewal(transaction, experiment, prior)
-        call.is_due_baseline = bool(prior.drawn[0].held_out and checked.baseline)
+    if past:
+        call.has_decision, call.can_repeat = True, bool(past.shown)
+        call.needs_renewal = sticky.needs_renewal(transaction, experiment, past)
+        call.is_due_baseline = bool(past.drawn[0].held_out and checked.baseline)
     call.offers_pin = is_pinned(experiment, checked.options)
     if transaction.blocks and (count := transaction.blocks.get(ids.prefix(experiment.key))):
         call.placed = count.number
-    return deciding_rule(experiment.problem, call), prior, shared
+    return deciding_rule(experiment.problem, call), past, shared
 
 
 def _known_answers(transaction: Transaction, call: Lookup) -> dict[int, Answer]:
@@ -178,7 +181,7 @@ def _known_answer(
     transaction: Transaction, experiment: Experiment, checked: CheckedRequest
 ) -> Answer | None:
     """None if the request has to be drawn for, to be refused, or to leave a trace."""
-    rule, prior, _ = _rule_for(transaction, experiment, checked)
+    rule, past, _ = _rule_for(transaction, experiment, checked)
     if rule is Rule.RETRY:
         receipt = transaction.receipts[checked.receipt or b""]
         return orjson.loads(receipt.answer) if receipt.fingerprint == checked.fingerprint else None
@@ -186,10 +189,10 @@ def _known_answer(
         return None
     if rule is Rule.UNENROLLED:
         arms = _unenrolled_arms(experiment, checked)
-        if not sticky.moved_by(transaction, experiment, prior, arms):
+        if not sticky.moved_by(transaction, experiment, past, arms):
             return _unenrolled_answer(experiment, checked, arms, transaction.now)
-    if rule is Rule.RETURNING and prior and checked.receipt is None and prior.is_at_rest:
-        return _as_answer(checked, list(map(experiment.answer, prior.shown)))
+    if rule is Rule.RETURNING and past and checked.receipt is None and past.is_at_rest:
+        return _as_answer(checked, list(map(experiment.answer, past.shown)))
     return None
 
 
@@ -219,7 +222,7 @@ def _answer(
 ) -> Answer:
     """Carries out the request's rule. `draws` are used only if that leaves it to the snapshot."""
     experiment = call.experiment
-    rule, prior, shared = _rule_for(transaction, experiment, checked)
+    rule, past, shared = _rule_for(transaction, experiment, checked)
     if rule is Rule.RETRY:
         first: Answer = orjson.loads(transaction.receipts[checked.receipt or b""].answer)
         return first
@@ -227,10 +230,10 @@ def _answer(
         return _as_answer(checked, [])
     if rule is Rule.UNENROLLED:
         arms = _unenrolled_arms(experiment, checked)
-        transaction.moved += sticky.moved_by(transaction, experiment, prior, arms)
+        transaction.moved += sticky.moved_by(transaction, experiment, past, arms)
         return _unenrolled_answer(experiment, checked, arms, transaction.now)
 
-    shown = sticky.show_again(transaction, experiment, checked, prior) if prior else []
+    shown = sticky.show_again(transaction, experiment, checked, past) if past else []
     if shared is not None:
         draws = [shared]
     elif checked.unit is not None:
@@ -242,7 +245,7 @@ def _answer(
     elif rule is Rule.BLOCKS:
         draws = [_take_place(transaction, call, checked)]
     if rule is not Rule.RETURNING:
-        shown = _store(transaction, experiment, checked, prior, draws)
+        shown = _store(transaction, experiment, checked, past, draws)
     answer = _as_answer(checked, list(map(experiment.answer, shown)))
     if checked.receipt is not None:
         transaction.add_receipt(checked.receipt, checked.fingerprint, answer)
@@ -253,7 +256,7 @@ def _store(
     transaction: Transaction,
     experiment: Experiment,
     checked: CheckedRequest,
-    prior: Assigned | None,
+    past: Assigned | None,
     draws: list[Draw],
 ) -> list[Decision]:
     """Turns the draws into decisions of the request's subject."""
@@ -268,7 +271,7 @@ def _store(
     if checked.request.deferred:
         decisions = [row._replace(unconfirmed=True) for row in decisions]
     if checked.subject is not None and checked.is_sticky:
-        decisions = sticky.assign(transaction, experiment, checked.subject, prior, decisions)
+        decisions = sticky.assign(transaction, experiment, checked.subject, past, decisions)
     elif checked.subject is not None and _is_latest(transaction, experiment, checked):
         transaction.assign(checked.subject, decisions, sticky=False)
     transaction.add_decisions(experiment.key, decisions)
@@ -280,7 +283,7 @@ def _as_answer(checked: CheckedRequest, decisions: list[Answer]) -> Answer:
 
 
 def _is_latest(transaction: Transaction, experiment: Experiment, request: CheckedRequest) -> bool:
-    """Until it is confirmed, a deferred decision takes no reward from one that was seen."""
+    """Whether rewards by subject go to the new decision. An unseen one displaces no seen one."""
     if not request.request.deferred:
         return True
     before = transaction.shown(Target(None, request.subject))
@@ -295,7 +298,8 @@ def _unenrolled_answer(
     return _plain_unlogged(experiment, arms[0], now).copy()
 
 
-@lru_cache(maxsize=16)  # one transaction has one time, and so one answer for each arm
+# One transaction has one time, and so one answer for each arm. This nearly halves a look-up's cost.
+@lru_cache(maxsize=16)
 def _plain_unlogged(experiment: Experiment, arm: str, now: int) -> Answer:
     return _unlogged(experiment, PLAIN, [arm], now)
 
@@ -312,7 +316,7 @@ def _unlogged(experiment: Experiment, checked: CheckedRequest, arms: list[str], 
 
 
 def _unenrolled_arms(experiment: Experiment, checked: CheckedRequest) -> list[str]:
-    """The first in their order that can be served, or as many as a slate needs."""
+    """What a request that is not enrolled is shown: one arm, or as many as its slate needs."""
     options, subject = checked.options, checked.request.subject
     named = experiment.unenrolled_order(subject, checked.baseline, is_pinned(experiment, options))
     if options and experiment.quotes_prices and named:
@@ -334,7 +338,7 @@ def _read_blocks(
 
 
 def _stratum_of(experiment: Experiment, checked: CheckedRequest) -> bytes | Invalid:
-    """Its id, or why the context names none. A subject who returns need not send it again."""
+    """The stratum's id, or why the context names none. Only a new subject needs one."""
     values = []
     for field in experiment.problem.strata or ():
         value = look_up(checked.request.context, field)

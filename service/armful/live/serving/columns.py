@@ -1,4 +1,4 @@
-"""What the log keeps of a draw."""
+"""Writes a draw down in the columns of the log, and turns it into the decision of a call."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -15,6 +15,7 @@ from armful.offline.logs.row import json_text
 from armful.storage.records import Decision, columns_of
 
 TOO_LARGE_TO_LOG = "[]"
+"""Stands in `candidate_features` for features that were sent, and are not kept."""
 
 Draw = Decision
 """A decision that lacks what `decided` adds, so that one draw can serve many calls."""
@@ -110,7 +111,7 @@ def decided_columns(
 
 
 def distinct(draws: Sequence[Draw]) -> dict[int, Draw]:
-    """By `id`. Calls that are alike to the policy share one draw for each arm."""
+    """Each object once, by `id`. Calls that are alike to the policy share a draw for each arm."""
     return dict(zip(map(id, draws), draws, strict=True))
 
 
@@ -120,7 +121,7 @@ def without_draw(
     arms: Sequence[str],
     held_out: bool | None = None,
 ) -> list[Draw]:
-    """For arms that are served without a draw."""
+    """Writes down arms that a rule has fixed, such as a baseline, with a probability of 1."""
     is_slate = checked.positions is not None
     return [
         write_down(experiment, checked, arm, held_out=held_out, position=at if is_slate else None)
@@ -129,7 +130,7 @@ def without_draw(
 
 
 def _all_features(request: ChooseRequest, options: Options) -> str | None:
-    """Also under a policy that does not read them, so that one which does can be evaluated."""
+    """Every candidate's features, read or not, so that a policy that reads them can be tried."""
     if len(options.ids) > limits.LOGGED_CANDIDATES:
         return TOO_LARGE_TO_LOG
     features = options.features

@@ -27,7 +27,7 @@ HELD_OUT = {HoldoutSide.NEITHER: None, HoldoutSide.POLICY: False, HoldoutSide.HO
 def draw(
     experiment: Experiment, snapshot: Snapshot, requests: Sequence[CheckedRequest], rng: Rng
 ) -> list[list[Draw]]:
-    """For each request one draw or a slate of them. None if it is refused, or out of budget."""
+    """For each request one draw or a slate of them, or none if it is refused or out of budget."""
     draws: list[list[Draw]] = [[] for _ in requests]
     together: list[int] = []
     apart: list[int] = []
@@ -56,7 +56,7 @@ def draw(
 
 
 def draw_alike(experiment: Experiment, snapshot: Snapshot, count: int, rng: Rng) -> list[Draw]:
-    """For requests that are all the same to the policy. Each distinct result is written once."""
+    """Draws for requests that are all alike to the policy. Equal results share one `Draw`."""
     query = replace(query_for(experiment, [PLAIN]), requests=count)
     choice = snapshot.choose(query, rng)
     kinds = choice.column[0] * len(HoldoutSide) + choice.side[0]
@@ -92,7 +92,7 @@ def _choices(
     rng: Rng,
     scores: Array | None = None,
 ) -> list[list[Draw]]:
-    """It stops at a request that spends the last of a budget, since the rest need other chances."""
+    """Draws in one query, up to a request that empties a budget. The rest need other chances."""
     requests = list(map(within_budgets, repeat(experiment), requests))
     query = query_for(experiment, requests, scores=scores)
     choice = snapshot.choose(query, rng)
@@ -170,9 +170,9 @@ def _distributions(problem: Problem, arms: Array, distribution: Array) -> Iterab
 
 
 def query_for(experiment: Experiment, requests: Sequence[CheckedRequest], **fields: Any) -> Query:
-    """A slate, or a request with candidates for a model that scores features, must come alone.
+    """The query that asks a snapshot for these requests, with any further `fields` as they are.
 
-    The query gets any further `fields` as they are.
+    A slate, or a request with candidates for a model that scores features, must come alone.
     """
     policy, problem, first = experiment.policy, experiment.problem, requests[0]
     if len(requests) == 1 and (only := first.options):

@@ -40,7 +40,7 @@ class Address(NamedTuple):
 class AddressedEvents(NamedTuple):
     requests: Sequence[EventRequest | Invalid]
     addresses: list[list[Address] | None]
-    """None where no experiment names the metric."""
+    """For each request, where it goes. None where no experiment names the metric."""
 
     def targets(self) -> Iterable[Target]:
         firsts = [Target(None, None, id) for id in map(_first_delivery, self.requests) if id]
@@ -61,7 +61,7 @@ class AddressedEvents(NamedTuple):
 def address(
     connection: Connection, directory: Directory, calls: Sequence[MetricEvents], most_rows: int
 ) -> list[AddressedEvents]:
-    """The first events of each call, until they reach about `most_rows` decisions in all.
+    """Finds where each call's first events go, until they reach about `most_rows` decisions.
 
     Calls take turns, the oldest first, so a large batch holds up no single event. An event is
     never split, however many experiments it reaches.
@@ -189,7 +189,7 @@ def _foreseen(
 def _apply(
     transaction: Transaction, experiment: Experiment, target: Target, due: Due
 ) -> tuple[str, Decision]:
-    """An event by subject confirms nothing: if it did, only the buyers would count."""
+    """Applies what is due. An event by subject confirms nothing, or only buyers would count."""
     statuses = [outcomes.apply(transaction, experiment, *each) for each in due]
     shown, arrival = due[0]
     row = transaction.drawn_for(shown) or shown

@@ -33,7 +33,7 @@ async def funded(
 
 
 def _unknown(view: View, experiment: Experiment, named: dict[str, str]) -> set[str]:
-    """An arm whose budget has been deleted has no money, and does not fail the call."""
+    """The call's budgets that do not exist. An arm's own, once deleted, only has no money."""
     missing = set(named.values()).difference(view.places)
     return missing and missing.difference(experiment.budgets.values())
 
@@ -98,7 +98,7 @@ def unfilled(requests: list[CheckedRequest], draws: Sequence[object]) -> list[Ch
 
 
 def _refused(checked: CheckedRequest, error: ArmfulError) -> CheckedRequest:
-    """The error is held back if this may be a retry, whose first answer stands."""
+    """Raises the error, or holds it back if this may be a retry, whose first answer stands."""
     if checked.receipt is None:
         raise error
     return checked._replace(refusal=checked.refusal or error)

@@ -16,7 +16,7 @@ from armful.live.serving.values import within_bounds
 from armful.storage.records import Decision, RewardEvent, outcomes_text
 
 RESENT = "resent"
-"""A duplicate that is not even logged."""
+"""The status of a duplicate that is not even logged. Its caller is told `duplicate`."""
 COUNTED = "applied", "amended"
 LEAST_LAG = 60
 """A delivery that took fewer seconds is not noted, unless that is an eighth of the window."""
@@ -137,7 +137,7 @@ def _guards_retries(experiment: Experiment, metric: str | None) -> bool:
 def _is_needed_again(
     experiment: Experiment, row: Decision, arrival: Arrival, status: str, time: int
 ) -> bool:
-    """A metric's events can be many, so only those are logged that will have to be read."""
+    """Whether to log a metric's event. They can be many, so only those to be read again are."""
     rules = experiment.rules(arrival.metric)
     if status == "late":
         return rules.aggregate != "first" or _is_earliest(row, arrival.metric, time)
@@ -192,7 +192,7 @@ def _judge_at(
 
 
 def _is_measured(experiment: Experiment, row: Decision, metric: str) -> bool:
-    """A metric that was added later leaves the decisions from before alone."""
+    """Whether the metric counts for this decision. It does not for those made before it."""
     return row.created_at >= (experiment.setup.metrics[metric].since or 0)
 
 
@@ -230,7 +230,7 @@ def _counted(
     total: float,
     heard: int,
 ) -> Decision:
-    """`row` with this `total`, of which learning is told."""
+    """Returns `row` with the outcome's new `total`, and notes the change for learning."""
     changes, metric = transaction.changes[experiment.key], arrival.metric
     after = row._replace(denominators=_denominators(experiment, row, arrival, total))
     if metric is None:
@@ -259,7 +259,7 @@ def _counted(
 def _denominators(
     experiment: Experiment, row: Decision, arrival: Arrival, total: float
 ) -> str | None:
-    """A mean is divided by its number of events, and a ratio by its `per` metric's `total`."""
+    """The row's new `denominators`: a mean's number of events, or the total of a ratio's `per`."""
     metric, denominators = arrival.metric, row.ratio_denominators()
     if experiment.rules(metric).aggregate == "mean":
         denominators[metric] = denominators.get(metric, 0) + arrival.events

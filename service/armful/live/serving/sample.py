@@ -1,4 +1,4 @@
-"""Step 2 of a choose: decides where each draw is made, so that no experiment holds up another.
+"""Decides where each draw of a choose is made, so that no experiment holds up another.
 
 A cheap draw is made in the event loop, together with those that came with it. A costly one is made
 in a thread, in slices, and experiments take turns. Nothing here is stored: if a request proves to
@@ -34,11 +34,11 @@ SLICE_CELLS = 3_000_000
 REQUESTS_PER_PASS = 12
 """Reading a model through costs about as much as scoring this many requests with it."""
 FIELD_BYTES = 16
-"""Of JSON, by which nested fields are counted."""
+"""Nested fields are counted by size, as one for this many bytes of JSON."""
 FIELD_CELLS = 100
-"""Reading one field of a context or a candidate, in Python."""
+"""The cost of reading one field of a context or a candidate, in Python."""
 DRAW_CELLS = 2_000
-"""Writing down one draw."""
+"""The cost of writing down one draw."""
 AMPLE_CALLS = 64
 FEWEST_AHEAD, MOST_AHEAD = 64, 4_096
 
@@ -101,7 +101,7 @@ class Sampler:
     async def explain(
         self, loaded: Loaded, snapshot: Snapshot, requests: list[CheckedRequest]
     ) -> dict[int, dict[str, Any]]:
-        """By index, for those who ask. One at a time, so that draws get their turns between."""
+        """By index, the explanations asked for. They are made one at a time, between draws."""
         return {
             index: await self._loop.run_in_executor(
                 self._thread, _explanation, loaded.experiment, snapshot, request
@@ -164,7 +164,7 @@ def _explanation(
 
 
 def _model_cells(loaded: Loaded) -> int:
-    """A metered model is not read through, and most of its state is a sample that no draw reads."""
+    """The cost of reading the whole model, or 0 for a metered one, which states its own cost."""
     return loaded.size // 8 if loaded.experiment.policy.contextual and not loaded.metered else 0
 
 

@@ -95,17 +95,14 @@ def assigned(
 
 
 def unit_of(row: Decision | Unit) -> tuple[int | None, int | None, bool | None]:
-    """A subject gets a new decision whenever this changes."""
+    """What tells one unit from another. A subject gets a new decision whenever it changes."""
     return row.group_key, row.period, row.washout
 
 
 def is_enrolled(
-    transaction: Transaction,
-    experiment: Experiment,
-    checked: CheckedRequest,
-    prior: Assigned | None,
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, past: Assigned | None
 ) -> bool:
-    """A person's latest name decides, but someone who was enrolled under another stays so."""
+    """Whether the person is enrolled: by their latest name, or already under an earlier one."""
     definition, own = experiment.definition, transaction.names_of(checked.subject)
     if checked.unit or checked.request.subject in definition.overrides:
         return checked.is_enrolled
@@ -114,27 +111,27 @@ def is_enrolled(
         return enrols(experiment, own[0]) if home is None else home == experiment.key
     if definition.layer or not definition.sticky:
         return checked.is_enrolled
-    deciding = [name for name in (prior.drawn[0].subject, *own) if name] if prior else own[:1]
+    deciding = [name for name in (past.drawn[0].subject, *own) if name] if past else own[:1]
     if not deciding:
         return checked.is_enrolled
     return any(enrols(experiment, name) for name in deciding)
 
 
 def show_again(
-    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, prior: Assigned
+    transaction: Transaction, experiment: Experiment, checked: CheckedRequest, past: Assigned
 ) -> list[Decision]:
-    """Returns `prior.shown`. A subject who is back at their own decisions loses any stand-ins."""
-    if prior.shown is prior.drawn:
-        if prior.stand_ins:
-            transaction.assign(checked.subject or b"", prior.drawn, sticky=True)
+    """Returns `past.shown`. A subject who is back at their own decisions loses any stand-ins."""
+    if past.shown is past.drawn:
+        if past.stand_ins:
+            transaction.assign(checked.subject or b"", past.drawn, sticky=True)
         if not checked.request.deferred:
-            transaction.seen += [(experiment, row.id) for row in prior.drawn if row.unconfirmed]
-    return prior.shown
+            transaction.seen += [(experiment, row.id) for row in past.drawn if row.unconfirmed]
+    return past.shown
 
 
-def needs_renewal(transaction: Transaction, experiment: Experiment, prior: Assigned) -> bool:
+def needs_renewal(transaction: Transaction, experiment: Experiment, past: Assigned) -> bool:
     """Whether the subject's offer has run out, so that this is a new visit."""
-    return experiment.renews_offers and transaction.now > experiment.expiry(prior.drawn[0])
+    return experiment.renews_offers and transaction.now > experiment.expiry(past.drawn[0])
 
 
 def renewed(experiment: Experiment, checked: CheckedRequest, row: Decision) -> Draw:
@@ -159,34 +156,34 @@ def assign(
     transaction: Transaction,
     experiment: Experiment,
     subject: bytes,
-    prior: Assigned | None,
+    past: Assigned | None,
     new: list[Decision],
 ) -> list[Decision]:
     """Give the subject these new decisions. They become stand-ins if the subject has others."""
-    if prior is None:
+    if past is None:
         transaction.assign(subject, new, sticky=True)
         return new
-    if needs_renewal(transaction, experiment, prior):
+    if needs_renewal(transaction, experiment, past):
         first = transaction.assignment(subject)  # `sticky_seconds` still counts from it
         assert first is not None
         transaction.claim(first._replace(decisions=b"".join(row.id for row in new)))
         transaction.decisions |= {row.id: row for row in new}
         return new
-    pairs = list(zip(new, prior.drawn, strict=False))
+    pairs = list(zip(new, past.drawn, strict=False))
     stand_ins = [row._replace(stands_in_for=drawn.id) for row, drawn in pairs]
-    transaction.assign(subject, [*stand_ins, *prior.drawn], sticky=True)
+    transaction.assign(subject, [*stand_ins, *past.drawn], sticky=True)
     # With one price for everyone, the same step on a new list price moves nobody.
     seen = attrgetter("arm", "position", *(() if experiment.lists_prices else ["price"]))
     kept = set(map(seen, new))
-    transaction.moved += [(experiment, row.id) for row in prior.drawn if seen(row) not in kept]
+    transaction.moved += [(experiment, row.id) for row in past.drawn if seen(row) not in kept]
     return stand_ins
 
 
 def moved_by(
-    transaction: Transaction, experiment: Experiment, prior: Assigned | None, arms: Sequence[str]
+    transaction: Transaction, experiment: Experiment, past: Assigned | None, arms: Sequence[str]
 ) -> list[tuple[Experiment, bytes]]:
     """The decisions to mark as moved if a subject who is no longer enrolled sees these arms."""
-    others = (row for row in (prior.drawn if prior else ()) if row.arm not in arms)
+    others = (row for row in (past.drawn if past else ()) if row.arm not in arms)
     return [(experiment, row.id) for row in others if _can_move(experiment, row, transaction.now)]
 
 
@@ -211,7 +208,10 @@ def _can_move(experiment: Experiment, row: Decision, now: int) -> bool:
 def _has_left_holdout(
     experiment: Experiment, checked: CheckedRequest, drawn: Decision, is_closed: bool
 ) -> bool:
-    """Not while the decision is being compared, since only one side would lose its rewards."""
+    """Whether a held-out subject is to be drawn for afresh.
+
+    They are not while their decision is being compared, since only one side would lose its rewards.
+    """
     share = experiment.problem.holdout
     if drawn.holdout == 1:
         return share < 1 and checked.is_held_out is not True

@@ -51,6 +51,8 @@ _asks_why = attrgetter("explain")
 
 
 class Dispatcher:
+    """Takes every call that writes to the log. Its methods run in the event loop."""
+
     def __init__(
         self,
         database: Database,
@@ -280,13 +282,11 @@ class Dispatcher:
         raise Unavailable("The experiment keeps changing. Retry shortly.")
 
     def _is_current(self, loaded: Loaded) -> bool:
-        """A refusal may rest on a definition that another replica has changed."""
+        """Whether its revision is the stored one. If not, a refusal may be out of date."""
         key = loaded.experiment.key
         with self._database.reading() as connection:
-            return (
-                experiments.heads(connection, [key]).get(key, (0, 0))[0]
-                == loaded.experiment.revision
-            )
+            revision, _ = experiments.heads(connection, [key]).get(key, (0, 0))
+        return revision == loaded.experiment.revision
 
     def _after_commit(self, writes: Sequence[Write]) -> None:
         for write in writes:

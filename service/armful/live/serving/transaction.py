@@ -49,7 +49,7 @@ class Directory:
         }
 
     def find(self, connection: Connection, keys: Collection[int]) -> dict[int, Experiment]:
-        """By key. One that is damaged, or has just been deleted, is left out."""
+        """These experiments by key, less any that is damaged or has just been deleted."""
         if len(self._kept) > MOST_KEPT:
             self._kept.clear()
         found = {}
@@ -97,7 +97,10 @@ class Claims(Generic[bulk.Record]):
 
 
 class Transaction:
-    """Requests in one commit see each other's work here, as if they had come one by one."""
+    """The rows that one commit has read and changed, which `write` stores all at once.
+
+    Its requests see each other's work here, as if they had come one by one.
+    """
 
     def __init__(
         self,
@@ -116,8 +119,8 @@ class Transaction:
         self.charges = Charges()
         self._new_rows: list[Decision] = []
         self._new_columns: list[tuple[int, bulk.Columns]] = []  # with their experiments' keys
-        self.moved: list[tuple[Experiment, bytes]] = []
-        self.seen: list[tuple[Experiment, bytes]] = []
+        self.moved: list[tuple[Experiment, bytes]] = []  # decisions to mark as moved
+        self.seen: list[tuple[Experiment, bytes]] = []  # deferred decisions to confirm
         self.blocks: dict[bytes, OpenBlock] = {}
         self.units: dict[bytes, UnitDraws] = {}
         self._claimed_units: Claims[UnitDraws] = Claims()
@@ -135,7 +138,7 @@ class Transaction:
             self.receipts |= log.find_receipts(self.connection, wanted)
 
     def read_assignments(self, wanted: Collection[bytes]) -> None:
-        """Those of their subjects' other names too."""
+        """Reads these assignments, and those that their subjects have under other names."""
         if not wanted:
             return
         found, has_aliases = names.assignments(self.connection, wanted)
@@ -147,7 +150,7 @@ class Transaction:
         self.assignments = found | self.assignments
 
     def assignment(self, subject: bytes | None) -> Assignment | None:
-        """The latest that the person has under any of their names."""
+        """The latest assignment that the person has under any of their names."""
         if subject and (own := self._people.get(subject)):
             held = latest(map(self.assignments.get, own))
             return held and held._replace(id=subject)
@@ -163,7 +166,7 @@ class Transaction:
 
     @contextmanager
     def as_of(self, time: int) -> Iterator[None]:
-        """For an outcome that came earlier, and is only now given to its decision."""
+        """Sets `now` back, for an outcome that came earlier and only now reaches its decision."""
         now, self.now = self.now, time
         try:
             yield
@@ -222,7 +225,7 @@ class Transaction:
         )
 
     def add_columns(self, experiment: int, decisions: bulk.Columns) -> None:
-        """For decisions that nothing else in this commit can name, and that have no budget."""
+        """Adds decisions by column. They must have no budget, and nothing here may name them."""
         self._new_columns.append((experiment, decisions))
 
     def count_decisions(self) -> int:
@@ -271,7 +274,7 @@ class Transaction:
         self._new_receipts.append(receipt)
 
     def assign(self, subject: bytes, decisions: list[Decision], sticky: bool) -> None:
-        """`decisions` are any stand-ins, then the drawn ones, whose age is the assignment's."""
+        """Gives a subject any stand-ins, then drawn decisions, which date the assignment."""
         joined = b"".join([row.id for row in decisions])
         assignment = Assignment(subject, decisions[-1].created_at, joined)
         for decision in decisions:
@@ -285,7 +288,7 @@ class Transaction:
             self._claimed.rows.pop(name, None)  # one statement cannot write a row twice
 
     def claim(self, assignment: Assignment) -> None:
-        """Under each of the person's names."""
+        """Stores a sticky assignment under each of the person's names: see `Claims`."""
         for subject in self._people.get(assignment.id) or [assignment.id]:
             own = assignment if subject == assignment.id else assignment._replace(id=subject)
             self._claimed.add(subject, own, self.assignments)
@@ -294,9 +297,9 @@ class Transaction:
         connection = self.connection
         messages = [(key, plain_message(own)) for key, own in self._new_columns]
         messages += [(key, changes.message()) for key, changes in self.changes.items() if changes]
-        # A subject who calls twice in one commit can change a decision that is not yet stored.
         new = self._new_rows
-        new = [self.updated.pop(row.id, row) for row in new] if self.moved or self.seen else new
+        if self.moved or self.seen:  # a subject's second call can change a row not yet stored
+            new = [self.updated.pop(row.id, row) for row in new]
         new = [
             row._replace(features=None) if row.features == UNREAD_FEATURES else row for row in new
         ]

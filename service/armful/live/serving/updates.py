@@ -50,7 +50,7 @@ class Rewards(NamedTuple):
 
 
 def rows_for(request: RewardRequest | EventRequest) -> int:
-    """How much of a commit it may take up, in one experiment."""
+    """How many rows it counts as in a commit, in one experiment. It may have to search the log."""
     return SEARCH_ROWS if request.at and request.subject else 1
 
 
@@ -185,7 +185,7 @@ class Confirmations(NamedTuple):
 
 
 def confirm(transaction: Transaction, experiment: Experiment, row: Decision) -> str:
-    """Needs the decision's lock. Returns the status."""
+    """Lets a deferred decision count, and returns the status. Needs the decision's lock."""
     if row.void:
         return "void"
     if not row.unconfirmed:
@@ -228,7 +228,7 @@ def _make_latest(transaction: Transaction, experiment: Experiment, row: Decision
 
 
 def _subject(experiment: Experiment, row: Decision) -> bytes | None:
-    """None unless outcomes by subject may go to this decision, as they go to the latest."""
+    """The id of its subject's assignment, if a confirmation can make it their latest."""
     if experiment.definition.sticky or not row.subject or row.position not in (None, 1):
         return None
     return ids.for_subject(experiment.key, row.subject, item_id(row.item))
@@ -244,7 +244,7 @@ class Void(NamedTuple):
         return [Target(self.decision)]
 
     def record(self, transaction: Transaction) -> int | ArmfulError:
-        """When the decision that counted was made."""
+        """Voids it, and returns when the decision that counted was made."""
         shown = transaction.decisions.get(self.decision)
         if shown is None:
             return unknown_decision()
@@ -267,7 +267,7 @@ class Amendment(NamedTuple):
         return [Target(self.decision)]
 
     def record(self, transaction: Transaction) -> int | ArmfulError:
-        """When the decision that counts was made."""
+        """Replaces the reward, and returns when the decision that counts was made."""
         before = transaction.drawn_for(transaction.decisions.get(self.decision))
         if before is None:
             return unknown_decision()

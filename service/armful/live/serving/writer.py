@@ -32,6 +32,7 @@ W = TypeVar("W")
 COMMIT_ITEMS = 2_000
 """About how many decisions one commit may touch, which bounds the wait of those behind it."""
 AMPLE_ITEMS = 128
+"""With this many waiting, a commit starts without letting more requests join."""
 COLLISION_RETRIES = 10
 
 
