@@ -1,10 +1,12 @@
 """Plans, stored verdicts and guardrails, on the live service with a clock to move."""
 
 from itertools import count
+from random import Random
 
 import numpy as np
 import pytest
 
+from armful.live.serving import choose
 from armful.live.serving.requests import EventRequest
 from tests.support.in_process import InProcess
 
@@ -36,7 +38,9 @@ def enrol(armful, id, size, rates, errors=None):
     return is_b.mean()
 
 
-def test_a_plan_shows_its_progress_and_ends_with_an_estimate_that_stays(armful):
+def test_a_plan_shows_its_progress_and_ends_with_an_estimate_that_stays(armful, monkeypatch):
+    # Blocks ignore the seed, and a plan finds a winner among equal arms now and then.
+    monkeypatch.setattr(choose, "secrets", Random(0))
     id = armful.create(
         policy="uniform", blocks={}, control="a", plan={"subjects": 200, "daily_subjects": 50}
     )
