@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from armful.bandits.comparison.holdout import Holdout, LiftComparison
+from armful.bandits.comparison.holdout import Holdout
 from armful.bandits.comparison.units import unit_evidence
 from armful.bandits.events import CLUSTERS, Events, HoldoutSide
 from armful.bandits.knowledge import Knowledge
@@ -88,7 +88,7 @@ def measure(world, runs, rng):
     for pair in batches(world, runs, rng):
         for knowledge, events, own in zip(both, pair, found, strict=True):
             knowledge.learn(events, 0.0)
-            lift = LiftComparison.of(knowledge).lift
+            lift = knowledge[Holdout].read(knowledge).difference()
             radius = lift.radius(0.05)
             wrong = np.maximum(own[0], np.abs(lift.value - world.lift) > radius)
             own[:] = wrong, lift.value > radius, radius

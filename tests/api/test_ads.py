@@ -34,8 +34,11 @@ def test_from_shadow_to_a_holdout_the_lift_covers_the_truth(one_api):
         for _ in range(batches):
             report, arms = serve(1_000)
     assert arms.count("good") > 750 and report["lift_verdict"]["state"] == "ahead"
-    own = [rates[row["arm"]] for row in one_api.log(id) if not row["holdout"]]
-    assert report["lift"]["interval"][0] < np.mean(own) - 0.2 < report["lift"]["interval"][1]
+    log, lift = one_api.log(id), report["lift"]
+    gains = np.array([(rates[row["arm"]] - 0.2) * (not row["holdout"]) for row in log])
+    shares = np.repeat([1, 0.5, 0.1], [500, 4_000, 8_000]) * [not row["holdout"] for row in log]
+    assert lift["interval"][0] < np.average(gains, weights=shares) < lift["interval"][1]
+    assert lift["total_interval"][0] < gains.sum() < lift["total_interval"][1]
 
 
 def test_lowering_a_holdout_by_subject_only_moves_people_out_of_it(one_api):

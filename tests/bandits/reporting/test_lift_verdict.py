@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from armful.bandits.calendar import DAY, Calendar
 from armful.bandits.comparison.holdout import Holdout, LiftComparison
 from armful.bandits.events import HoldoutSide
 from armful.bandits.knowledge import Knowledge
@@ -88,3 +89,25 @@ def test_the_holdout_of_a_released_state_gives_the_same_lift(share, has_values):
     assert found.interval == pytest.approx(expected.interval)
     assert found.total == pytest.approx(expected.total)
     assert found.holdout_mean == pytest.approx(expected.holdout_mean)
+
+
+@pytest.mark.parametrize("unit", [{}, {"by_group": True}, {"calendar": Calendar(DAY)}])
+@pytest.mark.parametrize("first", [1.0, 0.5])
+def test_the_total_counts_each_decision_once_when_the_holdout_is_lowered(first, unit):
+    """The policy gains nothing while half is held out. Then a tenth is, all rates rise, and it
+    gains 0.2 a decision. The same groups come on both days."""
+    trial = Trial(control=0, holdout=0.1, first_holdout=first, window=3_600.0, **unit)
+    rng, size, truth = trial.rng, 1_000, 0.0
+    places = rng.permutation(400) / 400
+    for share, rate, gain in [(0.5, 0.1, 0.0), (0.1, 0.5, 0.2)]:
+        is_held = places < share
+        side = np.where(is_held, HoldoutSide.HOLDOUT, HoldoutSide.POLICY)
+        columns = {"issued": size, "observed": rng.binomial(size, rate + gain * ~is_held)}
+        columns |= {"group_key": np.arange(400), "time": trial.now, "period": trial.now}
+        trial.learn(events(1 * ~is_held, 1.0, side=side, holdout=share, **columns))
+        trial.wait(2 * DAY)
+        truth += gain * size * (~is_held).sum()
+    lift = trial.report().lift
+    assert lift.total == pytest.approx(truth, rel=0.05)
+    assert lift.total_interval[0] < truth < lift.total_interval[1]
+    assert lift.value == pytest.approx(0.2 * 0.09 / (0.25 + 0.09), abs=0.01)

@@ -3,6 +3,10 @@
 While a share h is held out, the overlap weight is h on the policy's side and 1 − h in the holdout.
 So the share may be changed at any time, and shadow traffic, where h is 1, counts for nothing.
 
+Those weights favour the moments at which the most was held out, which say the most. But what the
+policy gained in all must count each of its decisions once. So for that total they are divided by h,
+which leaves 1 on the policy's side and (1 − h) / h in the holdout.
+
 Under budgets the sides spend at different hours, so their decisions wait until the budget's period
 has ended. A side that has run out makes no decisions. Each decision of the other side then stands
 for a zero of theirs, with its own weight: both kinds of call add up to h (1 − h) of the traffic.
@@ -16,7 +20,8 @@ import numpy as np
 from armful.bandits.comparison.changes import turning_point
 from armful.bandits.comparison.overlap import Comparison, Contrast, add_weighted
 from armful.bandits.comparison.settling import Places, StretchedTimeline
-from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side, holdout_weight
+from armful.bandits.comparison.sides import NEGLIGIBLE, Difference, Side, Weighted, holdout_weight
+from armful.bandits.comparison.units import over_units
 from armful.bandits.events import Call, Events, HoldoutSide
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.evidence.reports.usage import RECENT_DECISIONS, with_changes
@@ -27,6 +32,8 @@ from armful.bandits.types import Array, divide
 
 POWERS = np.array([1, 1, 2, 2, 2, 2, 2])
 """Of the weight k, in each of the sums that `Side.of_worth` takes."""
+FIRST, UNLOGGED, LATER, LATER_PER_DECISION = range(4)
+"""The pairs of rows in a holdout's sums. Each has the policy's side, and then the holdout's."""
 
 
 class Withheld(Stateful):
@@ -59,9 +66,10 @@ class Withheld(Stateful):
 class Holdout(Comparison):
     """The policy's outcomes against the holdout's: (R,).
 
-    The sums have a row for each side. Decisions that logged no share all had the same one, so they
-    get two further rows, which are weighted when read. The reward is kept by arm, since an arm's
-    value may change.
+    Most experiments have one pair of rows, for their first share. Decisions that logged no share
+    all had the same one, so their pair is weighted when read. Those made at a later share are added
+    twice, the second time with the total's weights. The reward is kept by arm, since an arm's value
+    may change.
     """
 
     key = "holdout"
@@ -82,26 +90,46 @@ class Holdout(Comparison):
 
     def update(self, events: Events) -> None:
         is_held, k = events.side == HoldoutSide.HOLDOUT, holdout_weight(events)
-        is_unweighted = np.isnan(k)
-        if not (k := np.where(is_unweighted, 1, k)).any():
+        if not (k := np.where(np.isnan(k), 1, k)).any():
             return
-        self.timeline.widen(3, 4 if is_unweighted.any() else 2)
-        self._add(events, is_held + 2 * is_unweighted, k)
+        self._add(events, is_held, k)
         if (is_alone := events.has_flag(Call.UNOPPOSED)).any() and not self.problem.is_mean:
-            self._add(replace(events, reward=0 * events.reward), 1 * ~is_held, k * is_alone)
+            self._add(replace(events, reward=0 * events.reward), ~is_held, k * is_alone)
         if len(self.withheld.times):  # a reward may come after its period has ended
             self.withheld.release(self._now)
         accumulate(self.held, (events.has_flag(Call.BASELINE),), events.issued * is_held * (k > 0))
 
-    def _add(self, events: Events, row: Array, k: Array) -> None:
+    def _add(self, events: Events, is_held: Array, k: Array) -> None:
         terms, arm = self._terms(events, None), events.arm * (self.metric is None)
-        places, cell = self._places(events, terms), (row[..., None], arm[..., None])
-        self.served += (terms[0][0] * (row % 2 == 0) * (k > 0)).sum(axis=1)
+        self.served += (terms[0][0] * ~is_held * (k > 0)).sum(axis=1)
+        pair, k = self._pairs(events, k)
+        self.timeline.widen(3, 2 * pair.max() + 2)
+        places, cell = self._places(events, terms), (2 * pair + is_held[..., None], arm[..., None])
         if events.compared_at is not None and (waits := ~np.isnan(events.compared_at)).any():
             later = self.withheld.places(events.compared_at)
-            add_weighted(later, *cell, (k * waits)[..., None], terms)
-            k = k * ~waits
-        add_weighted(places, *cell, k[..., None], terms)
+            add_weighted(later, *cell, k * waits[..., None], terms)
+            k = k * ~waits[..., None]
+        add_weighted(places, *cell, k, terms)
+
+    def _pairs(self, events: Events, k: Array) -> tuple[Array, Array]:
+        """(R, n, 1 or 2): the pairs of rows that each event is added to, and its weight in each."""
+        problem = self.problem
+        first = problem.holdout if problem.first_holdout is None else problem.first_holdout
+        share = np.full(k.shape, np.nan) if events.holdout is None else events.holdout
+        is_later = (k > 0) & (np.abs(share - first) > NEGLIGIBLE)
+        pair = np.where((k > 0) & np.isnan(share), UNLOGGED, np.where(is_later, LATER, FIRST))
+        if not is_later.any():
+            return pair[..., None], k[..., None]
+        again = np.full(k.shape, LATER_PER_DECISION), divide(k, np.where(is_later, share, 0))
+        return np.stack([pair, again[0]], axis=-1), np.stack([k, again[1]], axis=-1)
+
+    def read_per_decision(self, knowledge: Knowledge) -> Contrast:
+        """`read`, with the weights that count each of the policy's decisions once."""
+        timeline, before = self.timeline, self.settled_before(knowledge)
+        start, until = timeline.restarted, timeline.matured_until(before)
+        sides = self._sides(timeline.between(start, before).swapaxes(0, 1), per_decision=True)
+        sides = over_units(knowledge, self.metric, *sides, None, start, until, per_decision=True)
+        return Contrast(*sides, self.problem.binary)
 
     def divided(self, knowledge: Knowledge) -> list[Contrast]:
         """Before each stretch, and from it on: (R, stretches)."""
@@ -125,13 +153,26 @@ class Holdout(Comparison):
         """The share of the first run's holdout that got a caller's baseline, if it has any."""
         return float(self.held[0, 1] / held) if (held := self.held[0].sum()) > 0 else None
 
-    def _sides(self, columns: Array) -> tuple[Side, Side]:
+    def _sides(self, columns: Array, per_decision: bool = False) -> tuple[Side, Side]:
         rows = self._worth(columns, self.values[: columns.shape[-1]]).sum(axis=-1)
-        worth, unweighted = rows[..., :2], rows[..., 2:]
-        if unweighted.size:  # the sides' sizes tell what the share was
-            k = divide(unweighted[0, ..., ::-1], unweighted[0].sum(axis=-1, keepdims=True))
-            worth = worth + unweighted * np.array([k**power for power in POWERS])
+        pairs = np.split(rows, rows.shape[-1] // 2, axis=-1)
+        worth = pairs[FIRST]
+        if len(pairs) > UNLOGGED:  # the sides' sizes tell what the share was
+            sizes = pairs[UNLOGGED][0]
+            k = divide(sizes[..., ::-1], sizes.sum(axis=-1, keepdims=True))
+            worth = worth + _weighted(pairs[UNLOGGED], k)
+        if len(pairs) > LATER and per_decision:
+            served = Weighted(*worth[:5, ..., :1])  # its weight is the share, so that is Σk² / Σk
+            worth = _weighted(worth, divide(served.k, served.kk * (served.k > NEGLIGIBLE)))
+            worth = worth + pairs[LATER_PER_DECISION]
+        elif len(pairs) > LATER:
+            worth = worth + pairs[LATER]
         return Side.of_worth(worth[..., 0]), Side.of_worth(worth[..., 1])
+
+
+def _weighted(sums: Array, k: Array) -> Array:
+    """The `sums` that `Side.of_worth` takes, with every weight multiplied by `k`."""
+    return np.asarray(sums * np.array([k**power for power in POWERS]))
 
 
 class LiftComparison(NamedTuple):
@@ -140,13 +181,6 @@ class LiftComparison(NamedTuple):
     served: Side
     lift: Difference
     since: Array
-
-    @classmethod
-    def of(cls, knowledge: Knowledge) -> "LiftComparison":
-        """Of the reward, over the whole experiment."""
-        holdout = knowledge[Holdout]
-        sides = holdout.read(knowledge)
-        return cls(sides.one, sides.difference(), holdout.timeline.restarted)
 
     @classmethod
     def of_today(cls, knowledge: Knowledge, confidence: float) -> "LiftComparison":

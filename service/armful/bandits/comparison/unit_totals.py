@@ -155,11 +155,14 @@ class Units(OutcomeEvidence):
         start, until = (np.broadcast_to(time, self.problem.runs)[run] for time in (start, until))
         return np.asarray((np.minimum(end, self.now) <= until) & ((end > start) | np.isinf(start)))
 
-    def read(self, wanted: Array, predicts: bool = True) -> UnitRows:
-        """The units that these rows of the table make up."""
+    def read(self, wanted: Array, predicts: bool = True, per_decision: bool = False) -> UnitRows:
+        """The units that these rows of the table make up. `per_decision` weighs each span of time
+        by the policy's decisions in it, whatever share was held out."""
         labels, sums, problem = self.labels[wanted], self.sums[wanted], self.problem
         own = self.values[labels[:, Label.ARM].astype(np.intp)]
         _weighted(sums)[..., 1] *= np.where(labels[:, Label.VALUED], 1, own)[:, None]
+        if per_decision:
+            _weighted(sums)[:] *= _per_decision(labels, sums)[:, None, None]
         is_slot = (labels[:, Label.KEY] < -CELLS) | (problem.calendar is None)
         is_parted = (labels[is_slot, Label.END] > CLOSED).any()
         is_parted |= 0 < labels[:, Label.VALUED].sum() < len(labels)
@@ -316,6 +319,19 @@ class Units(OutcomeEvidence):
         self.folded_until[0] = until
         self._add(np.vstack([rows.labels[is_unit], labels]), np.vstack([frozen, past]))
         self._regroup()
+
+
+def _per_decision(labels: Array, sums: Array) -> Array:
+    """(n,): the usual share held out, over that in each row's span of time.
+
+    On the policy's side the weight is the share. Both sides get the same factor, and so still cover
+    the same moments.
+    """
+    _, span = np.unique(hash_rows(labels[:, [Label.RUN, Label.END]]), return_inverse=True)
+    sizes = _weighted(sums)[..., 0]
+    is_served = (labels[:, Label.HELD] == 0) & (sizes[:, HOLDOUT] > NEGLIGIBLE)
+    plain, weighted = (np.bincount(span, sizes[:, at] * is_served) for at in (PLAIN, HOLDOUT))
+    return np.asarray(divide(plain * weighted.sum(), weighted * plain.sum(), otherwise=1.0)[span])
 
 
 def _history(rows: UnitRows) -> tuple[Array, Array, Array, Array, Array]:

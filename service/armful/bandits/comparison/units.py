@@ -121,11 +121,12 @@ def over_units(
     which: tuple[Array, Array] | None,
     start: Array | float,
     until: Array | float,
+    per_decision: bool = False,
 ) -> tuple[Side, Side]:
     """`one` and `other` (R, ...), allowing for what their decisions have in common.
 
     `which` has their slots, or is None for the policy and its holdout. Only the decisions between
-    `start` and `until` count.
+    `start` and `until` count. `per_decision` takes the weights of the lift's total: see `holdout`.
     """
     units, problem = knowledge.get(Units, metric), knowledge.problem
     if units is None or not (problem.shares_arms or (which is None and len(units.labels))):
@@ -134,8 +135,9 @@ def over_units(
         effect = _design_effect(units.read(units.between(-np.inf, until)), problem.runs, one, other)
         return one._replace(design_effect=effect), other._replace(design_effect=effect)
     wanted, between_arms = units.between(start, until), which is not None
-    if (question := (wanted.tobytes(), between_arms)) not in units.memo:
-        units.memo[question] = _compare(units.read(wanted), problem, between_arms)
+    if (question := (wanted.tobytes(), between_arms, per_decision)) not in units.memo:
+        rows = units.read(wanted, per_decision=per_decision)
+        units.memo[question] = _compare(rows, problem, between_arms)
     mean, noise = units.memo[question]
     run = np.arange(problem.runs).reshape(-1, *[1] * (one.value.ndim - 1))
     first, second = which or (np.array(0), np.array(1))

@@ -8,6 +8,7 @@ from armful.bandits.comparison.guardrails import POLICY, blocked_by
 from armful.bandits.comparison.holdout import Agreement, Holdout, LiftComparison
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Metric, Problem
+from armful.bandits.reporting.models import around
 from armful.bandits.reporting.models.comparisons import Against, Lift, LiftVerdict, Shadow, Verdict
 from armful.bandits.reporting.outcomes import gains
 from armful.bandits.reporting.records import ArmStatistics
@@ -41,18 +42,20 @@ def measure_lift(knowledge: Knowledge, metric: Metric | None, alpha: float) -> L
     [gain] = gains(sides, sides.difference().radius(alpha))
     if gain is None:
         return None
-    base, served = float((sides.other.sums.mean * sides.other.value)[0]), float(holdout.served[0])
-    adds_up = not holdout.problem.is_mean
-    return Lift(
+    base = float((sides.other.sums.mean * sides.other.value)[0])
+    lift = Lift(
         **dict(gain),
         policy_mean=base + gain.value,
         holdout_mean=base,
-        total=gain.value * served if adds_up else None,
-        total_interval=[end * served for end in gain.interval]
-        if adds_up and gain.interval
-        else None,
         against=_against(knowledge.problem, holdout.baseline_share or 0.0),
     )
+    if not holdout.problem.is_mean:
+        if knowledge.problem.first_holdout is not None:  # with one share, the weights agree
+            sides = holdout.read_per_decision(knowledge)
+        mean, served = sides.difference(), float(holdout.served[0])
+        lift.total = float(mean.value[0]) * served
+        lift.total_interval = around(lift.total, float(mean.radius(alpha)[0]) * served)
+    return lift
 
 
 def measured_against(knowledge: Knowledge) -> str:

@@ -26,8 +26,8 @@ class Lift(Gain):
     holdout_mean: float
     """The mean in the holdout."""
     total: float | None = None
-    """`value` times the decisions on the policy's side: what they gained in all, such as in money.
-    Null for a mean or a ratio."""
+    """What the decisions on the policy's side gained in all, such as in money. Null for a mean or a
+    ratio."""
     total_interval: Interval | None = None
     """Where `total` lies."""
     against: Against
