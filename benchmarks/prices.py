@@ -98,7 +98,7 @@ def season(market):
         first_proof,
         low - 1e-9 <= market.gain(table.best().slot) <= high + 1e-9,
         least <= trading.total <= most,
-        np.mean(np.abs(table.elasticity - market.elasticities) <= Z_95 * table.doubt),
+        np.mean(np.abs(table.elasticity - market.elasticities) <= Z_95 * table.standard_error),
         (low + high) / 2 - market.gain(table.best().slot),
     )
 

@@ -240,7 +240,7 @@ def peer(runs, groups=200):
             knowledge = Knowledge(problem, leader_evidence(problem))
             knowledge.learn(Events(*rows, distribution=np.full((1, 1, 2), 0.5), **more), 0.0)
             assert count_units(knowledge) == groups
-            ours = against_all(LeaderComparison.of(knowledge, 0.95).sums, np.array([1]), problem)
+            ours = against_all(LeaderComparison.of(knowledge, 0.95).sides, np.array([1]), problem)
             model = sm.WLS(total / events, sm.add_constant(arm), events)
             fit = model.fit(cov_type="cluster", cov_kwds={"groups": group})
             gaps.append(abs(ours.value[0, 0] - fit.params[1]) / fit.bse[1])

@@ -44,7 +44,7 @@ def learned(*batches, now=0.0, policy=None, **fields):
 
 def lead(knowledge):
     """(R,): the second arm less the first, its standard error, and its radius."""
-    sides, second = LeaderComparison.of(knowledge, 0.95).sums, np.ones(knowledge.problem.runs, int)
+    sides, second = LeaderComparison.of(knowledge, 0.95).sides, np.ones(knowledge.problem.runs, int)
     found = against_all(sides, second, knowledge.problem)
     return found.value[:, 0], found.variance[:, 0] ** 0.5, found.radius(0.05)[:, 0]
 

@@ -50,7 +50,7 @@ def set_traps(levers):
     trap(bulk, "delete", before="between state and inbox", only=lambda *a: a[1].name == "inbox")
     trap(states, "store", after="after storing")
     trap(states, "learn", after="learned in memory")
-    trap(Loaded, "replan", before="before serving")
+    trap(Loaded, "renew_snapshot", before="before serving")
     trap(sample, "draw", after="drawn but not stored")
     trap(Rebuilder, "request", after="rebuilding")
 

@@ -1,11 +1,13 @@
 """The way from the log's columns to `Events`, with and without a message between."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
 
-from armful.bandits.events import Call
+from armful.bandits.events import Call, Events
+from armful.bandits.evidence import largest
+from armful.live.learning import inbox
 from armful.live.learning.inbox import DOCUMENTS, PASSED_ON, Changes, events_of, whole_message
 from armful.storage import ids
 from armful.storage.records import Decision, columns_of
@@ -71,3 +73,13 @@ def test_live_traffic_an_import_and_a_rebuild_teach_the_same(rows):
     rebuilt = vars(Changes(rows).events(SHARED))
     for message in (Changes(rows).message(), whole_message(columns_of(rows))):
         np.testing.assert_equal(vars(events_of([message], SHARED)), rebuilt)
+
+
+def test_a_column_that_a_batch_lacks_has_the_same_blank_among_the_largest_amounts():
+    optional = {field.name for field in fields(Events) if field.default is None}
+    names = optional & inbox.BLANKS.keys() & {*largest.DESCRIPTIONS} - {*DOCUMENTS, "distribution"}
+    assert "compared_at" in names
+    np.testing.assert_equal(
+        {name: largest.BLANKS.get(name, 0) for name in names},
+        {name: inbox.BLANKS[name] for name in names},
+    )

@@ -1,9 +1,10 @@
 """The stored form of what has been learned: named arrays."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import orjson
 
 from armful.bandits.types import Array
 
@@ -46,3 +47,12 @@ def padded(array: Array, shape: tuple[int, ...]) -> Array:
     larger = np.zeros(np.maximum(array.shape, shape), array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
+
+
+def to_json_array(document: object) -> Array:
+    """The bytes of `document` as JSON, which is how a state holds text. Tuples become lists."""
+    return np.frombuffer(orjson.dumps(document, default=list), np.uint8)
+
+
+def from_json_array(array: Array) -> Any:
+    return orjson.loads(array.tobytes())

@@ -18,7 +18,7 @@ from armful.bandits.features.pseudonyms import hide_name
 from armful.bandits.features.ranges import SETTLED, Range, rounded
 from armful.bandits.features.slots import Key, hidden
 from armful.bandits.problem import Metric, Problem
-from armful.bandits.state import padded
+from armful.bandits.state import from_json_array, padded, to_json_array
 from armful.bandits.types import Array, divide
 
 Arrays = dict[str, Array]
@@ -63,7 +63,7 @@ def message(stored: bytes) -> bytes:
         if name == "distribution":
             columns[name] = [row.tobytes().hex() for row in array]
         elif name in ("context", "features", "observation"):
-            columns[name] = _parsed(array)
+            columns[name] = from_json_array(array)
         else:
             columns[name] = array.tolist()
     return orjson.dumps({"rows": len(signs), **columns})
@@ -99,7 +99,9 @@ def _sample_afresh(arrays: Arrays) -> None:
         arrays["fitted.counts"] = arrays["fitted.counts"] + np.array([0, 0, 1])
     if "fitted.0.header" in arrays:
         blank: dict[str, Any] = {"findings": {"fields": [], "effects": [], "dropped": []}}
-        arrays["fitted.0.header"] = _json(_parsed(arrays["fitted.0.header"]) | blank)
+        arrays["fitted.0.header"] = to_json_array(
+            from_json_array(arrays["fitted.0.header"]) | blank
+        )
 
 
 def _lay_out_holdout(arrays: Arrays, problem: Problem) -> None:
@@ -184,7 +186,7 @@ def _part_metric(arrays: Arrays, problem: Problem, metric: Metric) -> None:
 
 def _add_ranges(arrays: Arrays, encoder: str) -> None:
     """Gives each number one range, so that all that the encoder has seen is encoded as it was."""
-    keys, ranges = _parsed(arrays[f"{encoder}keys"]), []
+    keys, ranges = from_json_array(arrays[f"{encoder}keys"]), []
     firsts, squares = (
         arrays[f"{encoder}shifts"][0].tolist(),
         arrays[f"{encoder}sums"][1, 0].tolist(),
@@ -195,13 +197,16 @@ def _add_ranges(arrays: Arrays, encoder: str) -> None:
             reach = 1.01 * abs(square) ** 0.5
             ranges.append((name, [Range(first - reach, first + reach, SETTLED * (reach > 0))]))
     categories = {str(name) for kind, name, _ in keys if kind == "category"}
-    arrays |= {f"{encoder}ranges": _json(ranges), f"{encoder}verbatim": _json(sorted(categories))}
+    arrays |= {
+        f"{encoder}ranges": to_json_array(ranges),
+        f"{encoder}verbatim": to_json_array(sorted(categories)),
+    }
 
 
 def _hide_texts(arrays: Arrays, encoder: str) -> None:
     """Puts pseudonyms in place of all plain text, since nothing tells who shared what."""
     ranges, range_names = [], {}
-    for text, listed in _parsed(arrays[f"{encoder}ranges"]):
+    for text, listed in from_json_array(arrays[f"{encoder}ranges"]):
         name, own = hidden(("", text, ""))[1], [Range(**each) for each in listed]
         for number, each in enumerate(own):
             old, each.low, each.high = each.name, rounded(each.low), rounded(each.high)
@@ -210,11 +215,11 @@ def _hide_texts(arrays: Arrays, encoder: str) -> None:
         ranges.append((name, own))
     keys: list[Key] = [
         (kind, name, part if kind == "category" else range_names.get((name, part), part))
-        for kind, name, part in map(hidden, _parsed(arrays[f"{encoder}keys"]))
+        for kind, name, part in map(hidden, from_json_array(arrays[f"{encoder}keys"]))
     ]
-    verbatim = sorted(map(hide_name, _parsed(arrays[f"{encoder}verbatim"])))
+    verbatim = sorted(map(hide_name, from_json_array(arrays[f"{encoder}verbatim"])))
     documents = {"keys": keys, "ranges": ranges, "verbatim": verbatim, "texts": {}}
-    arrays |= {encoder + name: _json(document) for name, document in documents.items()}
+    arrays |= {encoder + name: to_json_array(document) for name, document in documents.items()}
     arrays[f"{encoder}callers"] = np.zeros((CALLERS, len(keys)), np.float32)
 
 
@@ -223,11 +228,3 @@ def _having(arrays: Arrays, first: str, second: str, lacking: str) -> Iterator[s
     for prefix in [name.removesuffix(first) for name in arrays if name.endswith(f".{first}")]:
         if prefix + second in arrays and prefix + lacking not in arrays:
             yield prefix
-
-
-def _parsed(array: Array) -> Any:
-    return orjson.loads(array.tobytes())
-
-
-def _json(document: object) -> Array:
-    return np.frombuffer(orjson.dumps(document), np.uint8)

@@ -32,7 +32,9 @@ def test_eight_weeks_of_daily_prices_earn_most_of_the_gain_and_claim_no_more():
     assert holds(catalogue.gain_interval, market.gain(table.best().slot))
     assert np.ptp(catalogue.gain_interval) < 0.08
     assert holds(catalogue.interval, market.elasticities.mean())
-    assert np.mean(np.abs(table.elasticity - market.elasticities) < 1.96 * table.doubt) > 0.93
+    assert (
+        np.mean(np.abs(table.elasticity - market.elasticities) < 1.96 * table.standard_error) > 0.93
+    )
 
 
 def test_no_price_is_cut_only_to_sell_out_sooner():

@@ -15,7 +15,6 @@ from typing import Any, ClassVar, NamedTuple
 from zlib import crc32
 
 import numpy as np
-import orjson
 
 from armful.bandits.auto import sample
 from armful.bandits.auto.model import AutoModel, header_of
@@ -24,6 +23,7 @@ from armful.bandits.auto.sample import ENTRY, KEY_BYTES, LogSample, boost_of
 from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.problem import Problem
+from armful.bandits.state import from_json_array, to_json_array
 from armful.bandits.types import Array, raw_rows
 
 GROWTH = 0.03
@@ -258,12 +258,11 @@ class Transcript(Sampled):
 
     def dump(self, prefix: str = "") -> dict[str, Array]:
         rows = [self.read(run, own.keys) for run, own in enumerate(self.samples)]
-        text = orjson.dumps(rows, default=list)
-        return super().dump(prefix) | {f"{prefix}shown": np.frombuffer(text, np.uint8)}
+        return super().dump(prefix) | {f"{prefix}shown": to_json_array(rows)}
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
-        stored: list[list[Any]] = orjson.loads(arrays[f"{prefix}shown"].tobytes())
+        stored: list[list[Any]] = from_json_array(arrays[f"{prefix}shown"])
         for held, own, rows in zip(self._shown, self.samples, stored, strict=True):
             held.update(zip(own.keys, map(Shown._make, rows), strict=True))
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from armful.bandits.auto.kernel import Kernel
 from armful.bandits.auto.regressors import FieldGroup
 from armful.bandits.auto.terms import Term
+from armful.bandits.state import from_json_array, to_json_array
 from armful.bandits.types import Array
 
 FORMAT = 2
@@ -80,7 +80,7 @@ class AutoModel:
         for side, scales in groups.items():
             header[side] = list(scales)
             arrays |= {f"{side}.{index}": scale for index, scale in enumerate(scales.values())}
-        arrays["header"] = np.frombuffer(orjson.dumps(header, default=list), np.uint8)
+        arrays["header"] = to_json_array(header)
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     @classmethod
@@ -120,5 +120,5 @@ def _numbers() -> list[str]:
 
 def header_of(arrays: Mapping[str, Array]) -> dict[str, Any] | None:
     """A stored model's names and single numbers, or None if it is in another format."""
-    header: dict[str, Any] = orjson.loads(arrays["header"].tobytes())
+    header: dict[str, Any] = from_json_array(arrays["header"])
     return header if header["format"] == FORMAT else None

@@ -36,7 +36,7 @@ class LeaderComparison:
     """(R, K): the leader less each arm."""
     alpha: float
     """The chance of error allowed to each comparison."""
-    sums: Side
+    sides: Side
     """(R, K, K): every arm's side against every other."""
     radius: Array
     """(R, K): how far `lead` may be from the truth."""
@@ -55,19 +55,19 @@ class LeaderComparison:
         problem = knowledge.problem
         among = problem.active if among is None else among
         start = last_reversal(knowledge) if start is None else start
-        sums = pairs(knowledge, start)
-        leader = leader_among(sums, among)
+        sides = pairs(knowledge, start)
+        leader = leader_among(sides, among)
         rivals = among & (np.arange(problem.size) != leader[:, None])
-        lead = against_all(sums, leader, problem)
+        lead = against_all(sides, leader, problem)
         if problem.plan is None:
             alpha = pair_alpha(confidence, int(problem.active.sum()))
-            return cls(leader, rivals, lead, alpha, sums, lead.radius(alpha))
+            return cls(leader, rivals, lead, alpha, sides, lead.radius(alpha))
         alpha = pair_alpha(confidence, problem.arm_count)  # retiring an arm moves no boundary
-        progress = Progress.of(knowledge, sums, leader, lead, alpha)
+        progress = Progress.of(knowledge, sides, leader, lead, alpha)
         radius = progress.radius(lead, alpha)
         if (is_later := np.isfinite(start)).any():  # the plan was for the data from the beginning
             radius = np.where(is_later[:, None], lead.radius(alpha), radius)
-        return cls(leader, rivals, lead, alpha, sums, radius, progress)
+        return cls(leader, rivals, lead, alpha, sides, radius, progress)
 
     @property
     def among(self) -> Array:
@@ -101,7 +101,7 @@ class LeaderComparison:
         settled in the new one. It stands for as long as its arm leads on the rewards that are in.
         """
         problem = knowledge.problem
-        lead = against_all(self.sums, arm, problem)
+        lead = against_all(self.sides, arm, problem)
         is_behind = -lead.value > lead.radius(self.alpha)
         if problem.decided and problem.decided.is_recounted:
             lead = against_all(pairs(knowledge, so_far=True), arm, problem)
@@ -122,7 +122,7 @@ class LeaderComparison:
         problem = knowledge.problem
         if problem.decided and problem.decided.is_recounted:  # too little may have settled to say
             return np.zeros(problem.runs, bool)
-        lead = against_all(self.sums, arm, problem)
+        lead = against_all(self.sides, arm, problem)
         is_close = lead.known & (lead.value < LINGERING * lead.radius(self.alpha))
         return np.asarray((is_close & self.rivals).any(axis=1) | (self.leader != arm))
 
@@ -131,7 +131,7 @@ class LeaderComparison:
         return np.asarray(self.rivals & self.lead.is_within(tolerance[:, None], self.alpha))
 
     def default_tolerance(self) -> Array:
-        own = self.sums.take((np.arange(len(self.leader)), self.leader))
+        own = self.sides.take((np.arange(len(self.leader)), self.leader))
         record = Weighted(*((column * self.rivals).sum(axis=1) for column in own.sums))
         sizes = np.abs(own.value) * own.sums.k * self.rivals
         return record.default_tolerance(divide(sizes.sum(axis=1), record.k))
@@ -185,10 +185,10 @@ def restart_if_reversed(knowledge: Knowledge, confidence: float) -> None:
     comparisons.timeline.restart(np.where(is_open, start, -np.inf))
 
 
-def against_all(sums: Side, arm: Array, problem: Problem) -> Difference:
+def against_all(sides: Side, arm: Array, problem: Problem) -> Difference:
     """(R, K): each run's `arm` less every arm."""
     runs = np.arange(problem.runs)
-    own, others = sums.take((runs, arm)), sums.take((runs, slice(None), arm))
+    own, others = sides.take((runs, arm)), sides.take((runs, slice(None), arm))
     return Difference.between(own, others, problem.binary)
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from armful.bandits.comparison.sequences import BURN_IN, boundary
+from armful.bandits.comparison.sequences import BURN_IN, bisect
 from armful.bandits.sample_plan import USUAL_SPREAD, SamplePlan
 from armful.bandits.types import Array
 
@@ -89,7 +89,7 @@ def planned_boundary(alpha: float) -> Boundary:
         chance = ndtr(-least) + ndtr(least - 2 * early) - 2 * ndtr(-early)
         return np.asarray(chance @ WEIGHTS > left)
 
-    finals = boundary(errs_too_often, 0 * LATENESS, 0 * LATENESS + 2 * early, halvings=20)
+    finals = bisect(errs_too_often, 0 * LATENESS, 0 * LATENESS + 2 * early, halvings=20)
     return Boundary(early, finals)
 
 
@@ -221,5 +221,5 @@ def _efficiency(lean: float) -> float:
 def _least(holds: Callable[[float], bool], low: float, high: float) -> float:
     """The least number between `low` and `high` of which `holds` is true."""
     ends = np.log([[low], [high]])
-    found = boundary(lambda log: np.array([not holds(float(np.exp(log[0])))]), ends[0], ends[1])
+    found = bisect(lambda log: np.array([not holds(float(np.exp(log[0])))]), ends[0], ends[1])
     return float(np.exp(found[0]))

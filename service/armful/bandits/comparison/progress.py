@@ -72,7 +72,7 @@ class Progress:
 
     @classmethod
     def of(
-        cls, knowledge: Knowledge, sums: Side, arm: Array, lead: Difference, alpha: float
+        cls, knowledge: Knowledge, sides: Side, arm: Array, lead: Difference, alpha: float
     ) -> "Progress":
         """`lead` is `arm` less every arm. The plan ends when every rival is beaten or compared in
         full, or when its subjects are used up."""
@@ -80,16 +80,16 @@ class Progress:
         assert plan is not None
         # Either side's weights add up to the information, give or take chance. On an even split
         # their mean is exact, so that a plan for 358 subjects ends with the 358th.
-        runs, weight = np.arange(problem.runs), sums.sums.k
+        runs, weight = np.arange(problem.runs), sides.sums.k
         information = (weight[runs, arm] + weight[runs, :, arm]) / 2
         goal = np.full(information.shape, planned_information(plan, problem.arm_count))
         if plan.lift is not None:  # a covariate finds that lift with fewer subjects
             goal *= np.minimum(lead.reduction, 1)
         settled = knowledge[Enrolment].settled(knowledge)
-        if sums.units and plan.unit_size:  # it needs both its subjects and its units
+        if sides.units and plan.unit_size:  # it needs both its subjects and its units
             information = np.minimum(information, lead.information * plan.unit_size)
             settled = np.minimum(
-                settled, sums.units.number.max(axis=2).sum(axis=1) * plan.unit_size
+                settled, sides.units.number.max(axis=2).sum(axis=1) * plan.unit_size
             )
         fraction = divide(information, goal) * (1 + ROUNDING)
         running = cls(fraction, goal, settled, np.zeros(problem.runs, bool))

@@ -56,7 +56,7 @@ def rate_interval(successes: Array, failures: Array, alpha: float) -> tuple[Arra
     def plausible(x: Array) -> Array:
         return np.asarray(log_likelihood(successes, failures, x) >= least)
 
-    low, high = (boundary(plausible, rate, np.full_like(rate, end)) for end in (0, 1))
+    low, high = (bisect(plausible, rate, np.full_like(rate, end)) for end in (0, 1))
     return low, high
 
 
@@ -64,7 +64,7 @@ def log_likelihood(successes: Array, failures: Array, rate: Array) -> Array:
     return np.asarray(xlogy(successes, rate) + xlog1py(failures, -rate))
 
 
-def boundary(
+def bisect(
     holds: Callable[[Array], Array], inside: Array, outside: Array, halvings: int = 40
 ) -> Array:
     """Finds by bisection where `holds` stops being true, between `inside` and `outside`."""

@@ -7,12 +7,11 @@ from math import isnan
 from typing import Any
 
 import numpy as np
-import orjson
 
 from armful.bandits.events import Events
 from armful.bandits.features.fields import look_up
 from armful.bandits.problem import Problem
-from armful.bandits.state import Stateful, padded
+from armful.bandits.state import Stateful, from_json_array, padded, to_json_array
 from armful.bandits.types import Array
 
 KEPT = 16
@@ -72,14 +71,14 @@ class Largest(Stateful):
             documents["context"] = list(map(self._covariates, private[0]))
         if items := documents.get("items"):
             documents["items"] = [item and {**item, "features": None} for item in items]
-        arrays["documents"] = np.frombuffer(orjson.dumps(documents), np.uint8)
+        arrays["documents"] = to_json_array(documents)
         return super().dump(prefix) | {f"{prefix}rows.{n}": array for n, array in arrays.items()}
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
         start = f"{prefix}rows."
         if own := {n.removeprefix(start): a for n, a in arrays.items() if n.startswith(start)}:
-            documents = orjson.loads(own.pop("documents").tobytes())
+            documents = from_json_array(own.pop("documents"))
             self.rows = own | {name: _objects(column) for name, column in documents.items()}
 
     def _covariates(self, context: Any) -> dict[str, float] | None:

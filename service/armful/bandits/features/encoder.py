@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-import orjson
 
 from armful.bandits.events import CALLERS
 from armful.bandits.features.flat import flatten
@@ -24,7 +23,7 @@ from armful.bandits.features.slots import (
     label,
     whole_of,
 )
-from armful.bandits.state import Stateful, padded
+from armful.bandits.state import Stateful, from_json_array, padded, to_json_array
 from armful.bandits.types import Array, FeatureRows, divide
 
 INDICATOR_SD = 0.5
@@ -79,15 +78,14 @@ class Encoder(Stateful):
             "verbatim": sorted(self.verbatim),
         }
         return super().dump(prefix) | {
-            prefix + name: np.frombuffer(orjson.dumps(document), np.uint8)
-            for name, document in documents.items()
+            prefix + name: to_json_array(document) for name, document in documents.items()
         }
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
         if f"{prefix}keys" in arrays:
             keys, self.texts, ranges, verbatim = (
-                orjson.loads(arrays[prefix + name].tobytes())
+                from_json_array(arrays[prefix + name])
                 for name in ("keys", "texts", "ranges", "verbatim")
             )
             self.slots = {tuple(key): slot for slot, key in enumerate(keys)}

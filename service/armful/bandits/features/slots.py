@@ -9,14 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-import numpy as np
-import orjson
-
 from armful import limits
 from armful.bandits.features.flat import PRESENT, field_of, flatten
 from armful.bandits.features.pseudonyms import PSEUDONYM, hide, hide_name
 from armful.bandits.features.ranges import Range, place, rounded
-from armful.bandits.state import Stateful
+from armful.bandits.state import Stateful, from_json_array, to_json_array
 from armful.bandits.types import Array, RawFeatures
 
 Key = tuple[str, str | int, str]
@@ -245,11 +242,11 @@ class Dropped(Stateful):
             _hidden(key): (at, _QUOTED.sub(lambda name: _hidden(name[0]), phrase))
             for key, (at, phrase) in self._latest.items()
         }
-        return {f"{prefix}latest": np.frombuffer(orjson.dumps(latest), np.uint8)}
+        return {f"{prefix}latest": to_json_array(latest)}
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         if (latest := arrays.get(f"{prefix}latest")) is not None:
-            self._latest = orjson.loads(latest.tobytes())
+            self._latest = from_json_array(latest)
 
 
 def _hidden(name: str) -> str:

@@ -12,12 +12,11 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-import orjson
 from scipy.sparse import csr_array
 
 from armful import limits
 from armful.bandits.features.fields import read_fields
-from armful.bandits.state import Stateful, padded
+from armful.bandits.state import Stateful, from_json_array, padded, to_json_array
 from armful.bandits.types import Array
 
 FIELD_BITS = 32
@@ -127,13 +126,13 @@ class Items(Stateful):
 
     def dump(self, prefix: str = "") -> dict[str, Array]:
         if self._packed_ids is None:  # a state is dumped after each change, to learn its size
-            self._packed_ids = np.frombuffer(orjson.dumps(list(self.rows)), np.uint8)
+            self._packed_ids = to_json_array(list(self.rows))
         return super().dump(prefix) | {f"{prefix}ids": self._packed_ids}
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
         self._packed_ids = arrays[f"{prefix}ids"]
-        self.rows = {id: row for row, id in enumerate(orjson.loads(self._packed_ids.tobytes()))}
+        self.rows = {id: row for row, id in enumerate(from_json_array(self._packed_ids))}
 
     def _set_terms(self, terms: Mapping[int, list[tuple[int, float]]]) -> None:
         keys, numbers = term_arrays(list(terms.values()), self.terms.shape[1])

@@ -87,7 +87,7 @@ class ItemTable:
         self.contrast: Array = weights @ model.curve.terms(x, np.zeros(1))
         """(P,): gives the elasticity of a curve."""
         means, errors = self._beliefs.of(self.contrast[None, None])
-        self.elasticity, self.doubt = means[:, 0], errors[:, 0]
+        self.elasticity, self.standard_error = means[:, 0], errors[:, 0]
         self.unusual = self._beliefs.oddness > 0.5
 
     def radius(self, gradients: Array) -> float:
@@ -149,7 +149,7 @@ class ItemTable:
                 sales=self.sales[row],
                 profit=self.profit[row],
                 elasticity=self.elasticity[row],
-                interval=around(self.elasticity[row], Z_95 * self.doubt[row]),
+                interval=around(self.elasticity[row], Z_95 * self.standard_error[row]),
                 best_price=best.price[row] if best.slot[row] >= 0 else None,
                 best_arm=self._problem.arms[best.slot[row]].id if best.slot[row] >= 0 else None,
                 gain=gain[row] if np.isfinite(gain[row]) else None,

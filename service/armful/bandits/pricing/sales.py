@@ -57,7 +57,7 @@ class Sales(Evidence):
     def update(self, events: Events) -> None:
         if events.items is None or events.price is None:
             return
-        imported = np.zeros(events.arm.shape, bool) if events.settled is None else events.settled
+        imported = ~events.is_served
         is_history = imported & ~(events.probability < 1)  # nothing says that its price was drawn
         periods = 2 * self._period_starts(events).astype(np.int64) + is_history
         wanted = (events.price > 0) & ((events.issued != 0) | (events.observed != 0))

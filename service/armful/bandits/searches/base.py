@@ -16,7 +16,7 @@ from armful.bandits.problem import Problem
 from armful.bandits.types import Array
 
 
-class Search(Evidence):
+class SearchProgress(Evidence):
     """What a search has decided so far. Unlike sums it depends on the order of outcomes, so
     `Policy.conclude` writes it, and events never do."""
 
@@ -82,7 +82,7 @@ class Identification(Policy):
     searches: ClassVar[bool] = True
 
     @abstractmethod
-    def advance(self, knowledge: Knowledge, search: Search) -> None:
+    def advance(self, knowledge: Knowledge, search: SearchProgress) -> None:
         """Applies the elimination and stopping rules, in the runs that have not finished."""
 
     @property
@@ -96,10 +96,10 @@ class Identification(Policy):
         return 0.0
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        return [Search(problem)]
+        return [SearchProgress(problem)]
 
     def conclude(self, knowledge: Knowledge) -> None:
-        search = knowledge[Search]
+        search = knowledge[SearchProgress]
         self.review(knowledge, search)
         if search.finished.all():
             return
@@ -109,7 +109,7 @@ class Identification(Policy):
             self.advance(knowledge, search)
         search.finished |= search.conclusive | (self.spent(knowledge) >= self.budget)
 
-    def review(self, knowledge: Knowledge, search: Search) -> None:
+    def review(self, knowledge: Knowledge, search: SearchProgress) -> None:
         """Reopens the search if its best arm is retired, or an arm that it tried is active
         again."""
         active = knowledge.problem.active
@@ -121,14 +121,14 @@ class Identification(Policy):
         search.best = np.where(retired, active.argmax(), search.best)
 
     def answer(self, knowledge: Knowledge) -> Recommendation:
-        search = knowledge[Search]
+        search = knowledge[SearchProgress]
         return Recommendation(search.finished.copy(), search.conclusive.copy(), search.best.copy())
 
-    def undecided(self, problem: Problem, search: Search) -> Array:
+    def undecided(self, problem: Problem, search: SearchProgress) -> Array:
         """(R, K): the arms that the search has yet to decide on."""
         return survivors(problem, search)
 
-    def contradiction(self, search: Search) -> str | None:
+    def contradiction(self, search: SearchProgress) -> str | None:
         """How the first run's data refute the policy's assumption, if they do."""
         return None
 
@@ -151,7 +151,7 @@ class Identification(Policy):
             self.refuse("serves no users, so it takes no `holdout` and no `pinned_arm`.")
 
 
-def survivors(problem: Problem, search: Search) -> Array:
+def survivors(problem: Problem, search: SearchProgress) -> Array:
     """(R, K): the active arms that have not been eliminated, or all of them if none is left."""
     left = problem.active & ~search.eliminated
     return np.where(left.any(axis=1, keepdims=True), left, problem.active)

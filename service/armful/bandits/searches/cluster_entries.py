@@ -18,7 +18,7 @@ import numpy as np
 from armful.bandits.decision_rules import Pairs
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.capabilities import Feedback
-from armful.bandits.searches.base import Search
+from armful.bandits.searches.base import SearchProgress
 from armful.bandits.searches.clustering import Clustering, MeasuredMatrix, open_rows
 from armful.bandits.searches.stopping import entries_differ
 from armful.bandits.types import Array, Rng, divide
@@ -46,7 +46,11 @@ class ClusterEntries(Clustering):
         return entries_differ(n, means)
 
     def decision_rule(self, knowledge: Knowledge, rng: Rng, draws: int) -> Pairs:
-        problem, search, n = knowledge.problem, knowledge[Search], knowledge[MeasuredMatrix].n
+        problem, search, n = (
+            knowledge.problem,
+            knowledge[SearchProgress],
+            knowledge[MeasuredMatrix].n,
+        )
         total = self.scaled_totals(knowledge)  # (R, K, d)
         column = divide(total.sum(axis=1, keepdims=True), n.sum(axis=1, keepdims=True))
         mean = (total + column) / (n + 1)  # the prior is one measurement at the feature's mean

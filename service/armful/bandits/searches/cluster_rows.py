@@ -18,7 +18,7 @@ import numpy as np
 from armful.bandits.decision_rules import Chances
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.capabilities import Feedback
-from armful.bandits.searches.base import Search
+from armful.bandits.searches.base import SearchProgress
 from armful.bandits.searches.clustering import Clustering, MeasuredMatrix, open_rows
 from armful.bandits.searches.stopping import entries_differ, rows_differ
 from armful.bandits.types import Array, Rng
@@ -41,7 +41,7 @@ class ClusterRows(Clustering):
         return np.asarray(np.maximum(entries_differ(n, means), rows_differ(n, means)) - np.log(2))
 
     def decision_rule(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
-        search, n = knowledge[Search], knowledge[MeasuredMatrix].n[..., 0]
+        search, n = knowledge[SearchProgress], knowledge[MeasuredMatrix].n[..., 0]
         unplaced = open_rows(knowledge.problem, search)  # (R, K)
         count = unplaced.sum(axis=1, keepdims=True)
         weights = unplaced.astype(float)

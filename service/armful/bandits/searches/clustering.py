@@ -21,7 +21,7 @@ from armful.bandits.events import Events
 from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
-from armful.bandits.searches.base import Budget, Identification, Risk, Search
+from armful.bandits.searches.base import Budget, Identification, Risk, SearchProgress
 from armful.bandits.types import Array, Positive, divide, positive_part
 
 
@@ -113,14 +113,14 @@ class Clustering(Identification):
 
     def evidence(self, problem: Problem) -> list[Evidence]:
         return [
-            Search(problem, self.groups),
+            SearchProgress(problem, self.groups),
             MeasuredMatrix(problem, self.features, self.feedback == "row"),
         ]
 
-    def review(self, knowledge: Knowledge, search: Search) -> None:
+    def review(self, knowledge: Knowledge, search: SearchProgress) -> None:
         """Groups stay true whichever arms are retired."""
 
-    def advance(self, knowledge: Knowledge, search: Search) -> None:
+    def advance(self, knowledge: Knowledge, search: SearchProgress) -> None:
         problem = knowledge.problem
         threshold = np.log(problem.size * (problem.size - 1) / 2 / self.delta)
         searching = ~search.finished
@@ -150,7 +150,7 @@ class Clustering(Identification):
 
     def against_representatives(self, knowledge: Knowledge) -> Array:
         """(R, K, G): the evidence that each arm differs from each representative there is."""
-        search, cells = knowledge[Search], knowledge[MeasuredMatrix]
+        search, cells = knowledge[SearchProgress], knowledge[MeasuredMatrix]
         run = np.flatnonzero(~search.finished)
         n, means = cells.n[run], divide(self.scaled_totals(knowledge)[run], cells.n[run])
         chosen = np.arange(len(run))[:, None], search.representatives[run]
@@ -184,15 +184,15 @@ class Clustering(Identification):
         return float(np.sqrt(divide(scatter, freedom)[excess].max())) if excess.any() else None
 
     def answer(self, knowledge: Knowledge) -> Recommendation:
-        search = knowledge[Search]
+        search = knowledge[SearchProgress]
         return Recommendation(
             search.finished.copy(), search.conclusive.copy(), groups=search.labels - 1
         )
 
-    def undecided(self, problem: Problem, search: Search) -> Array:
+    def undecided(self, problem: Problem, search: SearchProgress) -> Array:
         return open_rows(problem, search)
 
-    def contradiction(self, search: Search) -> str | None:
+    def contradiction(self, search: SearchProgress) -> str | None:
         if search.differs[0].all(axis=1).any():
             return f"The arms fall into more than {self.groups} groups, or `sigma` is too low."
         return None
@@ -201,10 +201,10 @@ class Clustering(Identification):
         return np.asarray(super().spent(knowledge) - knowledge[MeasuredMatrix].skipped)
 
     def findings(self, knowledge: Knowledge) -> dict[str, Any]:
-        return {"groups": named_groups(knowledge.problem, knowledge[Search].labels[0] - 1)}
+        return {"groups": named_groups(knowledge.problem, knowledge[SearchProgress].labels[0] - 1)}
 
 
-def open_rows(problem: Problem, search: Search) -> Array:
+def open_rows(problem: Problem, search: SearchProgress) -> Array:
     """(R, K): the active arms that have no group yet."""
     return np.asarray(problem.active & (search.labels == 0))
 

@@ -21,7 +21,7 @@ from armful.bandits.evidence.base import Evidence, accumulate
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.capabilities import Feedback
 from armful.bandits.problem import Problem
-from armful.bandits.searches.base import Budget, Identification, Risk, Search, survivors
+from armful.bandits.searches.base import Budget, Identification, Risk, SearchProgress, survivors
 from armful.bandits.searches.stopping import DUEL_PRIOR, holds_its_own, loses_to_some
 from armful.bandits.types import Array, Rng
 
@@ -77,11 +77,11 @@ class Condorcet(Identification):
             self.refuse(f"takes from 2 to {MOST_ARMS} arms.")
 
     def evidence(self, problem: Problem) -> list[Evidence]:
-        return [Search(problem), Wins(problem)]
+        return [SearchProgress(problem), Wins(problem)]
 
     def decision_rule(self, knowledge: Knowledge, rng: Rng, draws: int) -> Pairs:
         problem, wins = knowledge.problem, knowledge[Wins].wins
-        left = survivors(problem, knowledge[Search])
+        left = survivors(problem, knowledge[SearchProgress])
         run, arm = np.nonzero(left)
         shape = (min(max(BANK_CELLS // wins.size, 2), draws), len(arm), problem.size)
         chance = rng.beta(wins[run, arm] + DUEL_PRIOR, wins[run, :, arm] + DUEL_PRIOR, shape)
@@ -95,7 +95,7 @@ class Condorcet(Identification):
         unheard = ~wins.any(axis=(1, 2), keepdims=True)
         return Pairs(np.where(unheard, 1.0, weights), duel=True)
 
-    def advance(self, knowledge: Knowledge, search: Search) -> None:
+    def advance(self, knowledge: Knowledge, search: SearchProgress) -> None:
         problem, searching = knowledge.problem, ~search.finished
         against = loses_to_some(knowledge[Wins].wins, _opponents(problem))  # (R, K)
         search.eliminated |= searching[:, None] & problem.active & (against >= -np.log(self.delta))
@@ -108,7 +108,7 @@ class Condorcet(Identification):
         search.conclusive |= searching & (left == 1) & (against.min(axis=1) < 0) & ~untested
         search.finished |= left == 0
 
-    def contradiction(self, search: Search) -> str | None:
+    def contradiction(self, search: SearchProgress) -> str | None:
         if search.eliminated[0, search.best[0]]:
             return "Every arm loses to some other, so there is no winner."
         return None
@@ -125,7 +125,9 @@ class Condorcet(Identification):
             "arms": ids,
             "win_rates": rates.tolist(),
             "counts": counts.tolist(),
-            "eliminated": [ids[slot] for slot in np.flatnonzero(knowledge[Search].eliminated[0])],
+            "eliminated": [
+                ids[slot] for slot in np.flatnonzero(knowledge[SearchProgress].eliminated[0])
+            ],
         }
         return {"duels": table}
 

@@ -7,7 +7,7 @@ from armful.bandits.policies.base import Policy
 from armful.bandits.reporting.models.comparisons import Identified, Verdict
 from armful.bandits.reporting.models.report import Caution
 from armful.bandits.reporting.wording import amount, percent, quoted
-from armful.bandits.searches.base import Identification, Search
+from armful.bandits.searches.base import Identification, SearchProgress
 from armful.bandits.searches.clustering import Clustering, named_groups
 
 
@@ -36,7 +36,7 @@ def reconcile(compared: Verdict, policy: Identification, knowledge: Knowledge) -
     That one also holds under drift, so it is preferred. But a finished search serves one arm,
     and after that the comparison can get no further.
     """
-    search = knowledge[Search]
+    search = knowledge[SearchProgress]
     if not search.finished[0]:
         if compared.state in ("winner", "equivalent") or compared.reason == "too_few_arms":
             return compared
@@ -51,7 +51,7 @@ def reconcile(compared: Verdict, policy: Identification, knowledge: Knowledge) -
 
 
 def judge_search(policy: Identification, knowledge: Knowledge) -> Verdict:
-    problem, search = knowledge.problem, knowledge[Search]
+    problem, search = knowledge.problem, knowledge[SearchProgress]
     clustering, spent = isinstance(policy, Clustering), round(policy.spent(knowledge)[0])
     if search.conclusive[0]:
         verdict = _found(policy, knowledge)
@@ -79,7 +79,7 @@ def judge_search(policy: Identification, knowledge: Knowledge) -> Verdict:
 
 
 def _found(policy: Identification, knowledge: Knowledge) -> Verdict:
-    problem, best = knowledge.problem, knowledge[Search].best[0]
+    problem, best = knowledge.problem, knowledge[SearchProgress].best[0]
     name, arm = quoted(problem, best), problem.arms[best].id
     if (confidence := policy.confidence) is None:
         summary = (

@@ -15,7 +15,7 @@ import numpy as np
 
 from armful.bandits.decision_rules import Chances
 from armful.bandits.knowledge import Knowledge
-from armful.bandits.searches.base import Budget, Identification, Search, survivors
+from armful.bandits.searches.base import Budget, Identification, SearchProgress, survivors
 from armful.bandits.types import Rng, divide
 
 CATCH_UP = 3
@@ -34,12 +34,12 @@ class SequentialHalving(Identification):
     """The best arm is named once this many decisions have settled."""
 
     def decision_rule(self, knowledge: Knowledge, rng: Rng, draws: int) -> Chances:
-        left = survivors(knowledge.problem, knowledge[Search])
+        left = survivors(knowledge.problem, knowledge[SearchProgress])
         issued = np.maximum(knowledge.ledger.tally().issued, 0) * left + 1
         most = issued.max(axis=1, keepdims=True)
         return Chances(left * np.minimum(most / issued, CATCH_UP))
 
-    def advance(self, knowledge: Knowledge, search: Search) -> None:
+    def advance(self, knowledge: Knowledge, search: SearchProgress) -> None:
         problem, sample = knowledge.problem, knowledge.ledger.settled()
         arms, left = int(problem.active.sum()), survivors(problem, search)
         rounds = ceil(log2(arms))

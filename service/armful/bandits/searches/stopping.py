@@ -8,7 +8,7 @@ sampling rule.
 import numpy as np
 from scipy.special import betainc, betaln
 
-from armful.bandits.comparison.sequences import boundary, log_likelihood
+from armful.bandits.comparison.sequences import bisect, log_likelihood
 from armful.bandits.comparison.sides import Difference, Side, Weighted
 from armful.bandits.evidence.arms.ledger import Sample
 from armful.bandits.types import Array, divide
@@ -41,7 +41,7 @@ def rate_leads(
         return np.asarray(gain + slope * (rival_wins / rival - rival_losses / (1 - rival)) > 0)
 
     highest = np.clip((1 - offset) / slope, 0, 1) + 0 * wins
-    own, rival = rates(boundary(rising, 0 * highest, highest, halvings=32))
+    own, rival = rates(bisect(rising, 0 * highest, highest, halvings=32))
     mixture = betaln(wins + prior[0], losses + prior[1]) - 2 * betaln(*prior)
     mixture = mixture + betaln(rival_wins + prior[0], rival_losses + prior[1])
     null = log_likelihood(wins, losses, own) + log_likelihood(rival_wins, rival_losses, rival)

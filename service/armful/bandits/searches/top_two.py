@@ -19,7 +19,7 @@ from armful.bandits.decision_rules import Chances
 from armful.bandits.evidence.arms.ledger import Sample
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.problem import Problem
-from armful.bandits.searches.base import Budget, Identification, Risk, Search
+from armful.bandits.searches.base import Budget, Identification, Risk, SearchProgress
 from armful.bandits.searches.stopping import mean_leads, rate_leads
 from armful.bandits.types import Array, Rng, divide
 
@@ -86,7 +86,7 @@ class TopTwo(Identification):
         weights += leads * (1 - weights.sum(axis=1, keepdims=True))
         return Chances(np.where(counts.tally.hits.any(axis=1, keepdims=True), weights, 1.0))
 
-    def advance(self, knowledge: Knowledge, search: Search) -> None:
+    def advance(self, knowledge: Knowledge, search: SearchProgress) -> None:
         problem, sample = knowledge.problem, knowledge.ledger.settled()
         values = np.maximum(knowledge.ledger.values(), LEAST_VALUE)
         unheard = -np.finfo(float).max

@@ -36,7 +36,7 @@ class Loaded:
         self.awaits_rebuild = False
         self.fit = fit if fit and self.experiment.policy.refits else Fit()
         """The newest fitted model, which outlasts the states that come and go."""
-        self.replan()
+        self.renew_snapshot()
 
     @property
     def is_large(self) -> bool:
@@ -51,10 +51,10 @@ class Loaded:
             if not fit.stamp.seen.order < fitted.fit.stamp.seen.order <= fitted.changes.order:
                 fitted.fit = Fit()
             self.fit = fit
-            self.replan()
+            self.renew_snapshot()
             self.size = self.state.size()
 
-    def replan(self) -> None:
+    def renew_snapshot(self) -> None:
         """Replaces the snapshot with one of the state as it is now."""
         if fitted := self.state.knowledge.get(Fitted):
             if self.fit.is_newer_than(fitted.fit):

@@ -11,7 +11,7 @@ from armful.bandits.comparison.unit_totals import Units
 from armful.bandits.evidence.arms.ledger import Ledger
 from armful.bandits.policies.base import Policy
 from armful.bandits.policies.etc import Commitment
-from armful.bandits.searches.base import Search
+from armful.bandits.searches.base import SearchProgress
 from armful.bandits.types import Array
 from armful.live.experiments.experiment import Experiment
 from armful.live.experiments.soundness import needs_relearning
@@ -25,7 +25,7 @@ from armful.storage.opening import connect
 
 Arrays = dict[str, Array]
 
-NOT_SUMS = frozenset({Search.key, Commitment.key, Fitted.key})
+NOT_SUMS = frozenset({SearchProgress.key, Commitment.key, Fitted.key})
 """Evidence that is not learned again: conclusions stand, and a fit follows the log by itself."""
 
 

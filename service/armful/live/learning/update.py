@@ -35,7 +35,7 @@ class Updater:
             with loaded.lock:
                 self.update([loaded])
                 if time.monotonic() > loaded.good_until:
-                    loaded.replan()
+                    loaded.renew_snapshot()
         return self._cache.get(name) or self._cache.add(self._read(name))
 
     def current(self, name: str | int) -> State:
@@ -46,7 +46,7 @@ class Updater:
                 if self._cache.get(name) is loaded:
                     # Windows may have closed with no new message, and a report says what is served.
                     if not loaded.is_large:
-                        loaded.replan()
+                        loaded.renew_snapshot()
                     return loaded.state.copy()
         state = self._read(name)
         if state.experiment.policy.concludes:
@@ -104,7 +104,7 @@ class Updater:
             if state.experiment.revision == loaded.experiment.revision:
                 changed, loaded.state = changed or concluded or state is not loaded.state, state
         if changed:
-            loaded.replan()
+            loaded.renew_snapshot()
 
     def _checkpoint(self, state: State, wait: float) -> tuple[State, bool]:
         """The state, stored unless someone else is at it, and whether it has changed.

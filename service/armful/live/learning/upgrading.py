@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from armful.bandits.evidence.reports.amounts import Rounding
 from armful.bandits.knowledge import Knowledge
 from armful.bandits.policies.etc import Commitment
-from armful.bandits.searches.base import Search
+from armful.bandits.searches.base import SearchProgress
 from armful.errors import Unavailable
 from armful.live.learning import replay, states
 from armful.live.runtime.clock import Clock
@@ -59,7 +59,7 @@ def _beyond_the_log(database: Database, lock: ExperimentLock, key: int, clock: C
             as_learned = [row._replace(position=None, shuffled=None) for row in page]
             replay.teach(knowledge, as_learned, now, sign=-1)
             lock.keep_alive()
-    for name in knowledge.evidence.keys() & {Rounding.key, Search.key, Commitment.key}:
+    for name in knowledge.evidence.keys() & {Rounding.key, SearchProgress.key, Commitment.key}:
         knowledge.evidence[name] = blank.evidence[name]
     knowledge.has_traces = False
     return knowledge

@@ -273,7 +273,7 @@ def _offered(experiment: Experiment, request: ChooseRequest) -> Container[str | 
 
 def _baseline(experiment: Experiment, request: ChooseRequest, options: Options | None) -> list[str]:
     """The request's baseline, less the arms that are retired or beyond a price limit."""
-    if experiment.policy.concludes and not experiment.policy.refits:
+    if experiment.policy.concludes:
         experiment.policy.refuse("decides for good on plain means, which a `baseline` would bias.")
     given = [request.baseline] if isinstance(request.baseline, str) else request.baseline or []
     offered = _offered(experiment, request)

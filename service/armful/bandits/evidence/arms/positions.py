@@ -284,10 +284,10 @@ class Exposure:
         return divide(rows.mT @ (tier * self.missed[:, None]), rows.mT @ tier)
 
     def widened(self, ends: Array, mean: Array, n: Array, alpha: float) -> Array:
-        """(2, K): the first run's intervals for means over `n` outcomes, with positions' doubt."""
+        """(2, K): the first run's intervals for means of `n` outcomes, with the weights' error."""
         reach = np.sqrt(self._log_variance(n[None])[0] * (1 - 2 * np.log(alpha)))
-        doubt = mean * np.expm1(np.outer([-1, 1], reach) * np.sign(mean))
-        return np.asarray(mean + np.array([[-1], [1]]) * np.hypot(ends - mean, doubt))
+        weight_error = mean * np.expm1(np.outer([-1, 1], reach) * np.sign(mean))
+        return np.asarray(mean + np.array([[-1], [1]]) * np.hypot(ends - mean, weight_error))
 
     def _log_variance(self, n: Array) -> Array:
         """(R, K): what positions add to the variance of the logarithm of a mean over `n` outcomes.

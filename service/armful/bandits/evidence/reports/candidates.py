@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-import orjson
 
 from armful import limits
 from armful.bandits.events import Events
 from armful.bandits.evidence.arms.positions import band_of, outcomes_of
 from armful.bandits.evidence.base import Evidence
 from armful.bandits.problem import Problem
-from armful.bandits.state import padded
+from armful.bandits.state import from_json_array, padded, to_json_array
 from armful.bandits.types import Array
 
 DECISIONS, REWARDED, TOTAL, OUTCOMES = range(4)
@@ -41,12 +40,12 @@ class Candidates(Evidence):
             self._add(part)
 
     def dump(self, prefix: str = "") -> dict[str, Array]:
-        ids = np.frombuffer(orjson.dumps(list(self.rows)), np.uint8)
+        ids = to_json_array(list(self.rows))
         return super().dump(prefix) | {f"{prefix}ids": ids}
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
         super().restore(arrays, prefix)
-        ids = orjson.loads(arrays[f"{prefix}ids"].tobytes())
+        ids = from_json_array(arrays[f"{prefix}ids"])
         self.rows = {id: row for row, id in enumerate(ids)}
 
     def _add(self, events: Events) -> None:
