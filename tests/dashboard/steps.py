@@ -120,6 +120,23 @@ def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def broken_words(within):
+    """The words that run over two lines."""
+    return within.evaluate(
+        r"""(element) => {
+            const [texts, range] = [document.createTreeWalker(element, 4), new Range()];
+            const broken = [];
+            while (texts.nextNode())
+                for (const { 0: word, index } of texts.currentNode.data.matchAll(/\w+/g)) {
+                    range.setStart(texts.currentNode, index);
+                    range.setEnd(texts.currentNode, index + word.length);
+                    if (range.getClientRects().length > 1) broken.push(word);
+                }
+            return broken;
+        }"""
+    )
+
+
 def downloaded(page):
     """The text of the file that the open dialog fetches."""
     with page.expect_download() as saved:

@@ -10,6 +10,7 @@ from tests.dashboard.steps import (
     PHONE,
     REPORTED,
     arm_row,
+    broken_words,
     button,
     come_back,
     confirm,
@@ -177,6 +178,7 @@ def test_personalising_shows_who_prefers_what_and_which_fields_are_noise(page, a
     expect(page.get_by_role("group", name="Changes what to show")).to_contain_text(MARKUP)
     expect(page.get_by_role("group", name="No sign of mattering")).to_contain_text("visit")
     expect(page.locator("main img")).to_have_count(0)
+    assert broken_words(section(page, "Who prefers what")) == []
     assert fits_the_screen(page)
 
 

@@ -49,6 +49,11 @@ def test_experiments_that_need_attention_are_counted_first_and_filtered(page, ap
     expect(button(page, "Need attention …")).to_be_visible()
 
 
+def test_an_experiment_of_candidates_alone_is_not_listed_as_having_no_arms(page, api):
+    listing(page, api, [api.create(None, policy="auto")])
+    expect(page.locator("[data-label=Arms]")).to_have_text("Sent by calls")
+
+
 def test_old_figures_are_marked_and_the_marker_tries_again(page, api, refusals):
     refusals.append("503")
     id = api.create()

@@ -16,12 +16,17 @@ const name = ({ experiment: { id, description } }) => html`
 const COLUMNS = [
   { title: "Experiment", cell: name },
   { title: "Status", kind: "wide", cell: (row) => (row.report || row.error ? status(row) : "…") },
-  { title: "Arms", cell: ({ report }) => count(report?.arms.filter((arm) => arm.active).length) },
+  { title: "Arms", cell: arms },
   { title: "Decisions", cell: ({ report }) => count(report?.decisions) },
 ];
 
 export const experimentsTable = (rows) =>
   table("Experiments", COLUMNS, rows, "stacking experiments");
+
+function arms({ report }) {
+  const active = report?.arms.filter((arm) => arm.active).length;
+  return !active && report?.unlisted ? "Sent by calls" : count(active);
+}
 
 function status({ experiment, report, standing, error }) {
   const badges = [
