@@ -55,6 +55,7 @@ def test_the_demo_feeds_three_experiments_and_leaves_nothing_after_ctrl_c(tmp_pa
         eventually(has_errors, seconds=60)
         eventually(lambda: api.report("article-ad")["unlisted"]["rewarded"], seconds=60)
         eventually(lambda: api.report("shop-prices")["catalogue"]["sales"], seconds=60)
+        eventually(lambda: (api.report("shop-prices")["lift"] or {}).get("total"), seconds=60)
         eventually(lambda: ok(api.get("/budgets/meal-kits"))["spent"], seconds=60)
 
         ok(api.delete("/experiments/shop-prices"))

@@ -8,9 +8,11 @@ DESKTOP = {"width": 1280, "height": 720}
 
 
 class Tab:
-    def __init__(self, browser, url):
+    def __init__(self, browser, url, timezone=None):
         self._host, self._errors, self._hosts = urlsplit(url).netloc, [], set()
-        self._context = browser.new_context(base_url=url, viewport=DESKTOP, locale="en-GB")
+        self._context = browser.new_context(
+            base_url=url, viewport=DESKTOP, locale="en-GB", timezone_id=timezone
+        )
         self._context.set_default_timeout(PATIENCE_MS)
         self._context.clock.install()  # it keeps time as usual, and a test can wind it on
         self.page = page = self._context.new_page()

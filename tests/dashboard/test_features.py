@@ -14,6 +14,7 @@ from tests.dashboard.steps import (
     choose,
     come_back,
     confirm,
+    downloaded,
     field,
     finish_creating,
     fits_the_screen,
@@ -26,6 +27,7 @@ from tests.dashboard.steps import (
     stored,
     visit,
 )
+from tests.dashboard.tab import Tab
 from tests.support.server import ok
 
 
@@ -221,6 +223,23 @@ def test_a_file_is_corrected_and_its_dates_are_read_as_the_form_says(page, api, 
     field(page, "First day").press_sequentially("0202")  # it has no year
     button(dialog, "Download").click()
     is_faulted(field(page, "First day"), "There is no such date")
+
+
+def test_a_day_is_the_browsers_own_going_in_and_coming_out(browser, sqlite_server, api, tmp_path):
+    id, file = api.create(), tmp_path / "results.csv"
+    file.write_text("arm,reward,time,subject\na,1,2024-03-01,first\nb,0,2024-03-02,second\n")
+    with Tab(browser, sqlite_server.url, "America/Los_Angeles") as tab, tab.lent([]) as page:
+        visit(page, id)
+        button(page, "Import a file").click()
+        dialog = page.get_by_role("dialog")
+        field(dialog, "File").set_input_files(file)
+        expect(dialog).to_contain_text("What the file holds")
+        confirm(page, "Import")
+        button(page, "Download the log").click()
+        for bound in ("First day", "Last day"):
+            field(dialog, bound).fill("2024-03-01")
+        log = downloaded(page)
+    assert "first" in log and "second" not in log
 
 
 def test_a_file_is_imported_again_only_if_asked_and_an_import_is_undone(page, api, tmp_path):
