@@ -14,6 +14,7 @@ from tests.dashboard.steps import (
     field,
     finish_creating,
     is_faulted,
+    is_questioned,
     play,
     plotted,
     section,
@@ -21,6 +22,7 @@ from tests.dashboard.steps import (
     stored,
     visit,
 )
+from tests.support.server import ok
 
 
 def start_pricing(page):
@@ -117,6 +119,38 @@ def test_unlikely_prices_are_questioned_shown_and_corrected(page, api):
     assert sold == pytest.approx([step["conversion"] for step in demand], abs=0.05)
 
 
+def test_the_prices_that_a_margin_rules_out_are_named_before_it_is_saved(page, api):
+    id = start_pricing(page)
+    field(page, "Prices").fill("9 10 20")
+    field(page, "Cost of one sale").fill("8")
+    page.get_by_text("Limits on prices").click()
+    field(page, "Lowest margin, in percent").fill("15")
+    is_questioned(page, "Create experiment", "The lowest margin rules out 9, which")
+    finish_creating(page, api, id)
+    expect(arm_row(page, "9").locator("[data-label='Traffic now']")).to_have_text("0%")
+
+    button(page, "Edit settings").click()
+    page.get_by_text("Limits on prices").click()
+    field(page, "Lowest margin, in percent").fill("25")
+    is_questioned(page, "Save", "The lowest margin rules out 9 and 10, which")
+    confirm(page, "Save")
+    assert stored(api, id)["policy"]["min_margin"] == 0.25
+
+
+def test_every_policy_can_be_created_from_the_fields_that_it_is_given(page, api):
+    answers = {"Arms": "a, b", "Prices": "9 12", "Highest reward": "10", "arm": "a"}
+    answers |= {"low": "0", "high": "1", "groups": "2", "features": "2"}
+    for policy in (item["name"] for item in ok(api.get("/policies"))["items"]):
+        id = start_creating(page, "Choose a policy")
+        field(page, "Policy").select_option(policy)
+        kinds = field(page, "A reward is")
+        kinds.select_option(index=kinds.locator("option").count() - 1)
+        for label, text in answers.items():
+            if field(page, label).count():
+                field(page, label).fill(text)
+        assert finish_creating(page, api, id)["policy"]["name"] == policy
+
+
 def test_a_creation_whose_answer_was_lost_can_be_tried_again(page, api, refusals):
     refusals.append("net::ERR_")
     id = start_creating(page, "Earn the most")
@@ -143,6 +177,15 @@ def test_typing_outlives_a_change_of_goal_and_of_page(page):
     expect(field(page, "Lowest value")).to_have_value("3")
     page.go_forward()
     expect(page.get_by_label("True success rates")).to_have_value("1 2")
+
+
+@pytest.mark.slow
+def test_the_simulator_left_as_it_comes_reaches_a_verdict(page):
+    page.goto("/#/simulator")
+    expect(page.get_by_label("True success rates")).to_have_value("4, 5, 6")
+    button(page, "Run simulation").click()
+    tested = page.get_by_role("row").filter(has_text="A/B test")
+    expect(tested).to_contain_text(re.compile(r"About [1-9]\d?,\d00\s"))
 
 
 @pytest.mark.slow

@@ -43,6 +43,8 @@ def test_a_breach_is_shown_on_its_arm_and_metrics_are_edited(page, api):
     visit(page, id)
     breaches = row(page, "Metrics", "Guardrail breached")
     expect(breaches.get_by_role("cell").first).to_have_text(re.compile(r"^\s*bad"))
+    # The warning names two steps, and both are taken below.
+    expect(page.locator(".warnings")).to_contain_text(re.compile("Retire .* edit the metric"))
     button(page, "Retire bad").click()
     confirm(page, "Retire")
     expect(breaches).to_have_count(0)
@@ -85,6 +87,7 @@ def test_the_page_names_the_arm_that_people_get_after_a_retirement_or_a_ship(pag
     button(page, "Ship c").click()
     confirm(page, "Ship")
     expect(section(page, "Traffic")).to_contain_text("get “c”")
+    expect(section(page, "Settings")).to_contain_text("zoe gets “c”")
     expect(section(page, "Ramp")).to_contain_text("Nobody is held out while “c” is shipped")
     assert outsiders_get() == {"c"}
 
@@ -134,6 +137,25 @@ def test_a_test_messages_result_is_shown(page, api, sqlite_server):
     section(page, "Data").get_by_text("Webhook").click()
     button(page, "Send a test message").click()
     expect(page.get_by_role("table", name="Messages")).to_contain_text("404")
+
+    # Only its host is shown, so this change reads the same on both sides.
+    ok(api.patch(f"/experiments/{id}", json={"webhook": f"{sqlite_server.url}/nor-this"}))
+    page.get_by_text("Record of changes").click()
+    changes = page.get_by_role("table", name="Changes").locator("td.wide")
+    expect(changes).to_have_text(["Webhook changed", "Created"])
+
+
+def test_an_arm_is_offered_only_while_the_server_would_take_one(page, api):
+    id = api.create(policy="ab_test", plan={"baseline": 0.1, "lift": 0.2})
+    visit(page, id)
+    expect(button(page, "Add an arm")).to_be_visible()
+    api.choose(id, subject="zoe")
+    come_back(page)
+    expect(button(page, "Add an arm")).to_have_count(0)
+
+    visit(page, api.create(policy="uniform", blocks={"size": 4}))  # three arms do not fit in four
+    expect(button(page, "Retire a")).to_be_visible()
+    expect(button(page, "Add an arm")).to_have_count(0)
 
 
 def test_prices_that_are_ruled_out_get_no_traffic(api):

@@ -4760,6 +4760,39 @@ export interface components {
             parameters: {
                 [key: string]: unknown;
             };
+            /** @description What it needs of an experiment. */
+            needs?: components["schemas"]["PolicyNeeds"] | null;
+        };
+        /**
+         * PolicyNeeds
+         * @description What a policy needs of an experiment, while its optional parameters are left out.
+         */
+        PolicyNeeds: {
+            /**
+             * Arms
+             * @description `priced`: each needs a `price` or a `factor`. `optional`: calls may bring `candidates`
+             *     instead. `none`: the policy makes its own.
+             * @enum {string}
+             */
+            arms: "required" | "priced" | "optional" | "none";
+            /**
+             * Feedback
+             * @description What comes back: an arm's reward, who won a duel, a row of measurements, or one of them.
+             * @enum {string}
+             */
+            feedback: "reward" | "duel" | "row" | "entry";
+            /**
+             * Amounts
+             * @description Which rewards of the type `real` it takes. `bounded` ones have a `min` and a `max`.
+             * @enum {string}
+             */
+            amounts: "any" | "bounded" | "none";
+            /**
+             * Sticky
+             * @description When a subject who returns gets the same decision.
+             * @enum {string}
+             */
+            sticky: "always" | "by_default" | "if_asked";
         };
         /**
          * Population

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from armful.bandits.explanation import Explanation
 from armful.live.experiments.definition import Definition
+from armful.live.management.needs import PolicyNeeds
 from armful.offline.evaluation.evaluate import Evaluation
 from armful.offline.simulation.compare import Simulation
 
@@ -47,6 +48,8 @@ class PolicyInfo(ResponseBody):
     summary: str
     parameters: dict[str, Any]
     """A JSON Schema."""
+    needs: PolicyNeeds | None = None
+    """What it needs of an experiment."""
 
 
 class Decision(ResponseBody):

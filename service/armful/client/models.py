@@ -297,10 +297,11 @@ class PlanProgress(Answer):
     days_left: float | None
 
 
-class PolicyInfo(Answer):
-    name: str
-    summary: str
-    parameters: dict[str, Any]
+class PolicyNeeds(Answer):
+    arms: str
+    feedback: str
+    amounts: str
+    sticky: str
 
 
 class Preference(Answer):
@@ -601,6 +602,13 @@ class Imported(Answer):
     import_id: str | None = None
     roles: list[str] | None = None
     error: Notice | None = None
+
+
+class PolicyInfo(Answer):
+    name: str
+    summary: str
+    parameters: dict[str, Any]
+    needs: PolicyNeeds | None = None
 
 
 class Segment(Answer):

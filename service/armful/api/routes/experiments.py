@@ -16,6 +16,7 @@ from armful.live.experiments.definition import Definition
 from armful.live.experiments.experiment import Experiment
 from armful.live.experiments.patches import ArmPatch, ExperimentPatch
 from armful.live.management.changes import list_changes
+from armful.live.management.needs import needs_of
 from armful.live.management.queries import number_in, page
 from armful.offline.forecast import Forecast, PlanRequest, forecast
 
@@ -138,6 +139,7 @@ async def list_policies(limit: Limit = 100, cursor: Cursor = None) -> Response:
             "name": name,
             "summary": (getdoc(policy) or "").partition("\n")[0],
             "parameters": policy.model_json_schema(),
+            "needs": needs_of(name).model_dump(),
         }
         for name, policy in list(POLICIES.items())[start : start + limit]
     ]

@@ -1,6 +1,7 @@
 """Creates, changes and deletes experiments. Every method blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import orjson
@@ -29,6 +30,8 @@ from armful.storage import experiments, learning, log, names
 from armful.storage.database import Collision, Connection, Database, ExperimentLock
 from armful.tuning import Tuning
 
+Change = Callable[[Setup], Setup]
+
 LOCK_WAIT_SECONDS = 5.0
 
 
@@ -43,10 +46,7 @@ class Editor:
 
     def create(self, definition: Definition, by: str | None = None) -> tuple[Experiment, bool]:
         """The experiment, and whether it is new."""
-        defaulted = sorted(defaults.left_out(definition))
-        setup = Setup(definition=definition, defaulted=defaulted, predates_defaults=False)
-        setup = _completed(setup, None)
-        check_experiment(Experiment(0, 0, 0, setup))
+        setup = drafted(definition).setup
         try:
             with self._database.writing() as connection:
                 is_new, now = experiments.find(connection, definition.id) is None, self._clock()
@@ -103,15 +103,20 @@ class Editor:
     ) -> Experiment:
         return self._redefine(id, by, if_match, lambda s: patches.with_arm_patched(s, arm, patch))
 
-    def preview(self, id: str, change: Callable[[Setup], Setup]) -> tuple[Experiment, Experiment]:
-        """The experiment as it is and as `change` would leave it, unless that would be refused."""
-        key = self._key(id)
-        with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
-            learned = states.read(lock.connection, key, self._clock)
+    @contextmanager
+    def previewing(self, id: str) -> Iterator[tuple[Experiment, Callable[[Change], Experiment]]]:
+        """The experiment, and a function that gives it as a change would leave it, or raises the
+        refusal that the change would meet. Nothing is stored, and no lock is taken."""
+        with self._database.reading(consistent=True) as connection:
+            learned = states.read(connection, checked(id), self._clock)
             old = learned.experiment
-            new = replace(old, setup=_completed(change(old.setup), self._clock()))
-            soundness.check_unlocked(old.definition, new.definition)
-            return old, _checked(lock, learned, new)
+
+            def after(change: Change) -> Experiment:
+                new = replace(old, setup=_completed(change(old.setup), self._clock()))
+                soundness.check_unlocked(old.definition, new.definition)
+                return _checked(connection, learned, new)
+
+            yield old, after
 
     def doubt_verdict(self, key: int) -> None:
         """The stored verdict now stands only if the next report bears it out."""
@@ -120,7 +125,7 @@ class Editor:
     def fix_lengths(self, key: int, lengths: Lengths) -> None:
         self.edit(key, lambda setup: with_lengths(setup, lengths))
 
-    def edit(self, key: int, change: Callable[[Setup], Setup], by: str | None = None) -> Experiment:
+    def edit(self, key: int, change: Change, by: str | None = None) -> Experiment:
         """Stores the setup that `change` makes of the present one, together with its state."""
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
             old, _ = load(lock.connection, key)
@@ -130,7 +135,7 @@ class Editor:
             new = replace(old, revision=old.revision + 1, setup=setup)
             learned = states.read(lock.connection, key, self._clock)
             before, after = difference(old.definition, new.definition)
-            new = _checked(lock, learned, new)
+            new = _checked(lock.connection, learned, new)
             learned, arrays, archived = self._carry_over(lock, learned, new)
             knowledge = new.knowledge(None)
             knowledge.restore(arrays)
@@ -150,7 +155,7 @@ class Editor:
         return new
 
     def _redefine(
-        self, id: str, by: str | None, if_match: str | None, change: Callable[[Setup], Setup]
+        self, id: str, by: str | None, if_match: str | None, change: Change
     ) -> Experiment:
         """An edit that the owner asks for. `if_match` is the header of that name."""
         key = self._key(id)
@@ -219,13 +224,22 @@ class Editor:
         return bool(decisions <= (self._most_rows_here if is_simple else 0))
 
 
-def _checked(lock: ExperimentLock, learned: states.State, new: Experiment) -> Experiment:
+def drafted(definition: Definition) -> Experiment:
+    """The experiment that a new definition would make, unless it is refused. It is not stored."""
+    defaulted = sorted(defaults.left_out(definition))
+    setup = Setup(definition=definition, defaulted=defaulted, predates_defaults=False)
+    experiment = Experiment(0, 0, 0, _completed(setup, None))
+    check_experiment(experiment)
+    return experiment
+
+
+def _checked(connection: Connection, learned: states.State, new: Experiment) -> Experiment:
     """`new`, unless it is refused, with what it leaves of the verdict."""
     old = learned.experiment
     check_experiment(new)
-    check_arms(lock.connection, new, old)
+    check_arms(connection, new, old)
     soundness.check_succession(old.policy, new.policy)
-    if old.pruned_before is not None or log.page(lock.connection, old.key, None, 1):
+    if old.pruned_before is not None or log.page(connection, old.key, None, 1):
         soundness.check_running(old, new, learned.knowledge)
     return replace(new, setup=verdicts.carried_over(old, new, learned.knowledge))
 

@@ -68,6 +68,10 @@ export async function create(experiment) {
   throw new ApiError("That experiment exists.", response.status, "experiment_exists");
 }
 
+/** What the server says that an edit or a creation would do besides the obvious, if anything. */
+export const foresee = async (id, body) =>
+  (await call("POST", `experiments/${id}/effects`, { body })).effects.join(" ");
+
 export const armPath = (id, arm) => under(`experiments/${id}/arms`, arm);
 
 export const subjectPath = (subject) => under("subjects", subject);

@@ -1,4 +1,5 @@
-// The goal of someone who knows which policy they want. Its fields come from the policy's schema.
+// The goal of someone who knows which policy they want. Its fields come from what the server says
+// of the policy: its parameters and its needs.
 
 import { field, folded, menu, number, sideBySide } from "../forms/fields.js";
 import {
@@ -13,20 +14,25 @@ import {
 } from "./common.js";
 import { ladderFields, ladderOf, returningCustomers, SALES } from "./prices.js";
 
-/** What a schema does not say, so that nothing is offered that the policy would refuse. */
-const NEEDS = {
-  ab_test: { isSticky: true },
-  auto: { arms: armsField("Leave it empty if each call brings its own `candidates`.", false) },
-  continuous: { arms: null },
-  pricing: { arms: ladderFields, rewards: SALES, returning: returningCustomers },
-  logistic_ts: { rewards: [YES_OR_NO] },
-  kl_ucb: { isBounded: true },
-  exp3: { isBounded: true },
-  tsallis_inf: { isBounded: true },
-  condorcet: { rewards: [[undefined, "Whether the first arm won"]], servesNobody: true },
-  cluster_rows: { rewards: [["real", "A row of measurements"]], servesNobody: true },
-  cluster_entries: { rewards: [["real", "A measurement"]], servesNobody: true },
+/** The fields for each of the server's words for a need. */
+const ARMS = {
+  required: armsField(),
+  optional: armsField("Leave it empty if each call brings its own `candidates`.", false),
+  priced: ladderFields,
 };
+const RETURNING = { if_asked: stickiness(), by_default: returningCustomers };
+/** Where feedback is not a reward, the server knows its type. */
+const FEEDBACK = {
+  duel: "Whether the first arm won",
+  row: "A row of measurements",
+  entry: "A measurement",
+};
+
+function rewardsFor({ arms, feedback, amounts }) {
+  if (feedback !== "reward") return [[undefined, FEEDBACK[feedback]]];
+  if (arms === "priced") return SALES;
+  return amounts === "none" ? [YES_OR_NO] : [YES_OR_NO, AMOUNT];
+}
 
 const bounds = sideBySide(
   number("Lowest reward", "reward.min", { required: true, value: 0 }),
@@ -37,20 +43,19 @@ export function customGoal(policies) {
   const policyIn = (values) => policies.find(({ name }) => name === values.policy);
 
   function fields({ values }) {
-    const needs = NEEDS[values.policy] ?? {};
-    const { arms = armsField(), rewards = [YES_OR_NO, AMOUNT] } = needs;
+    const { needs } = policyIn(values);
     return [
       parameterFields(policyIn(values)),
-      arms,
-      sideBySide(rewardType(rewards), rewardWindow),
-      () => needs.isBounded && values.reward.type === "real" && bounds,
+      ARMS[needs.arms],
+      sideBySide(rewardType(rewardsFor(needs)), rewardWindow),
+      () => needs.amounts === "bounded" && values.reward?.type === "real" && bounds,
     ];
   }
 
   function more({ values }) {
-    const { servesNobody, isSticky, returning = stickiness() } = NEEDS[values.policy] ?? {};
-    if (isSticky) return silence;
-    return !servesNobody && [sideBySide(silence, returning), holdout()];
+    const { feedback, sticky } = policyIn(values).needs;
+    if (feedback !== "reward") return null;
+    return sticky === "always" ? silence : [sideBySide(silence, RETURNING[sticky]), holdout()];
   }
 
   const names = policies.map(({ name }) => [name, name]);

@@ -34,21 +34,8 @@ export function doubtSpread(prices) {
   return `Do the prices really run from ${exact(low)} to ${exact(high)}?`;
 }
 
-/** `pricesIn` finds the prices that it applies to, among the form's values. */
-export const costField = (pricesIn, value = 0) =>
-  number("Cost of one sale", "cost", {
-    required: true,
-    min: 0,
-    value,
-    doubt(cost, values) {
-      const prices = pricesIn(values);
-      const losing = prices.filter((price) => price <= cost);
-      if (!losing.length) return null;
-      const isEverywhere = losing.length > 1 && losing.length === prices.length;
-      const where = isEverywhere ? "any price" : exact(Math.max(...losing));
-      return `A sale at ${where} would make no profit. Is that meant?`;
-    },
-  });
+export const costField = (value = 0) =>
+  number("Cost of one sale", "cost", { required: true, min: 0, value });
 
 export const ladderFields = [
   field("Prices", "prices", {
@@ -59,7 +46,7 @@ export const ladderFields = [
     read: (text) => distinct(numbersIn(text, { above: 0 })),
     doubt: doubtSpread,
   }),
-  costField(({ prices = [] }) => prices),
+  costField(),
 ];
 
 export const ladderOf = (prices, cost) =>
@@ -85,11 +72,8 @@ const changes = field("Price changes to try, in percent", "changes", {
     `A tenth off would be -10. Do you mean changes of only ${listed(changes.map(signed(rate)))}?`,
 });
 
-/**
- * `policy` holds the limits so far. `ladderIn` finds the priced arms among the form's values, or
- * none for a catalogue, and `hasControl` says whether today's price is known.
- */
-export function limitFields(policy, { ladderIn, hasControl }) {
+/** `policy` holds the limits so far. The server says which prices they rule out. */
+export function limitFields(policy, isCatalogue) {
   const limit = (name, hint, settings) =>
     number(`${SETTINGS[`policy.${name}`][0]}, in percent`, `limits.${name}`, {
       percent: true,
@@ -97,13 +81,6 @@ export function limitFields(policy, { ladderIn, hasControl }) {
       hint,
       ...settings,
     });
-  const check = (_, values) =>
-    need(hasControl(values), "Say above which price is today's, since this starts from it.");
-  function leavesAPrice(margin, values) {
-    const margins = ladderIn(values).map(({ price, cost }) => tidy(1 - cost / price));
-    const best = Math.max(...margins);
-    need(!margins.length || margin <= best, `No price has this margin. The best is ${rate(best)}.`);
-  }
   const ending = number("Prices end in", "limits.ending", {
     min: 0,
     value: policy.ending,
@@ -112,29 +89,13 @@ export function limitFields(policy, { ladderIn, hasControl }) {
   return folded(
     "Limits on prices",
     sideBySide(
-      limit("min_margin", "Of the price. At 0, no quote is below cost.", {
-        min: 0,
-        below: 100,
-        check: leavesAPrice,
-      }),
-      limit("max_step", "Beyond the prices tried so far.", { above: 0, max: 1_000, check }),
-      limit("max_loss", "Of today's profit, while trying other prices.", {
-        min: 0,
-        below: 100,
-        check,
-      }),
-      ({ values }) => (!ladderIn(values).length || policy.ending != null) && ending,
+      limit("min_margin", "Of the price. At 0, no quote is below cost.", { min: 0, below: 100 }),
+      limit("max_step", "Beyond the prices tried so far.", { above: 0, max: 1_000 }),
+      limit("max_loss", "Of today's profit, while trying other prices.", { min: 0, below: 100 }),
+      (isCatalogue || policy.ending != null) && ending,
     ),
   );
 }
-
-const limits = limitFields(
-  {},
-  {
-    ladderIn: ({ prices = [], cost = 0 }) => ladderOf(prices, cost),
-    hasControl: ({ scope, today }) => scope !== "product" || today != null,
-  },
-);
 
 export const changeName = (change) => (change ? signed(rate)(change).replace("−", "-") : "today");
 
@@ -159,8 +120,8 @@ export const priceGoal = {
       scope === "list"
         ? sideBySide(timeZone("Prices change at midnight in"), catalogueHoldout)
         : sideBySide(rewardType(SALES), rewardWindow, scope === "catalogue" && catalogueHoldout),
+      limitFields({}, scope !== "product"),
     ],
-    limits,
   ],
   more: ({ values: { scope } }) => [
     scope !== "list" && sideBySide(silence, returningCustomers),

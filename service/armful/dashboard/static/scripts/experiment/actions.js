@@ -1,6 +1,6 @@
 // The changes that an experiment's page can make.
 
-import { armPath, call } from "../api.js";
+import { armPath, call, foresee } from "../api.js";
 import { plural, quotedList } from "../format.js";
 import { confirmFinal, openDialog } from "../forms/dialog.js";
 import { html, nothing } from "../html.js";
@@ -26,10 +26,6 @@ export function actionsOn(id, live, signal) {
 
   const patch = (body, confirmation) => change("PATCH", path, body, confirmation);
 
-  /** What the server says that an edit would do besides the obvious, if anything. */
-  const foresee = async (body) =>
-    (await call("POST", `${path}/effects`, { body })).effects.join(" ");
-
   /**
    * A form whose values `patch` turns into an edit. Its effects are confirmed first, and it does
    * not overwrite a change that someone else made while it was open.
@@ -39,7 +35,7 @@ export function actionsOn(id, live, signal) {
     openDialog({
       ...spec,
       action: "Save",
-      doubt: (...values) => foresee({ settings: patch(...values) }),
+      doubt: (...values) => foresee(id, { settings: patch(...values) }),
       submit: (...values) =>
         change("PATCH", path, patch(...values), confirmation, headers).catch((error) => {
           throw error.status === 412 ? new Error(OUTDATED) : error;
@@ -83,7 +79,7 @@ export function actionsOn(id, live, signal) {
   }
 
   const arms = armActions(live, {
-    foresee: (arm, body) => foresee({ arms: { [arm]: body } }),
+    foresee: (body) => foresee(id, body),
     add: (body, confirmation) => change("POST", `${path}/arms`, body, confirmation),
     patch: (arm, body, confirmation) => change("PATCH", armPath(id, arm), body, confirmation),
   });

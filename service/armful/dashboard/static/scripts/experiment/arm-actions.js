@@ -14,9 +14,10 @@ const TAKEN = "An arm has that name already.";
 /** `add` and `patch` send a change, and then confirm it with the words that they are given. */
 export function armActions(live, { add, patch, foresee }) {
   const arms = () => live.data.experiment.arms;
+  const foreseePatch = (arm, body) => foresee({ arms: { [arm]: body } });
 
   async function retire(arm) {
-    const effects = await foresee(arm, { active: false }).catch(({ message }) => message);
+    const effects = await foreseePatch(arm, { active: false }).catch(({ message }) => message);
     openDialog({
       title: html`Retire ${named(arm)}?`,
       fields: html`
@@ -33,16 +34,18 @@ export function armActions(live, { add, patch, foresee }) {
 
   function addArm() {
     const traits = traitsOf(live.data);
+    const armOf = ({ change, ...values }) => ({
+      ...(traits.isLowerBetter && { value: -1 }),
+      ...(change == null ? values : { id: changeName(change), factor: tidy(1 + change) }),
+    });
     openDialog({
       title: "Add an arm",
       fields: traits.isCatalogue
         ? changeField(arms())
         : [nameField(arms()), worthFields(traits, { cost: arms()[0]?.cost ?? 0 }, arms())],
       action: "Add",
-      submit({ change, ...values }) {
-        const arm = change == null ? values : { id: changeName(change), factor: tidy(1 + change) };
-        return add({ ...(traits.isLowerBetter && { value: -1 }), ...arm }, `“${arm.id}” is added.`);
-      },
+      doubt: (values) => foresee({ new_arm: armOf(values) }),
+      submit: (values) => add(armOf(values), `“${armOf(values).id}” is added.`),
     });
   }
 
@@ -53,7 +56,7 @@ export function armActions(live, { add, patch, foresee }) {
       title: html`Correct ${named(id)}`,
       fields: worthFields(traitsOf(live.data), arm, others),
       action: "Save",
-      doubt: (_, edited) => foresee(id, edited),
+      doubt: (_, edited) => foreseePatch(id, edited),
       submit: (_, edited) => patch(id, edited, `“${id}” is corrected.`),
     });
   }
@@ -100,6 +103,6 @@ function worthFields({ hasPrices, hasValues }, { price, cost, budget, value = 1 
       value: price,
       doubt: (own) => (own === price ? null : doubtSpread([own, ...prices])),
     }),
-    costField((values) => (values.price == null ? [] : [values.price]), cost),
+    costField(cost),
   ];
 }

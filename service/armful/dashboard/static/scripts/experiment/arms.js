@@ -38,10 +38,9 @@ export class ArmsTable {
       .filter((arm) => matches(arm.id, this.#query))
       .sort((a, b) => this.#places.get(a.id) - this.#places.get(b.id));
     const shown = found.filter((arm, place) => place < this.#limit || this.#notable.has(arm.id));
-    const canAdd = traits.canEdit && !traits.isRange && !traits.hasFixedArms;
     const tools = html`
       ${isLong ? search("Find an arm", this.#query, (query) => this.#find(query)) : nothing}
-      ${canAdd ? button("Add an arm", actions.addArm) : nothing}
+      ${traits.canAddArm ? button("Add an arm", actions.addArm) : nothing}
     `;
     const none = placeholder(this.#query ? "No arm has that name." : "No arms are listed.");
     return card(

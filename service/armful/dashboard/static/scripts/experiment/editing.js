@@ -97,21 +97,15 @@ function designFields(experiment, traits) {
   const { policy, arms, control, reward, traffic, blocks } = experiment;
   const controls = arms.map(({ id }) => [id, id]);
   if (policy.name !== "ab_test") controls.unshift([null, "None"]);
-  const hasControl = (values) => (traits.hasFixedArms ? control : values.control) != null;
+  const hasControl = (values) => (traits.canChangeControl ? values.control : control) != null;
   return [
     sideBySide(
-      arms.length > 0 &&
-        !traits.hasFixedArms &&
-        menu("Control", "control", controls, { value: control }),
+      traits.canChangeControl && menu("Control", "control", controls, { value: control }),
       windowField(chosenWindow(experiment, "reward", reward), "Rewards arrive within"),
       reward.type === "real" && capField("reward", reward.cap),
       !blocks && !traits.isTest && holdout(experiment.holdout, { required: true }),
     ),
-    policy.name === "pricing" &&
-      limitFields(policy, {
-        ladderIn: () => arms.filter((arm) => arm.active && arm.price != null),
-        hasControl,
-      }),
+    policy.name === "pricing" && limitFields(policy, traits.isCatalogue),
     ({ values }) =>
       hasControl(values) &&
       folded("Traffic and overrides", trafficField(traffic), overridesField(experiment)),

@@ -3,8 +3,8 @@
 import { aligned, amount, DAY, exact, rate } from "../format.js";
 import { isReadOnly } from "../key.js";
 
-export function traitsOf({ experiment, report }) {
-  const { policy, reward, arms, control, locked, plan } = experiment;
+export function traitsOf({ experiment, report, allowed }) {
+  const { policy, reward, arms, control, locked } = experiment;
   const isBinary = reward.type === "binary";
   const isCatalogue = arms.some((arm) => arm.factor != null);
   const isPriceList = isCatalogue && experiment.period_seconds != null;
@@ -40,7 +40,8 @@ export function traitsOf({ experiment, report }) {
     valueOf,
     isRange: policy.name === "continuous",
     canEdit: !isReadOnly() && !locked,
-    hasFixedArms: plan != null && report.decisions > 0,
+    canAddArm: allowed.includes("add_arm"),
+    canChangeControl: allowed.includes("change_control"),
     /** It is run to compare arms with a control, and not to earn the most. */
     isTest: ["ab_test", "uniform"].includes(policy.name) && control != null,
     isCatalogue,

@@ -66,7 +66,7 @@ export class Sheet {
     const [closest] = this.entries
       .filter((entry) => `${path}.`.startsWith(`${place(entry)}.`))
       .sort((a, b) => place(b).length - place(a).length);
-    return closest ?? this.entries.find(({ name }) => last(name) === last(path));
+    return closest ?? this.entries.find((entry) => last(place(entry)) === last(path));
   }
 }
 

@@ -1,6 +1,6 @@
 // The form for a new experiment.
 
-import { create, getAll } from "../api.js";
+import { create, foresee, getAll } from "../api.js";
 import { abTestGoal } from "../create/ab-test.js";
 import { nameField } from "../create/common.js";
 import { customGoal } from "../create/custom.js";
@@ -27,9 +27,11 @@ export function createPage({ show, signal }) {
   }
 
   const goalNamed = (name) => goals.find((goal) => goal.name === name);
+  const definitionOf = ({ goal, ...values }) => goalNamed(goal).define(values);
+  const doubt = (values) => foresee(values.id, { creation: definitionOf(values) });
 
-  async function submit({ goal, ...values }) {
-    await create(goalNamed(goal).define(values));
+  async function submit(values) {
+    await create(definitionOf(values));
     forget(KEPT_AS);
     if (!signal.aborted) location.hash = `#/experiments/${values.id}`;
   }
@@ -50,7 +52,7 @@ export function createPage({ show, signal }) {
       oneOf("What do you want to do?", "goal", goals),
       goalFields,
     ];
-    const spec = { fields, action: "Create experiment", submit, cancel, keptAs: KEPT_AS };
+    const spec = { fields, action: "Create experiment", doubt, submit, cancel, keptAs: KEPT_AS };
     return html`<div class="card">${form(spec)}</div>`;
   }
 

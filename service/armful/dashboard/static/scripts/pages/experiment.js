@@ -1,6 +1,6 @@
 // One experiment: its verdict first, and then the evidence.
 
-import { get } from "../api.js";
+import { call, get } from "../api.js";
 import { actionsOn } from "../experiment/actions.js";
 import { ArmsTable } from "../experiment/arms.js";
 import { Breakdown } from "../experiment/breakdown.js";
@@ -38,6 +38,15 @@ export function experimentPage({ show, signal, id }) {
   };
   let colours = new Map();
   const unfolded = {};
+  let asked = {};
+
+  /** The server reads its model to answer, so it is asked again only once something has changed. */
+  async function allowedEdits({ etag }, { decisions }) {
+    if (isReadOnly()) return [];
+    const version = `${etag} ${decisions > 0}`;
+    if (asked.version !== version) asked = { version, ...(await call("POST", `${path}/effects`)) };
+    return asked.allowed;
+  }
 
   async function load() {
     const parts = ["", "/report", "/history"].map((part) => get(path + part));
@@ -45,14 +54,16 @@ export function experimentPage({ show, signal, id }) {
     // The commands stay until the second of them has been run too.
     const isRewarded = [...report.arms, report.unlisted].some((arm) => arm?.rewarded);
     const isNew = report.decisions < 10 && !isRewarded;
-    const [candidates, items, changes, webhook, starters] = await Promise.all([
+    const [allowed, candidates, items, changes, webhook, starters] = await Promise.all([
+      allowedEdits(experiment, report),
       report.unlisted?.decisions ? lists.candidates.load() : null,
       report.catalogue ? lists.items.load() : null,
       unfolded.changes ? lists.changes.load() : null,
       unfolded.webhook ? get(`${path}/webhook`) : null,
       (isNew || unfolded.starters) && !isReadOnly() ? get(`${path}/starters`) : null,
     ]);
-    return { experiment, report, history, isNew, candidates, items, changes, webhook, starters };
+    const extras = { allowed, candidates, items, changes, webhook, starters };
+    return { experiment, report, history, isNew, ...extras };
   }
 
   const toggle = (name) => (event) => {
