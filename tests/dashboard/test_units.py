@@ -124,6 +124,22 @@ def test_a_policy_that_breaks_a_guardrail_is_shown_held_back_and_money_as_money(
     expect(lift).not_to_contain_text(re.compile("%|pts"))
 
 
+@pytest.mark.parametrize("whose", ["arms", "candidates"])
+def test_a_difference_in_money_is_not_broken_down_as_points(page, api, whose):
+    valued = [{"id": "a", "value": 10}, {"id": "b", "value": 30}]
+    arms, call = (valued, {}) if whose == "arms" else (["a", "b"], {"candidates": valued})
+    id = api.create(arms, policy="uniform", control="a", reward=REPORTED)
+    decisions = api.choose_many(id, 300, context={"device": "phone"}, **call)
+    api.reward_many((each, 1) for each in decisions)
+    visit(page, id)
+    field(page, "Field of the context").fill("device")
+    button(page, "Break down").click()
+    difference = section(page, "Breakdown").locator("[data-label=Difference] span")
+    expect(difference).to_be_visible()
+    assert float(difference.inner_text().removesuffix(" pts").replace(",", "")) == 20
+    expect(page.get_by_role("main")).not_to_contain_text("pts")
+
+
 def test_a_shop_has_one_price_a_day_and_leads_with_the_money_gained(page, api):
     id = start_creating(page, "Find a price")
     experiment = finish_creating(page, api, id)

@@ -10,7 +10,7 @@ import { html, nothing } from "../html.js";
 import { card, placeholder } from "../parts/card.js";
 import { prose } from "../parts/notices.js";
 import { table } from "../parts/table.js";
-import { gainColumns, rewardOutcome, rowsAgainst } from "./gains.js";
+import { gainColumns, rewardOutcome, rowsAgainst, unitRemark } from "./gains.js";
 import { liftFigures } from "./lift.js";
 import { metricsTables } from "./metrics.js";
 
@@ -100,6 +100,7 @@ function segments(view) {
   };
   return html`
     <h3>${outcome.id}, by ${by}</h3>
+    <p class="hint">${unitRemark(outcome) || nothing}</p>
     ${table(`By ${by}`, [name, ...gainColumns(rows, ["Result", "Control"])], rows)}
   `;
 }

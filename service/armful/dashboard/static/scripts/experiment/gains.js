@@ -12,12 +12,18 @@ const COLOURS = { gain: "--good", loss: "--bad" };
 export const BREACHED = { tone: "bad", label: "Guardrail breached" };
 
 /** The reward, as an outcome. Its gains are in reward × value, so a value of −1 reverses them. */
-export const rewardOutcome = ({ experiment: { reward }, traits }) => ({
+export const rewardOutcome = ({ experiment: { reward }, report, traits }) => ({
   id: reward.metric ?? traits.rewardName,
   type: reward.type,
   better: traits.isLowerBetter ? "lower" : "higher",
   isReversed: traits.isLowerBetter,
+  /** Its results may be rates while its gains are money. */
+  isGainAnAmount: report.scale !== "rate" && !traits.isLowerBetter,
 });
+
+/** What to say of an outcome whose difference is in another unit than its results. */
+export const unitRemark = ({ type, isGainAnAmount }) =>
+  type === "binary" && isGainAnAmount && "The difference is in value per decision.";
 
 /** A row for each of `arms` but the control. `outcome` says what their means are of. */
 export function rowsAgainst(control, arms, outcome) {
@@ -63,7 +69,8 @@ export function gainColumns(rows, sides) {
 
 function differenceCell({ gain, outcome }) {
   if (!gain) return html`<span class="muted">Not compared yet</span>`;
-  const [scale, unit] = outcome.type === "binary" ? [100, " pts"] : [1, ""];
+  const isInPoints = outcome.type === "binary" && !outcome.isGainAnAmount;
+  const [scale, unit] = isInPoints ? [100, " pts"] : [1, ""];
   const width = gain.interval ? gain.interval[1] - gain.interval[0] : Math.abs(gain.value);
   const format = signed(aligned(10 * (width || Math.abs(gain.value)) || 1, undefined, scale));
   return html`

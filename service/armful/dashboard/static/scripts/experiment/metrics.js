@@ -4,7 +4,7 @@ import { count, date, duration, moment, sentences, share } from "../format.js";
 import { html, nothing } from "../html.js";
 import { badge, card, named, tags } from "../parts/card.js";
 import { table } from "../parts/table.js";
-import { BREACHED, gainColumns, rewardOutcome, rowsAgainst } from "./gains.js";
+import { BREACHED, gainColumns, rewardOutcome, rowsAgainst, unitRemark } from "./gains.js";
 
 const COLOURING = `A change is coloured once its whole range is on one side of zero. It compares the
   sides at the same times, so it may not be just one figure less the other.`;
@@ -66,6 +66,7 @@ function heading(outcome) {
   const { since, ready_at: ready, after_seconds: after, capped, covariate } = outcome;
   const remarks = sentences(
     outcome.decides && "Decides the verdict.",
+    unitRemark(outcome),
     outcome.aggregate === "mean" && "The average of its events.",
     outcome.per && `Per “${outcome.per}”.`,
     after && `From ${duration(after)} to ${duration(outcome.window_seconds)} later.`,
