@@ -10,7 +10,8 @@ from armful.client.models import Experiment, PolicyInfo
 from armful.client.session import Call
 from armful.client.wire import path
 
-RELEARNED = frozenset({"policy", "reward", "metrics", "control", "holdout"})
+RELEARNED = frozenset({"policy", "reward", "metrics", "control", "holdout", "position_weights"})
+"""A change to one of these may have the server learn from the whole log before it answers."""
 
 
 class ExperimentCalls(Calls):
