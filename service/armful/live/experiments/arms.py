@@ -7,11 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, RootModel, StrictBool, 
 
 from armful import limits
 from armful.bandits.types import Label, Model
-from armful.live.experiments.fields import (
-    Features,
-    Number,
-    Payload,
-)
+from armful.live.experiments.fields import Features, Number, Payload
 
 Factor = Annotated[Number, Field(gt=0, le=1_000)]
 

@@ -76,11 +76,10 @@ def _check_outcome(experiment: Experiment, metric: str | None) -> None:
 
 def _check_sharing(experiment: Experiment) -> None:
     definition = experiment.definition
-    if definition.washout_seconds and definition.washout_seconds >= (
-        definition.period_seconds or 0
-    ):
+    washout, period = definition.washout_seconds, definition.period_seconds or 0
+    if washout and washout >= period:
         raise Invalid("`washout_seconds` needs a `period_seconds` that is longer.")
-    if definition.washout_seconds and experiment.lists_prices:
+    if washout and experiment.lists_prices:
         raise Invalid(
             "A price list is fetched as its period starts, so `washout_seconds` would void it."
         )

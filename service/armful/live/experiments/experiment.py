@@ -26,9 +26,7 @@ from armful.live.experiments.defaults import path_of
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.fields import EXPERIMENT_ID, STORED
 from armful.live.experiments.rules import OutcomeRules
-from armful.live.experiments.setup import (
-    Setup,
-)
+from armful.live.experiments.setup import Setup
 from armful.live.runtime.clock import SECOND, rfc3339
 from armful.storage import experiments, ids, learning, upgrades
 from armful.storage.database import Connection

@@ -8,25 +8,10 @@ from armful import limits
 from armful.bandits.types import Label, Model
 from armful.errors import Conflict, Invalid, NotFound
 from armful.live.experiments.arms import ArmSpec, Factor
-from armful.live.experiments.defaults import (
-    OF_AN_OUTCOME,
-    left_out_of,
-    left_out_of_policy,
-    path_of,
-)
+from armful.live.experiments.defaults import OF_AN_OUTCOME, left_out_of, left_out_of_policy, path_of
 from armful.live.experiments.definition import CommonSettings, Definition
-from armful.live.experiments.fields import (
-    Features,
-    Number,
-    Overrides,
-    Payload,
-)
-from armful.live.experiments.rules import (
-    MetricPatch,
-    OutcomePatch,
-    OutcomeRules,
-    RewardPatch,
-)
+from armful.live.experiments.fields import Features, Number, Overrides, Payload
+from armful.live.experiments.rules import MetricPatch, OutcomePatch, OutcomeRules, RewardPatch
 from armful.live.experiments.setup import Setup
 from armful.validation import describe
 

@@ -2,20 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    StrictBool,
-    StrictInt,
-    model_validator,
-)
+from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from armful import limits
 from armful.bandits.types import Label, Model
-from armful.live.experiments.fields import (
-    Delay,
-    Number,
-    Seconds,
-)
+from armful.live.experiments.fields import Delay, Number, Seconds
 
 
 class _Counting(Model):

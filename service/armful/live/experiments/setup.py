@@ -1,6 +1,6 @@
 """The stored form of an experiment: its definition, and what has been fixed or proved since."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from pydantic import BaseModel
@@ -54,6 +54,10 @@ class Setup(BaseModel, frozen=True):
     """Which of its layer's `LAYER_PLACES` it holds."""
     scrubbed: bool = False
     """An erasure has changed its `overrides`."""
+
+
+SetupChange = Callable[[Setup], Setup]
+"""An edit, as a function from the stored setup to the one that takes its place."""
 
 
 def note_length(lengths: Lengths, vector: Vector, features: RawFeatures) -> None:

@@ -20,13 +20,13 @@ TOTALLING = ("type", "aggregate", "after_seconds", "per", "attribution")
 SHARING = ("assign_by", "period_seconds", "timezone")
 
 
-def changed_fields(old: Definition, new: Definition) -> list[str]:
+def _changed_fields(old: Definition, new: Definition) -> list[str]:
     before, after = old.model_dump(), new.model_dump()
     return [name for name in before if before[name] != after[name]]
 
 
 def check_unlocked(old: Definition, new: Definition) -> None:
-    if old.locked and (design := [n for n in changed_fields(old, new) if n not in NOT_DESIGN]):
+    if old.locked and (design := [n for n in _changed_fields(old, new) if n not in NOT_DESIGN]):
         raise locked(f"`{design[0]}` is part of the design")
 
 
@@ -58,9 +58,8 @@ def check_running(old: Experiment, new: Experiment, knowledge: Knowledge) -> Non
         raise _refuse("The holdout has been getting the `control`, so the lift would mix two")
     served = knowledge.ledger.tally().issued[0]
     for arm, other in zip(before.arms, after.arms, strict=False):
-        if (arm.price, arm.factor) != (other.price, other.factor) and served[
-            old.problem.slots[arm.id]
-        ]:
+        is_repriced = (arm.price, arm.factor) != (other.price, other.factor)
+        if is_repriced and served[old.problem.slots[arm.id]]:
             why = f"{arm.id!r} has been served at its price, so its results would mix two"
             raise _refuse(why, "Add an arm at the new price, and retire this one")
     for name, (was, now) in _outcomes(before, after).items():
@@ -85,8 +84,11 @@ def grounds_changed(old: Experiment, new: Experiment) -> set[str]:
     """Which of the things that a verdict rests on differ."""
     before, after = old.definition, new.definition
     arms = [[(arm.active, arm.value) for arm in each.arms] for each in (before, after)]
-    changed = {"tolerance", "control"}.intersection(changed_fields(before, after))
-    changed.update(["arms"] * (arms[0] != arms[1]), ["cap"] * ("reward" in _recapped(old, new)))
+    changed = {"tolerance", "control"}.intersection(_changed_fields(before, after))
+    if arms[0] != arms[1]:
+        changed.add("arms")
+    if "reward" in _recapped(old, new):
+        changed.add("cap")
     return changed.union(_differences(before.reward, after.reward))
 
 

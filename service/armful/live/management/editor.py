@@ -17,7 +17,14 @@ from armful.live.experiments.definition import Definition
 from armful.live.experiments.experiment import Experiment, checked, load, locked, unknown_experiment
 from armful.live.experiments.fields import STORED
 from armful.live.experiments.patches import ArmPatch, ExperimentPatch
-from armful.live.experiments.setup import Lengths, MetricStart, Setup, note_length, wrong_length
+from armful.live.experiments.setup import (
+    Lengths,
+    MetricStart,
+    Setup,
+    SetupChange,
+    note_length,
+    wrong_length,
+)
 from armful.live.learning import archive, carry_over, states
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.carry_over import Arrays
@@ -29,8 +36,6 @@ from armful.live.runtime.threads import Throttle
 from armful.storage import experiments, learning, log, names
 from armful.storage.database import Collision, Connection, Database, ExperimentLock
 from armful.tuning import Tuning
-
-Change = Callable[[Setup], Setup]
 
 LOCK_WAIT_SECONDS = 5.0
 
@@ -104,14 +109,16 @@ class Editor:
         return self._redefine(id, by, if_match, lambda s: patches.with_arm_patched(s, arm, patch))
 
     @contextmanager
-    def previewing(self, id: str) -> Iterator[tuple[Experiment, Callable[[Change], Experiment]]]:
+    def previewing(
+        self, id: str
+    ) -> Iterator[tuple[Experiment, Callable[[SetupChange], Experiment]]]:
         """The experiment, and a function that gives it as a change would leave it, or raises the
         refusal that the change would meet. Nothing is stored, and no lock is taken."""
         with self._database.reading(consistent=True) as connection:
             learned = states.read(connection, checked(id), self._clock)
             old = learned.experiment
 
-            def after(change: Change) -> Experiment:
+            def after(change: SetupChange) -> Experiment:
                 new = replace(old, setup=_completed(change(old.setup), self._clock()))
                 soundness.check_unlocked(old.definition, new.definition)
                 return _checked(connection, learned, new)
@@ -123,9 +130,9 @@ class Editor:
         self.edit(key, verdicts.with_doubt)
 
     def fix_lengths(self, key: int, lengths: Lengths) -> None:
-        self.edit(key, lambda setup: with_lengths(setup, lengths))
+        self.edit(key, lambda setup: _with_lengths(setup, lengths))
 
-    def edit(self, key: int, change: Change, by: str | None = None) -> Experiment:
+    def edit(self, key: int, change: SetupChange, by: str | None = None) -> Experiment:
         """Stores the setup that `change` makes of the present one, together with its state."""
         with self._database.locking(key, LOCK_WAIT_SECONDS) as lock:
             old, _ = load(lock.connection, key)
@@ -155,18 +162,17 @@ class Editor:
         return new
 
     def _redefine(
-        self, id: str, by: str | None, if_match: str | None, change: Change
+        self, id: str, by: str | None, if_match: str | None, change: SetupChange
     ) -> Experiment:
         """An edit that the owner asks for. `if_match` is the header of that name."""
         key = self._key(id)
 
-        def redefined(setup: Setup) -> Setup:
+        def if_allowed(setup: Setup) -> Setup:
             changed = change(setup)
             old, new = setup.definition, changed.definition
+            is_current = _matches(if_match, Experiment(key, 0, 0, setup).etag)
             # An edit that changes nothing overwrites nothing. It is most often a retry.
-            if not _matches(if_match, Experiment(key, 0, 0, setup).etag) and _differs(
-                setup, changed
-            ):
+            if not is_current and _differs(setup, changed):
                 raise Outdated(
                     "Someone has changed this experiment since you read it. "
                     "Read it again, and repeat your change if you still want it."
@@ -179,7 +185,7 @@ class Editor:
             return changed.model_copy(update={"first_holdout": first_holdout})
 
         try:
-            return self.edit(key, redefined, by)
+            return self.edit(key, if_allowed, by)
         except Collision:  # another experiment of its layer was changed at the same moment
             return self._redefine(id, by, if_match, change)
 
@@ -272,7 +278,7 @@ def _is_locked(lock: ExperimentLock, key: int) -> bool:
         return False
 
 
-def with_lengths(setup: Setup, lengths: Lengths) -> Setup:
+def _with_lengths(setup: Setup, lengths: Lengths) -> Setup:
     for vector, length in lengths.items():
         if setup.lengths.get(vector, length) != length:
             raise wrong_length(setup.lengths, vector, length)

@@ -18,7 +18,7 @@ EXPERIMENT_FIELDS = frozenset(
 REPORT_FIELDS = frozenset(
     """experiment_id decisions arms unlisted verdict lift lift_verdict answer plan metrics shadow
     position_weights demand curve best_point duels groups segments breakdown capped covariate
-    catalogue moved units scale units
+    catalogue moved units scale
     """.split()  # noqa: SIM905
 )
 """`segments` are built for a viewer without the values that few subjects have. `features` is not

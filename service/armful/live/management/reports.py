@@ -24,7 +24,7 @@ from armful.bandits.reporting.report import build_report
 from armful.bandits.sample_plan import own_confidence
 from armful.live.budgets import Budgets
 from armful.live.experiments.experiment import Experiment, checked, load, unknown_experiment
-from armful.live.experiments.setup import Setup
+from armful.live.experiments.setup import SetupChange
 from armful.live.learning.cache import LARGE_BYTES, Cache
 from armful.live.learning.rebuild import Rebuilder
 from armful.live.learning.refitter import Refitter
@@ -183,7 +183,7 @@ class Reporter:
         is_relearning = state.needs_rebuild(now) or bool(fitted and fitted.unseen.voids)
         is_relearning |= self._work_for(state) is not None
 
-        def edit(key: int, change: Callable[[Setup], Setup]) -> Experiment:
+        def edit(key: int, change: SetupChange) -> Experiment:
             revisions.append(self._editor.edit(key, change))
             return revisions[-1]
 

@@ -5,11 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from armful.bandits.comparison.settling import (
-    Outcomes,
-    SettledEvidence,
-    delivered_before,
-)
+from armful.bandits.comparison.settling import Outcomes, SettledEvidence, delivered_before
 from armful.bandits.events import Call, Events
 from armful.bandits.evidence.windows.timeline import TICKS_PER_WINDOW
 from armful.bandits.knowledge import Knowledge

@@ -18,11 +18,11 @@ from armful.bandits.reporting.models.comparisons import Verdict
 from armful.bandits.sample_plan import own_confidence
 from armful.errors import Unavailable
 from armful.live.experiments.experiment import Experiment
-from armful.live.experiments.setup import Setup
+from armful.live.experiments.setup import Setup, SetupChange
 from armful.live.experiments.soundness import grounds_changed, needs_relearning
 from armful.live.runtime.clock import SECOND
 
-Edit = Callable[[int, Callable[[Setup], Setup]], Experiment]
+Edit = Callable[[int, SetupChange], Experiment]
 
 
 def is_official(experiment: Experiment, confidence: float, tolerance: float | None) -> bool:
