@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, ParamSpec, Self, TypeVar, get_type_hints
@@ -145,11 +145,14 @@ class RoomyRoute(Route):
     body_limit = limits.SIMULATION_BODY_BYTES
 
 
-def make_router(tag: str, route_class: type[Route] = Route) -> APIRouter:
+def make_router(
+    tag: str, route_class: type[Route] = Route, errors: Sequence[int] = (401, 403, 413, 422, 503)
+) -> APIRouter:
+    """`errors` are the statuses that any of its routes may answer with."""
     return APIRouter(
         tags=[tag],
         route_class=route_class,
-        responses=problems.declared(401, 403, 413, 422, 503),
+        responses=problems.declared(*errors),
         generate_unique_id_function=lambda route: route.name,
     )
 

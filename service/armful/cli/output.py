@@ -1,5 +1,6 @@
 """Prints tables, sentences and progress bars, never treating users' text as markup."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -46,8 +47,6 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_json(answer: Any) -> None:
-    import json
-
     print(json.dumps(answer, indent=2))  # all ASCII, so no control character is sent as it is
 
 

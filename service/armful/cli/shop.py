@@ -281,13 +281,10 @@ def _as_csv(rows: list[Sequence[Any]], sheet: "LogFile") -> bytes:
     mark = "," if next(filter(None, marks), usual) == "comma" else "."
 
     def written(value: str | float | None) -> str:
-        text = (
-            escaped(value)
-            if isinstance(value, str)
-            else f"{value:.10g}".replace(".", mark)
-            if value
-            else ""
-        )
+        if isinstance(value, str):
+            text = escaped(value)
+        else:
+            text = f"{value:.10g}".replace(".", mark) if value else ""
         # A spreadsheet may part cells at any usual separator, and so bare a formula within a text.
         is_plain = set(text).isdisjoint(',;\t|"\r\n' if isinstance(value, str) else separator)
         return text if is_plain else '"' + text.replace('"', '""') + '"'

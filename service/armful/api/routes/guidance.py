@@ -1,4 +1,4 @@
-"""What the dashboard asks so as to guide people: what an edit would do, and the first calls.
+"""What the dashboard asks so as to guide people: what a change would do, and the first calls.
 
 The answers are words for people to read, so these routes are left out of the OpenAPI document.
 """
@@ -98,7 +98,7 @@ def _effects(old: Experiment, new: Experiment) -> Iterator[str]:
         yield "This reopens the verdict, which will stand only if the results still bear it out."
     elif new.setup.verdict_recounted and not old.setup.verdict_recounted:
         yield "This reopens the verdict, which has to be proved again within the longer window."
-    for name in old.setup.breaches.keys() - new.setup.breaches.keys():
+    for name in sorted(old.setup.breaches.keys() - new.setup.breaches.keys()):
         yield f'What was proved to do harm on "{name}" will no longer be held back.'
     if not (new.active_slots.size or new.policy.scores_features):
         yield "No arm will be active, so every call for a decision will be refused."
@@ -110,7 +110,7 @@ def _effects(old: Experiment, new: Experiment) -> Iterator[str]:
         for was, now in zip(before.arms, after.arms, strict=False)
         if was.active and not now.active
     }
-    for arm in retired.intersection(after.overrides.values()):
+    for arm in sorted(retired.intersection(after.overrides.values())):
         yield f'The overrides that name "{arm}" will no longer apply.'
     if after.holdout and after.control in retired:
         yield "The holdout gets the control, so calls with no `baseline` will not be held out."

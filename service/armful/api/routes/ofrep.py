@@ -67,14 +67,11 @@ async def evaluate_flag(
     policy = loaded.experiment.policy if loaded else None
     # Under an ending, an arm's id no longer says what the customer must be charged.
     is_rounded = isinstance(policy, Pricing) and policy.ending is not None
-    value, own = (
-        decision["payload"],
-        decision.get("price" if is_rounded else "point", decision["arm"]),
-    )
+    own = decision.get("price" if is_rounded else "point", decision["arm"])
     return reply(
         {
             "key": key,
-            "value": own if value is None else value,
+            "value": own if decision["payload"] is None else decision["payload"],
             "reason": "SPLIT",
             "variant": decision["arm"],
             "metadata": {name: item for name, item in decision.items() if name != "payload"},

@@ -3,20 +3,15 @@
 from contextlib import suppress
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from armful.api import schemas
 from armful.api.problems import declared
-from armful.api.routing import Call, Route, reply
+from armful.api.routing import Call, make_router, reply
 from armful.errors import Unavailable
 
-router = APIRouter(
-    tags=["Operations"],
-    route_class=Route,
-    responses=declared(422),
-    generate_unique_id_function=lambda route: route.name,
-)
+router = make_router("Operations", errors=[422])
 
 
 class Key(schemas.ResponseBody):

@@ -51,7 +51,7 @@ function allocation({ report, colours }, x, slots, source) {
   }));
   if (report.arms.length > colours.size || report.unlisted?.decisions) {
     const rest = (index) => series.reduce((left, { values }) => left - (values[index] ?? 0), 1);
-    const values = slots.map((arms, index) => (arms.size ? tidy(rest(index)) : null));
+    const values = slots.map((arms, index) => (arms.size ? zeroIfDust(rest(index)) : null));
     series.push({ name: "All others", colour: NEUTRAL, values });
   }
   const title = "Traffic over time";
@@ -62,7 +62,7 @@ function allocation({ report, colours }, x, slots, source) {
   );
 }
 
-const tidy = (part) => (part < 1e-9 ? 0 : part);
+const zeroIfDust = (part) => (part < 1e-9 ? 0 : part);
 
 function reward({ experiment, report, traits, colours }, x, slots, source) {
   const outcomes = experiment.reward.missing === "zero" ? "decisions" : "rewarded";
