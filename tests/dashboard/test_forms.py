@@ -60,6 +60,10 @@ def test_a_mistake_is_marked_focused_and_explained_in_the_forms_words(page, api,
     field(page, "Lowest margin, in percent").fill("60")
     prices.press("Enter")
     is_faulted(field(page, "Lowest margin, in percent"), "No price has this margin")
+    field(page, "Lowest margin, in percent").fill("")
+    field(page, "Largest step, in percent").fill("10")
+    prices.press("Enter")
+    is_faulted(field(page, "Today's price"), "for “Largest step, in percent”")
 
     page.get_by_role("radio", name="Earn the most").check()
     field(page, "Arms").fill("a\nb")

@@ -157,5 +157,7 @@ def test_a_shop_has_one_price_a_day_and_leads_with_the_money_gained(page, api):
     expect(verdict.get_by_role("heading")).to_have_text("New prices have gained about 4,200")
     expect(verdict).to_contain_text("+2,100 to +6,300")
     lift = section(page, "Lift")
-    expect(lift).to_contain_text(re.compile(r"With the policy\s*22\s.*In all\s*\+4,210", re.S))
+    expect(lift).to_contain_text(
+        re.compile(r"With the policy\s*22\s*Held out.*In all\s*\+4,210", re.S)
+    )
     expect(lift).not_to_contain_text(re.compile("%|pts"))
