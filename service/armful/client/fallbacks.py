@@ -32,6 +32,7 @@ def decision(
         position=position,
         price=fields.get("price", (item or {}).get("price")),
         point=fields.get("point"),
+        enrolled=False,
         fallback=True,
     )
 

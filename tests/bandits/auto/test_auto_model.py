@@ -90,6 +90,17 @@ def test_the_findings_tell_signal_from_noise_and_say_who_prefers_what():
     assert liked == {("device=phone", "b"), ("device=desk", "a")}
 
 
+def test_a_taste_is_reported_as_what_it_adds_to_those_who_have_it():
+    """An average rate already holds much of a common taste, so it is no base to add one to."""
+    rng, rows = np.random.default_rng(0), []
+    pairs = rng.choice(["golf", "jazz", "tea", "chess"], (12_000, 2)).tolist()
+    for time, (likes, topic) in enumerate(pairs):
+        click = float(rng.random() < (0.14 if likes == topic else 0.04))
+        rows.append(Row(time, time, {"likes": likes}, f"ad{time % 50}", {"topic": topic}, click))
+    strongest = fit(rows, binary=True).findings["effects"][0]
+    assert strongest["effect"] == pytest.approx(0.1, abs=0.025)
+
+
 def test_the_kernel_learns_what_no_pair_of_fields_can():
     means = expected(fit(ring(), binary=True), [[1, 1], [-1, -1], [1, -1], [-1, 1]])
     assert means.argmax(axis=1).tolist() == [1, 1, 0, 0]

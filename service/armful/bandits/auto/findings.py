@@ -27,7 +27,11 @@ LEAST_MIXING = 0.25
 
 
 def summarise(
-    table: Table, blocks: Sequence[Block], kernel: Kernel | None, likelihood: Likelihood
+    table: Table,
+    blocks: Sequence[Block],
+    kernel: Kernel | None,
+    likelihood: Likelihood,
+    prediction: Array,
 ) -> dict[str, Any]:
     """Lists of JSON objects, under three names.
 
@@ -38,13 +42,14 @@ def summarise(
     The strength is the typical effect of its terms on predictions, even if they are undecided.
 
     `effects`: who prefers what, as `context` and `candidate` labels, the `effect`, and `since`, the
-    time of a change or null. Effects and strengths are in units of the reward, at its average.
+    time of a change or null. An effect is the reward that the pair added where it occurred, on
+    average. Strengths are in units of the reward too, at its average.
 
     `dropped`: `side`, `field` and `reason`, which is "too_large" or "too_many_fields".
     """
     return {
         "fields": _fields(table, blocks, kernel, likelihood),
-        "effects": _effects(table, list(filter(_is_convincing, blocks)), likelihood),
+        "effects": _effects(table, list(filter(_is_convincing, blocks)), likelihood, prediction),
         "dropped": [
             {"side": side, "field": name, "reason": reason}
             for side, reasons in table.dropped.items()
@@ -125,12 +130,18 @@ def _variety(column: Column, table: Table) -> float:
     return float(np.round(counts.sum() ** 2 / max(counts @ counts, 1)))
 
 
-def _effects(table: Table, blocks: Sequence[Block], likelihood: Likelihood) -> list[dict[str, Any]]:
+def _effects(
+    table: Table, blocks: Sequence[Block], likelihood: Likelihood, prediction: Array
+) -> list[dict[str, Any]]:
     found: list[tuple[float, Block, int]] = []
     for block in filter(_is_cross, blocks):
         entries = np.maximum(np.bincount(block.cells), 1)
         typical = block.weights * np.sqrt(np.bincount(block.cells, block.values**2) / entries)
-        effects = _in_rewards(typical, likelihood) * (block.weights**2 > CLEAR**2 * block.variance)
+        without = prediction[block.rows] - block.values * block.weights[block.cells]
+        added = _in_rewards(typical[block.cells], likelihood, without)
+        decisions = table.stands_for[block.rows]
+        effects = divide(*(np.bincount(block.cells, decisions * each) for each in (added, 1)))
+        effects *= block.weights**2 > CLEAR**2 * block.variance
         strongest = np.argsort(-np.abs(effects))[: SHOWN // 2]
         found += [(float(effects[cell]), block, cell) for cell in strongest if effects[cell]]
 
@@ -181,7 +192,9 @@ def _is_cross(block: Block) -> bool:
     return CONSTANT not in (block.term.context, block.term.candidate)
 
 
-def _in_rewards(change: Array, likelihood: Likelihood) -> Array:
-    """What a change in the prediction adds to an average reward."""
+def _in_rewards(change: Array, likelihood: Likelihood, base: Array | float = 0.0) -> Array:
+    """What a change adds to the reward that `base` predicts, which by default is the average."""
     link = likelihood.binary, likelihood.centre, likelihood.unit
-    return np.asarray(expected_reward(change, *link) - expected_reward(np.zeros(1), *link))
+    return np.asarray(
+        expected_reward(base + change, *link) - expected_reward(base + 0 * change, *link)
+    )

@@ -251,7 +251,7 @@ class Posterior:
             contexts={g: table.contexts[g].scale for g in contexts if g in table.contexts},
             candidates={term.candidate: table.candidates[term.candidate].scale for term in terms},
             kernel=kernel,
-            findings=summarise(table, self.blocks, kernel, likelihood),
+            findings=summarise(table, self.blocks, kernel, likelihood, prediction),
         )
 
 

@@ -45,7 +45,7 @@ FEWEST_DECISIONS = 100
 LEAST_COVERAGE = 0.05
 CLEAR_LEAD = 0.1
 """In share of traffic, or in chance of being the best."""
-IF_ACCEPTABLE = "If the harm is acceptable, edit the metric so that it is no `guardrail`."
+IF_ACCEPTABLE = "If the harm is acceptable, edit the metric so that it is no longer a `guardrail`."
 PLAIN_MEANS = (
     "plain means, which mislead when the base rate moves along with the split, or when imported "
     "rows or priors differ from live traffic"

@@ -151,7 +151,7 @@ class Preference(Output):
     candidate: str
     """A candidate's id, or a kind of candidate, such as `format=video`."""
     effect: float
-    """What the pair adds to an average expected reward. Below zero, it is a dislike."""
+    """What the pair adds to the expected reward, on average. Below zero, it is a dislike."""
     since: AwareDatetime | None = None
     """When this taste began, if it is a change."""
 
