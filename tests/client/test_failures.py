@@ -88,7 +88,8 @@ def test_what_will_fail_again_is_not_retried(client, saboteur, banner, status, e
 @pytest.mark.parametrize("status", [301, 400, 401, 403, 404, 405, 409, 413, 422])
 def test_a_proxy_s_own_refusal_is_an_outage(client, saboteur, banner, status):
     saboteur.always = faults.web_page(status)
-    assert client.choose(banner, fallback="red").fallback
+    decision = client.choose(banner, fallback="red")
+    assert decision.fallback and not decision.enrolled
     assert not client.is_ready()
     saboteur.always = lambda exchange: exchange.answer(status, b'{"code": "no", "detail": "No"}')
     assert client.rank(banner, 1, fallback=["red"])[0].fallback
