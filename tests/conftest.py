@@ -91,6 +91,17 @@ def one_api(sqlite_server):
 
 
 @pytest.fixture
+def seeded_api(sqlite_url):
+    """A client of a new server whose draws repeat, for a check that luck could otherwise fail.
+
+    Subjects are placed by the experiment's id, so give it one.
+    """
+    with RiggedServer(sqlite_url, tuning={"seed": 0}) as server:
+        yield server.api
+        assert "Traceback" not in server.output, server.output
+
+
+@pytest.fixture
 def replicas(first_replica, second_replica):
     """Clients of two shared servers on one Postgres."""
     return first_replica.api, second_replica.api

@@ -16,25 +16,26 @@ def confirm(api, *decisions):
     ]
 
 
-def test_from_shadow_to_a_holdout_the_lift_covers_the_truth(one_api):
+def test_from_shadow_to_a_holdout_the_lift_covers_the_truth(seeded_api):
     rates, rng = {"fair": 0.2, "good": 0.35, "poor": 0.05}, np.random.default_rng(0)
-    id = one_api.create(rates, holdout=1, holdout_by="subject")
+    id = seeded_api.create(rates, id="ramp", holdout=1, holdout_by="subject")
 
     def serve(count):
         subjects = rng.integers(3_000, size=count).tolist()
-        decisions = one_api.choose_many(id, [{"subject": s, "baseline": "fair"} for s in subjects])
-        one_api.reward_many((d, rng.random() < rates[d["arm"]]) for d in decisions)
-        return one_api.report(id), [decision["arm"] for decision in decisions]
+        calls = [{"subject": subject, "baseline": "fair"} for subject in subjects]
+        decisions = seeded_api.choose_many(id, calls)
+        seeded_api.reward_many((d, rng.random() < rates[d["arm"]]) for d in decisions)
+        return seeded_api.report(id), [decision["arm"] for decision in decisions]
 
     report, arms = serve(500)
     assert (set(arms), report["lift"], report["shadow"]["decisions"]) == ({"fair"}, None, 500)
     assert "shadow mode" in report["lift_verdict"]["summary"]
     for holdout, batches in ((0.5, 4), (0.1, 8)):
-        ok(one_api.patch(f"/experiments/{id}", json={"holdout": holdout}))
+        ok(seeded_api.patch(f"/experiments/{id}", json={"holdout": holdout}))
         for _ in range(batches):
             report, arms = serve(1_000)
     assert arms.count("good") > 750 and report["lift_verdict"]["state"] == "ahead"
-    log, lift = one_api.log(id), report["lift"]
+    log, lift = seeded_api.log(id), report["lift"]
     gains = np.array([(rates[row["arm"]] - 0.2) * (not row["holdout"]) for row in log])
     shares = np.repeat([1, 0.5, 0.1], [500, 4_000, 8_000]) * [not row["holdout"] for row in log]
     assert lift["interval"][0] < np.average(gains, weights=shares) < lift["interval"][1]

@@ -3672,8 +3672,8 @@ export interface components {
             holdout_mean: number;
             /**
              * Total
-             * @description `value` times the decisions on the policy's side: what they gained in all, such as in money.
-             *     Null for a mean or a ratio.
+             * @description What the decisions on the policy's side gained in all, such as in money. Null for a mean or a
+             *     ratio.
              */
             total?: number | null;
             /**
@@ -4839,7 +4839,7 @@ export interface components {
             candidate: string;
             /**
              * Effect
-             * @description What the pair adds to an average expected reward. Below zero, it is a dislike.
+             * @description What the pair adds to the expected reward, on average. Below zero, it is a dislike.
              */
             effect: number;
             /**

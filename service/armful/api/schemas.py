@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from armful.bandits.explanation import Explanation
+from armful.bandits.reporting.models.findings import Explanation
 from armful.live.experiments.definition import Definition
 from armful.live.management.needs import PolicyNeeds
 from armful.offline.evaluation.evaluate import Evaluation

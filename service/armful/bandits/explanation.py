@@ -15,8 +15,7 @@ from armful.bandits.decision_rules import Contextual
 from armful.bandits.features.fields import MAX_DEPTH, VECTOR_NAME
 from armful.bandits.policies.base import Policy
 from armful.bandits.query import Query
-from armful.bandits.reporting.models.findings import ExplainedCandidate, FieldEffect
-from armful.bandits.reporting.models.findings import Explanation as Explanation
+from armful.bandits.reporting.models.findings import ExplainedCandidate, Explanation, FieldEffect
 from armful.bandits.snapshot import Snapshot
 from armful.bandits.types import Array, raw_rows
 

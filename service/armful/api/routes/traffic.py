@@ -16,15 +16,15 @@ from armful.live.serving.requests import (
     ConfirmRequest,
     EventBatch,
     EventRequest,
+    Idempotent,
     RankBatch,
     RankRequest,
-    Repeatable,
     RewardBatch,
     RewardRequest,
 )
-from armful.live.serving.updates import Outcome
+from armful.live.serving.updates import Result
 
-R = TypeVar("R", bound=Repeatable)
+R = TypeVar("R", bound=Idempotent)
 
 router = make_router("Deciding and rewarding")
 ERRORS = declared(404, 409)
@@ -49,10 +49,10 @@ async def choose(id: ExperimentId, call: Call, body: ChooseRequest = NO_FIELDS) 
 )
 async def reward(call: Call, body: RewardRequest) -> Response:
     """Report how a decision turned out. Where silence means zero, report only successes."""
-    [outcome] = await call.service.traffic.reward([_keyed(body, call)])
-    if isinstance(outcome, ArmfulError):
-        raise outcome
-    return reply(outcome)
+    [result] = await call.service.traffic.reward([_keyed(body, call)])
+    if isinstance(result, ArmfulError):
+        raise result
+    return reply(result)
 
 
 @router.post("/experiments/{id}/choose/batch", response_model=schemas.Decisions, responses=ERRORS)
@@ -98,10 +98,10 @@ async def confirm(call: Call, body: ConfirmRequest) -> Response:
 @router.post("/events", response_model=schemas.EventResult, openapi_extra=KEY_HEADER)
 async def event(call: Call, body: EventRequest) -> Response:
     """Report what a subject did, to every experiment that names the metric and knows them."""
-    [outcome] = await call.service.traffic.record_events([_keyed(body, call)])
-    if isinstance(outcome, ArmfulError):
-        raise outcome
-    return reply(outcome)
+    [result] = await call.service.traffic.record_events([_keyed(body, call)])
+    if isinstance(result, ArmfulError):
+        raise result
+    return reply(result)
 
 
 @router.post("/events/batch", response_model=schemas.EventResults)
@@ -122,14 +122,14 @@ def _decision_ids(items: Sequence[RewardRequest | EventRequest | Invalid]) -> li
     return [None if isinstance(item, Invalid) else item.decision_id for item in items]
 
 
-def _results(decision_ids: Sequence[str | None], outcomes: Sequence[Outcome]) -> Response:
-    results = [
-        {"decision_id": id, "status": "error", "code": outcome.code, "detail": outcome.detail}
-        if isinstance(outcome, ArmfulError)
-        else outcome
-        for id, outcome in zip(decision_ids, outcomes, strict=True)
+def _results(decision_ids: Sequence[str | None], results: Sequence[Result]) -> Response:
+    answers = [
+        {"decision_id": id, "status": "error", "code": result.code, "detail": result.detail}
+        if isinstance(result, ArmfulError)
+        else result
+        for id, result in zip(decision_ids, results, strict=True)
     ]
-    return reply({"results": results})
+    return reply({"results": answers})
 
 
 def _keyed(body: R, call: Incoming) -> R:

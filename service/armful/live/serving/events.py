@@ -11,7 +11,7 @@ from armful.live.serving.attribution import attributed
 from armful.live.serving.outcomes import Arrival
 from armful.live.serving.requests import EventRequest, reused_key
 from armful.live.serving.transaction import Directory, Target, Transaction
-from armful.live.serving.updates import Outcome, confirmed_by, counts_nowhere, rows_for
+from armful.live.serving.updates import Result, confirmed_by, counts_nowhere, rows_for
 from armful.live.serving.values import event_value
 from armful.storage import ids, names
 from armful.storage.database import Connection
@@ -46,8 +46,8 @@ class AddressedEvents(NamedTuple):
         firsts = [Target(None, None, id) for id in map(_first_delivery, self.requests) if id]
         return firsts + [address.target for own in self.addresses for address in own or ()]
 
-    def record(self, transaction: Transaction) -> list[Outcome]:
-        results: list[Outcome] = []
+    def record(self, transaction: Transaction) -> list[Result]:
+        results: list[Result] = []
         for request, addresses in zip(self.requests, self.addresses, strict=True):
             try:
                 if isinstance(request, Invalid):

@@ -38,7 +38,7 @@ def _off_by_default() -> Any:
     return Field(False, exclude_if=operator.not_)
 
 
-class Repeatable(Model):
+class Idempotent(Model):
     idempotency_key: Label | None = None
     """A retry with the same key gets the first answer and changes nothing."""
 
@@ -98,7 +98,7 @@ ItemId = Annotated[Label, BeforeValidator(_id_of)]
 """The whole item, as it was sent to choose, will do as well."""
 
 
-class ChooseRequest(Repeatable):
+class ChooseRequest(Idempotent):
     model_config = ConfigDict(json_schema_extra={"examples": [{"subject": "user-7"}]})
 
     subject: Label | None = None
@@ -158,7 +158,7 @@ class RankBatch(Model):
         return self
 
 
-class Dated(Repeatable):
+class Dated(Idempotent):
     at: datetime | None = None
     """When it happened, with its offset or in Unix seconds. By default, now."""
 

@@ -29,7 +29,7 @@ from armful.live.serving.sample import Sampler
 from armful.live.serving.updates import (
     Amendment,
     Confirmations,
-    Outcome,
+    Result,
     Rewards,
     Void,
     check_reward,
@@ -132,52 +132,50 @@ class Dispatcher:
                     self._met.add(mark)
         return likely
 
-    async def reward(self, requests: Sequence[RewardRequest | Invalid]) -> list[Outcome]:
+    async def reward(self, requests: Sequence[RewardRequest | Invalid]) -> list[Result]:
         """An answer or an error for each request."""
-        items, outcomes = list(map(_addressed, requests)), list[Outcome]()
+        items, results = list(map(_addressed, requests)), list[Result]()
         # Those that may need a search of the log take several commits, in turns with other calls.
         heaviest = max((rows_for(r) for r in requests if not isinstance(r, Invalid)), default=1)
         step = COMMIT_ITEMS // heaviest
         for start in range(0, len(items), step):
-            outcomes += await self._by_experiment(items[start : start + step], self._reward)
-        for outcome in outcomes:
-            self._metrics.rewarded(
-                "error" if isinstance(outcome, ArmfulError) else outcome["status"]
-            )
-        return outcomes
+            results += await self._by_experiment(items[start : start + step], self._reward)
+        for result in results:
+            self._metrics.rewarded("error" if isinstance(result, ArmfulError) else result["status"])
+        return results
 
-    async def _reward(self, requests: list["_Reward"], loaded: Loaded) -> list[Outcome]:
+    async def _reward(self, requests: list["_Reward"], loaded: Loaded) -> list[Result]:
         now = self._clock()
         checked = [check_reward(loaded.experiment, *request, now) for request in requests]
-        outcomes: list[Outcome] = await self._submit(Rewards(loaded.experiment, checked), loaded)
+        results: list[Result] = await self._submit(Rewards(loaded.experiment, checked), loaded)
         await self._keep_up(loaded)
-        return outcomes
+        return results
 
-    async def confirm(self, decision_ids: Sequence[str]) -> list[Outcome]:
-        def submit(decisions: list[bytes], loaded: Loaded) -> Awaitable[list[Outcome]]:
+    async def confirm(self, decision_ids: Sequence[str]) -> list[Result]:
+        def submit(decisions: list[bytes], loaded: Loaded) -> Awaitable[list[Result]]:
             return self._submit(Confirmations(loaded.experiment, decisions), loaded)
 
         parsed = map(ids.parse_decision, decision_ids)
         items = [(ids.experiment_of(id), id) if id else unknown_decision() for id in parsed]
         return await self._by_experiment(items, submit)
 
-    async def record_events(self, requests: Sequence[EventRequest | Invalid]) -> list[Outcome]:
+    async def record_events(self, requests: Sequence[EventRequest | Invalid]) -> list[Result]:
         """An answer or an error for each event. Those that reach many rows take several commits."""
-        came_at, outcomes = time.monotonic(), list[Outcome]()
-        while len(outcomes) < len(requests):
-            outcomes += await self._record_first(MetricEvents(requests[len(outcomes) :], came_at))
-        return outcomes
+        came_at, results = time.monotonic(), list[Result]()
+        while len(results) < len(requests):
+            results += await self._record_first(MetricEvents(requests[len(results) :], came_at))
+        return results
 
-    async def _record_first(self, events: MetricEvents) -> list[Outcome]:
-        outcomes: list[Outcome] = await self._submit(events)
-        answers = [outcome for outcome in outcomes if isinstance(outcome, dict)]
+    async def _record_first(self, events: MetricEvents) -> list[Result]:
+        results: list[Result] = await self._submit(events)
+        answers = [result for result in results if isinstance(result, dict)]
         reached = Counter(each["experiment_id"] for one in answers for each in one["experiments"])
         for id, count in reached.items():
             if loaded := self._cache.get(id):
                 loaded.unlearned, loaded.used_at = loaded.unlearned + count, time.monotonic()
                 self._learner.notice(loaded, is_outcome=True)
                 await self._keep_up(loaded)
-        return outcomes
+        return results
 
     async def alias(self, subject: str, previous: str) -> dict[str, Any]:
         answer: dict[str, Any] = await self._submit(Alias(subject, previous))
@@ -220,14 +218,14 @@ class Dispatcher:
     async def _by_experiment(
         self,
         items: Sequence[tuple[str | int, T] | ArmfulError],
-        action: Callable[[list[T], Loaded], Awaitable[list[Outcome]]],
-    ) -> list[Outcome]:
+        action: Callable[[list[T], Loaded], Awaitable[list[Result]]],
+    ) -> list[Result]:
         """Run `action` once for each experiment that the items name, and keep their order."""
-        outcomes: dict[int, Outcome] = {}
+        results: dict[int, Result] = {}
         groups: defaultdict[str | int, dict[int, T]] = defaultdict(dict)
         for index, item in enumerate(items):
             if isinstance(item, ArmfulError):
-                outcomes[index] = item
+                results[index] = item
             else:
                 groups[item[0]][index] = item[1]
         ids_named = [name for name in groups if isinstance(name, str)]
@@ -239,11 +237,11 @@ class Dispatcher:
                     groups[key] = dict(sorted((groups[key] | groups.pop(id)).items()))
         for name, own in groups.items():
             try:
-                results = await self._on_current(name, partial(action, list(own.values())))
+                answers = await self._on_current(name, partial(action, list(own.values())))
             except NotFound as error:
-                results = [error] * len(own)
-            outcomes.update(zip(own, results, strict=True))
-        return [outcomes[index] for index in range(len(items))]
+                answers = [error] * len(own)
+            results.update(zip(own, answers, strict=True))
+        return [results[index] for index in range(len(items))]
 
     def idle_for(self) -> float:
         """Seconds since a request last came, went or was being stored."""

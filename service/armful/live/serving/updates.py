@@ -21,7 +21,8 @@ from armful.live.serving.values import reward_value
 from armful.storage import ids
 from armful.storage.records import Decision, item_id, outcomes_text
 
-Outcome = dict[str, Any] | ArmfulError
+Result = dict[str, Any] | ArmfulError
+"""What one request of a batch comes to: its answer, or its error."""
 
 
 class CheckedReward(NamedTuple):
@@ -45,7 +46,7 @@ class Rewards(NamedTuple):
     def targets(self) -> Iterable[Target]:
         return [item.target for item in self.items if isinstance(item, CheckedReward)]
 
-    def record(self, transaction: Transaction) -> list[Outcome]:
+    def record(self, transaction: Transaction) -> list[Result]:
         return [_answer_or_error(transaction, self.experiment, item) for item in self.items]
 
 
@@ -119,7 +120,7 @@ def counts_nowhere(
 
 def _answer_or_error(
     transaction: Transaction, experiment: Experiment, item: CheckedReward | Invalid
-) -> Outcome:
+) -> Result:
     try:
         return item if isinstance(item, Invalid) else _record_reward(transaction, experiment, item)
     except ArmfulError as error:
@@ -171,12 +172,12 @@ class Confirmations(NamedTuple):
     def targets(self) -> Iterable[Target]:
         return map(Target, self.decisions)
 
-    def record(self, transaction: Transaction) -> list[Outcome]:
+    def record(self, transaction: Transaction) -> list[Result]:
         rows = [transaction.decisions.get(id) for id in self.decisions]
         _read_latest(transaction, self.experiment, [row for row in rows if row and row.unconfirmed])
         return [self._result(transaction, id) for id in self.decisions]
 
-    def _result(self, transaction: Transaction, id: bytes) -> Outcome:
+    def _result(self, transaction: Transaction, id: bytes) -> Result:
         row = transaction.decisions.get(id)
         if row is None and not ids.is_unlogged(id):
             return unknown_decision()
