@@ -72,11 +72,7 @@ def _aliases(record, rows, api):
         for id in experiments:
             row = own.get((id, first), {})
             again = api.choose(id, subject=name, group=row.get("group"))
-            # A name that several people came from is nobody's, so in a layer their own decides.
-            is_shared = sum(first == other for other, _ in record.aliases.values()) > 1
-            if again["decision_id"] != row.get("decision_id") and (
-                again["enrolled"] or not is_shared
-            ):
+            if again["decision_id"] != row.get("decision_id"):
                 yield f"lost: the alias {name} of {first} in {id}"
 
 

@@ -179,3 +179,25 @@ def test_someone_who_logs_in_stays_in_the_layers_experiment_that_they_met_first(
     assert enrolled("phone") != first
     live.alias((f"user-{n}", f"{name}-{n}") for n in range(30) for name in ("laptop", "phone"))
     assert enrolled("user") == enrolled("phone") == first
+
+
+@pytest.mark.parametrize("policy", ["ab_test", "thompson"])
+@pytest.mark.parametrize("logs_in_first", [False, True])
+def test_nobody_changes_experiment_in_a_layer_when_a_second_person_uses_their_device(
+    live, policy, logs_in_first
+):
+    ids = [live.create(policy=policy, control="a", layer="page", traffic=0.5) for _ in range(2)]
+
+    def enrolled(name):
+        calls = [{"subject": f"{name}-{n}"} for n in range(30)]
+        return [[each["enrolled"] for each in live.choose(id, calls)] for id in ids]
+
+    def log_in(name):
+        live.alias((f"{name}-{n}", f"tablet-{n}") for n in range(30))
+
+    if logs_in_first:
+        log_in("parent")
+    first = enrolled("tablet")
+    log_in("parent")
+    log_in("child")
+    assert enrolled("tablet") == enrolled("parent") == enrolled("child") == first

@@ -84,15 +84,19 @@ class Aliases:
         self._earlier: dict[str, set[str]] = {}
 
     def people(self, names: Collection[str]) -> dict[str, list[str]]:
-        """For each of these names whose person has others too, all of them, the latest first."""
+        """For each of these names that is in an alias, all its person's names, the latest first."""
         reached = self._walk(names, self._later)
         self.before([name for name in reached if not self._later[name]])  # in a few queries
         linked = (name for name in names if self._later[name] or self._earlier[name])
-        return {name: person for name in linked if len(person := self._person(name)) > 1}
+        return {name: self._person(name) for name in linked}
 
     def before(self, names: Collection[str]) -> set[str]:
         """These names, and all that lead to them."""
         return self._walk(names, self._earlier)
+
+    def around(self, names: Collection[str]) -> set[str]:
+        """These names, all that lead to them, and those of anyone who has used one of those."""
+        return self.before(self._walk(self.before(names), self._later))
 
     def _person(self, name: str) -> list[str]:
         ahead = self._walk([name], self._later)

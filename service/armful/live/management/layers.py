@@ -7,6 +7,7 @@ cannot take the same range.
 """
 
 import hashlib
+from collections.abc import Collection
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +16,7 @@ import orjson
 from armful.errors import Conflict
 from armful.live.experiments.definition import Definition
 from armful.live.experiments.setup import LAYER_PLACES, Ranges
-from armful.storage import experiments, ids, people
+from armful.storage import experiments, ids, names, people
 from armful.storage.database import Connection
 from armful.storage.records import Layer
 
@@ -29,19 +30,30 @@ def includes(ranges: Ranges, layer: str, name: str) -> bool:
     return any(low <= place < high for low, high in ranges)
 
 
-def first_to_decide(connection: Connection, layer: str, names: list[str]) -> int | None:
+def first_to_decide(connection: Connection, layer: str, own: list[str]) -> int | None:
     """For a person whose names have different places, the experiment that they stay in.
 
-    Of those that hold any of the places, it is the first that made a decision for them.
+    Of those that hold any of the places, it is the first that made a decision for them. Failing
+    that, it may have made one on a device that has since turned out to be shared, and by the place
+    of someone else who uses it.
     """
     row = experiments.find_layer(connection, layer)
-    firsts = (
-        people.first_decision(connection, each["key"], names)
-        for each in (orjson.loads(row.holdings) if row else ())
-        if any(includes(each["ranges"], layer, name) for name in names)
-    )
-    first = min(filter(None, firsts), key=ids.time_of, default=None)
-    return None if first is None else ids.experiment_of(first)
+    holdings = orjson.loads(row.holdings) if row else []
+
+    def first_for(subjects: Collection[str], places: Collection[str]) -> int | None:
+        firsts = (
+            people.first_decision(connection, each["key"], subjects)
+            for each in holdings
+            if any(includes(each["ranges"], layer, name) for name in places)
+        )
+        first = min(filter(None, firsts), key=ids.time_of, default=None)
+        return None if first is None else ids.experiment_of(first)
+
+    if (home := first_for(own, own)) is not None:
+        return home
+    aliases = names.Aliases(connection)
+    around = aliases.around(own)
+    return first_for(aliases.before(own), around) if len(around) > len(own) else None
 
 
 def hold(connection: Connection, key: int, definition: Definition, held: Ranges) -> Ranges:
@@ -61,10 +73,10 @@ def hold(connection: Connection, key: int, definition: Definition, held: Ranges)
     left = LAYER_PLACES - sum(high - low for low, high in taken)
     # Thirds and sevenths are rounded, and must still add up to a whole.
     if wanted > left + len(others):
-        names = ", ".join(repr(each["id"]) for each in others if each["ranges"])
+        rivals = ", ".join(repr(each["id"]) for each in others if each["ranges"])
         raise Conflict(
             f"The layer {definition.layer!r} has {round(100 * left / LAYER_PLACES, 4):g}% of its "
-            f"subjects left beside {names}. Set a `traffic` that fits, or lower theirs.",
+            f"subjects left beside {rivals}. Set a `traffic` that fits, or lower theirs.",
             "layer_full",
         )
     ranges = _first(wanted, [*held, *_gaps([*taken, *held])])

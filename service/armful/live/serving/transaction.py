@@ -35,7 +35,7 @@ class Directory:
     ) -> dict[bytes, list[bytes]]:
         """For each of these assignments' ids, those of all the person's names, the latest first.
 
-        Subjects with one name are left out. So are locked experiments, in which a caller could
+        Subjects with no alias are left out. So are locked experiments, in which a caller could
         otherwise pick a participant's arm.
         """
         found = names.Aliases(connection).people({ids.name_in(id) for id in subjects})
@@ -161,7 +161,7 @@ class Transaction:
         return self._people.get(subject or b"", [])
 
     def names_of(self, subject: bytes | None) -> list[str]:
-        """The person's names, the latest first. It is empty if they have only one."""
+        """The person's names, the latest first. It is empty if they have no alias."""
         return list(map(ids.name_in, self.ids_of(subject)))
 
     @contextmanager
