@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 from typer.testing import CliRunner
 
+from armful.bandits.knowledge import Knowledge
 from armful.cli import plots
 from armful.cli.main import app
 from armful.cli.simulate import trial_size
@@ -104,3 +106,21 @@ def test_a_mistake_gets_a_message_that_says_what_to_do(arguments, message):
 def test_loading_the_commands_loads_no_heavy_library():
     code = "import sys, armful.cli.main; print({'numpy', 'httpx', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("command", ["simulate", "evaluate"])
+def test_a_study_keeps_to_one_thread_so_that_a_busy_machine_does_not_stall_it(
+    command, monkeypatch, tmp_path
+):
+    log, threads, learn = tmp_path / "log.csv", set(), Knowledge.learn
+    log.write_text("arm,reward,probability\n" + "a,1,0.5\nb,0,0.5\n" * 5)
+
+    def watched(*arguments, **options):
+        threads.update(pool["num_threads"] for pool in threadpool_info())
+        return learn(*arguments, **options)
+
+    monkeypatch.setattr(Knowledge, "learn", watched)
+    given = [str(log)] if command == "evaluate" else ["--means", "0.1,0.2", *SMALL]
+    with threadpool_limits(2):
+        CliRunner().invoke(app, [command, *given, "-p", "thompson"], catch_exceptions=False)
+    assert threads == {1}

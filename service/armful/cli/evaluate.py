@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from armful.cli import options
 from armful.cli.options import check_readable, given, policies_from, validated
@@ -75,7 +76,8 @@ def evaluate(
     file = LogFile(log, validated(ReadOptions, reading))
     fields = given(policies=policies_from(policy), clip=clip, confidence=confidence, seed=seed)
     request = validated(evaluation.EvaluationRequest, fields)
-    with progress_bar("Evaluating") as progress, file.own_names():
+    # The matrices are small, and on a busy machine BLAS threads spin while they wait for a core.
+    with progress_bar("Evaluating") as progress, threadpool_limits(1), file.own_names():
         summary = Summary(file)
         problem, caveats = survey(rows_of(map(summary.add, file.batches())), missing == "zero")
         understood = summary.result(problem.silence_is_zero, problem.binary)

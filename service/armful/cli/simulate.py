@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from armful import limits
 from armful.cli import options
@@ -102,7 +103,8 @@ def simulate(
         body["policies"] = contenders(size, len(rates), steps)
         request = validated(simulation.SimulationRequest, body)
 
-    with progress_bar("Simulating") as progress:
+    # The matrices are small, and on a busy machine BLAS threads spin while they wait for a core.
+    with progress_bar("Simulating") as progress, threadpool_limits(1):
         answer = simulation.simulate(request, progress)
     if as_json:
         show_json(answer.model_dump(mode="json"))
