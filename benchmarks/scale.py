@@ -92,6 +92,8 @@ def big_job(start, options):
     for number in range(1, 1001):
         api.choose(api.create(ARMS, id=f"e-{number}"))
     finish_learning(api)
+    # The server is not idle until it has read each one's report, to look for a verdict.
+    eventually(lambda: api.get("/metrics").text.count("\narmful_verdict{") >= 1_002, 600, 2)
     compare("idle, 1 → 1,000 experiments", "% CPU", quiet, idle())
     compare("one busy, beside 1,000 idle", "µs", usual, cost("ten"))
     print(f"  memory with 1,000 experiments: {load.memory(pid):.0f} MB")
