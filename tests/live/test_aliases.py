@@ -264,3 +264,15 @@ def test_a_void_position_is_not_counted_as_moved_when_two_slates_are_joined(armf
     armful.alias([("joined-desk", "joined-phone")])
     report = armful.report(id)
     assert (report.decisions, report.moved) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["anon", "user"])
+def test_a_decision_that_a_batch_confirms_is_the_latest_under_every_name(armful, name):
+    id = armful.create(reward={"type": "real", "aggregate": "sum"})
+    seen, _ = decision_ids(armful, id, ["anon", "anon"], deferred=True)
+    armful.alias([("user", "anon")])
+    by_subject = {"experiment_id": id, "subject": name, "reward": 5}
+    answers = armful.reward([{"decision_id": seen, "reward": 20}, by_subject])
+    answers += armful.reward([by_subject])
+    found = [(each["decision_id"], each["reward"]) for each in answers]
+    assert found == [(seen, 20), (seen, 25), (seen, 30)]

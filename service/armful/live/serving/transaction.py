@@ -114,6 +114,8 @@ class Transaction:
         self._people: dict[bytes, list[bytes]] = {}
         self.receipts: dict[bytes, Receipt] = {}
         self.assignments: dict[bytes, Assignment] = {}
+        self.looked_up: set[bytes] = set()
+        """The subjects that have been read, with all their other names."""
         self.decisions: dict[bytes, Decision] = {}
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)
         self.charges = Charges()
@@ -148,6 +150,7 @@ class Transaction:
             others = set().union(*people.values()).difference(wanted)
             found |= log.find_assignments(self.connection, others)
         self.assignments = found | self.assignments
+        self.looked_up.update(wanted)
 
     def assignment(self, subject: bytes | None) -> Assignment | None:
         """The latest assignment that the person has under any of their names."""

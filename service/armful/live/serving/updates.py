@@ -213,7 +213,7 @@ def confirmed_by(
 def _read_latest(transaction: Transaction, experiment: Experiment, rows: list[Decision]) -> None:
     """Reads the latest decisions of these decisions' subjects, unless that has been done."""
     subjects = {subject for row in rows if (subject := _subject(experiment, row))}
-    transaction.read_assignments(subjects - transaction.assignments.keys())
+    transaction.read_assignments(subjects - transaction.looked_up)
     latest = {id for subject in subjects if (id := transaction.last_shown_id(subject))}
     transaction.read_decisions(latest - transaction.decisions.keys(), lock=False)
 
