@@ -19,14 +19,19 @@ from tests.support.policies import EXAMPLES, VARIANTS, Example
 from tests.support.processes import eventually
 from tests.support.server import Server, ok
 
-NAME, EARLIER, CONTEXT = "GONE/é-7", "anon-GONE", {"email": "GONE@example.com", "id": "GONE/é-7"}
+# The marker is long, so that the random bytes of an id never spell it.
+NAME, EARLIER, CONTEXT = (
+    "XYZZYQ/é-7",
+    "anon-XYZZYQ",
+    {"email": "XYZZYQ@example.com", "id": "XYZZYQ/é-7"},
+)
 PERSON = CONTEXT | {
     "device": "phone",
     "age": 64,
-    "home": {"street": "12 GONE Lane", "with": ["GONE junior"]},
-    "friends": {"GONE senior": 1},
+    "home": {"street": "12 XYZZYQ Lane", "with": ["XYZZYQ junior"]},
+    "friends": {"XYZZYQ senior": 1},
     "phone": 4_155_551_234,
-    "GONE's notes": list(map(str, range(101))),  # too long, so a model notes that it was cut
+    "XYZZYQ's notes": list(map(str, range(101))),  # too long, so a model notes that it was cut
 }
 SHOP, LAMP = [{"id": "a", "factor": 1}, {"id": "b", "factor": 1.1}], {"id": "lamp", "price": 9}
 MODELS = "auto", "linucb", "lints", "lin_greedy", "logistic_ts", "kernel_ucb"
@@ -66,29 +71,29 @@ def test_after_an_erasure_the_database_holds_no_trace_and_the_counts_stay(databa
         for id in ids:
             calls = [{"subject": f"KEPT{n}", "context": {"email": f"KEPT{n}"}} for n in range(20)]
             calls += [
-                {"subject": EARLIER, "context": CONTEXT, "idempotency_key": f"GONE{n}"}
+                {"subject": EARLIER, "context": CONTEXT, "idempotency_key": f"XYZZYQ{n}"}
                 for n in range(20)
             ]
             decisions = api.choose_many(id, calls)
             api.reward_many((each, n >= 20) for n, each in enumerate(decisions))
-            api.reward(decisions[-1], idempotency_key="GONE-click")
+            api.reward(decisions[-1], idempotency_key="XYZZYQ-click")
             api.report(id)
         ok(
             api.post(
-                "/events", json={"subject": EARLIER, "metric": "spend", "idempotency_key": "GONE"}
+                "/events", json={"subject": EARLIER, "metric": "spend", "idempotency_key": "XYZZYQ"}
             )
         )
         ok(api.post("/alias", json={"subject": NAME, "previous": EARLIER}))
         ok(
             api.post(
                 f"/decisions/{decisions[-1]['decision_id']}/amend",
-                json={"reward": 0, "reason": "GONE rang"},
+                json={"reward": 0, "reason": "XYZZYQ rang"},
             )
         )
         ok(
             api.post(
                 f"/experiments/{ids[1]}/import",
-                content=f"arm,reward,subject,email\na,1,{NAME},GONE",
+                content=f"arm,reward,subject,email\na,1,{NAME},XYZZYQ",
             )
         )
         api.choose(api.create(shop, sticky=True), subject=NAME, item={"id": "lamp", "price": 9})
@@ -96,7 +101,7 @@ def test_after_an_erasure_the_database_holds_no_trace_and_the_counts_stay(databa
         ok(api.delete(f"/experiments/{deleted}"))
         api.choose(ids[1], subject=NAME, context=CONTEXT)
 
-        seen = ok(api.get("/subjects/GONE%2Fé-7"))
+        seen = ok(api.get("/subjects/XYZZYQ%2Fé-7"))
         assert (len(seen["items"]), seen["aliases"], seen["overrides"]) == (
             64,
             [EARLIER],
@@ -111,21 +116,21 @@ def test_after_an_erasure_the_database_holds_no_trace_and_the_counts_stay(databa
             "changes",
             "rewards",
         }
-        assert tables_holding("GONE", database_url) >= places
+        assert tables_holding("XYZZYQ", database_url) >= places
         counts = [[(a["decisions"], a["reward_sum"]) for a in api.arms(id).values()] for id in ids]
 
-        erasure = ok(api.delete("/subjects/GONE%2Fé-7"))
+        erasure = ok(api.delete("/subjects/XYZZYQ%2Fé-7"))
         eventually(lambda: ok(api.get(f"/erasures/{erasure['id']}"))["state"] == "done", seconds=60)
-        assert tables_holding("GONE", database_url) == set()
+        assert tables_holding("XYZZYQ", database_url) == set()
         assert [
             [(a["decisions"], a["reward_sum"]) for a in api.arms(id).values()] for id in ids
         ] == counts
-        assert "GONE" not in str([api.report(id) for id in ids]) + server.output
+        assert "XYZZYQ" not in str([api.report(id) for id in ids]) + server.output
         assert len(ok(api.get("/subjects/KEPT3"))["items"]) == 4
         api.create(**test)  # as a backend does at every start
         assert ok(api.get("/experiments/test"))["overrides"] == {"qa": "a"}
         server.stop()
-        assert tables_holding("GONE", database_url) == set()
+        assert tables_holding("XYZZYQ", database_url) == set()
 
 
 def erase(armful, name):
@@ -187,21 +192,21 @@ def test_under_every_policy_the_person_is_gone_and_what_others_taught_stays(
                 {
                     "subject": (NAME, EARLIER)[n % 2],
                     "context": PERSON,
-                    "idempotency_key": f"GONE{n}",
+                    "idempotency_key": f"XYZZYQ{n}",
                 }
                 for n in range(6)
             ]
             others = crowd(200, "abcd") if name in MODELS else crowd(4)
             if name in ("shared", "auto"):
-                offers = [{"id": f"ad{n}", "features": {"to": "GONE", "size": n}} for n in (1, 2)]
+                offers = [{"id": f"ad{n}", "features": {"to": "XYZZYQ", "size": n}} for n in (1, 2)]
                 own = [call | {"candidates": offers} for call in own]
             elif name == "catalogue":
-                own = [call | {"item": LAMP | {"features": {"for": "GONE"}}} for call in own]
+                own = [call | {"item": LAMP | {"features": {"for": "XYZZYQ"}}} for call in own]
                 others = [call | {"item": LAMP} for call in others]
             for calls in (own, others):
                 armful.reward(list(visit(armful, id, name, calls)))
         armful.alias([(NAME, EARLIER)])
-        assert tables_holding("GONE", database_url) >= {"decisions", "receipts", "subjects"}
+        assert tables_holding("XYZZYQ", database_url) >= {"decisions", "receipts", "subjects"}
         if is_pruned:
             prune(armful)
             assert count_rows(database_url, "decisions") == 0
@@ -211,12 +216,12 @@ def test_under_every_policy_the_person_is_gone_and_what_others_taught_stays(
         erase(armful, EARLIER)
         reports = {name: armful.report(id) for name, id in ids.items()}
         assert {name: findings(report) for name, report in reports.items()} == before
-        assert "GONE" not in str(reports)
-        for word in ("GONE", str(PERSON["phone"])):
+        assert "XYZZYQ" not in str(reports)
+        for word in ("XYZZYQ", str(PERSON["phone"])):
             assert tables_holding(word, database_url) == set()
         if database_url.startswith("sqlite"):
             armful.service.database.back_up(tmp_path / "copy.db")
-            assert b"gone" not in (tmp_path / "copy.db").read_bytes().lower()
+            assert b"xyzzyq" not in (tmp_path / "copy.db").read_bytes().lower()
         for name in MODELS:
             phones = [{"context": {"device": "phone", "age": 23}}] * 40
             assert sum(each["arm"] == "a" for each in armful.choose(ids[name], phones)) > 30
@@ -270,14 +275,14 @@ def test_a_persons_rows_and_receipts_are_found_by_index(sqlite_url):
 
     with InProcess(sqlite_url) as armful:
         id = armful.create()
-        armful.choose(id, [{"subject": NAME, "idempotency_key": "GONE", "k": 2}])
+        armful.choose(id, [{"subject": NAME, "idempotency_key": "XYZZYQ", "k": 2}])
         event.listen(Engine, "before_cursor_execute", explain)
         try:
             assert len(armful.service.reader.subject(NAME, None, 10)["items"]) == 2
             erase(armful, NAME)
         finally:
             event.remove(Engine, "before_cursor_execute", explain)
-    assert tables_holding("GONE", sqlite_url) == set()
+    assert tables_holding("XYZZYQ", sqlite_url) == set()
     assert all(index in str(plans) for index in ("ix_decisions_subject", "ix_receipts_decision"))
     assert not re.search(r"SCAN (decisions|receipts|rewards|subjects)|decisions.*id>", str(plans))
 
@@ -320,7 +325,7 @@ def test_an_erasure_that_was_asked_for_is_finished_after_a_restart(sqlite_url):
         people.add_erasure(connection, Erasure("asked", armful.now, f'["{NAME}"]'))
     with InProcess(sqlite_url) as restarted:
         restarted.service.eraser.work()
-        eventually(lambda: not tables_holding("GONE", sqlite_url))
+        eventually(lambda: not tables_holding("XYZZYQ", sqlite_url))
 
 
 CHAIN = [("anon2", "anon1"), ("user", "anon2"), ("user", "tablet")]
